@@ -1,0 +1,205 @@
+#include "runtime/comm/Schedule.h"
+
+#include "runtime/support/DType.h"
+#include "runtime/support/Sizes.h"
+
+#include <algorithm>
+
+namespace mc2::runtime {
+
+/// Enough rows to pay for reading the weights once more.
+static constexpr int64_t preferredTileRows = 256;
+/// Small enough to be in a cache still when the peer reads it.
+static constexpr int64_t preferredTileBytes = 2 << 20;
+
+int64_t Schedule::ownedRows(int rank) const {
+  return rowBounds[rank + 1] - rowBounds[rank];
+}
+
+void Schedule::agreeOnGather(Signature signature,
+                             const mc2_collective &collective) {
+  signature.rows = collective.output_rows;
+  std::span<const int64_t> bounds =
+      comm->agree(signature, collective.input_rows);
+  if (bounds.back() != collective.output_rows)
+    reject("{}: the ranks hold {} rows in all, but the result has {}",
+           signature.op.data(), bounds.back(), collective.output_rows);
+  rowBounds.assign(bounds.begin(), bounds.end());
+}
+
+void Schedule::agreeOnSum(Signature signature,
+                          const mc2_collective &collective) {
+  signature.rows = collective.input_rows;
+  signature.leaf = collective.leaf;
+  planSplit(collective.leaf, comm->agree(signature, collective.terms),
+            comm->rank(), plan);
+
+  bool scatters = collective.kind == MC2_REDUCE_SCATTER;
+  int64_t group = scatters ? std::max<int64_t>(collective.row_group, 1) : 1;
+  rowBounds.assign(1, 0);
+  for (int rank = 0; rank < comm->size(); ++rank)
+    rowBounds.push_back(
+        rowBounds.back() +
+        group * evenShare(collective.input_rows / group, comm->size(), rank));
+  if (scatters && collective.output_rows != ownedRows(comm->rank()))
+    reject("{}: rank {} of {} gets {} of the {} rows, but its result has {}",
+           signature.op.data(), comm->rank(), comm->size(),
+           ownedRows(comm->rank()), collective.input_rows,
+           collective.output_rows);
+}
+
+int64_t Schedule::rowsInFirstTile() const {
+  int64_t rows = 0;
+  for (int rank = 0; rank < comm->size(); ++rank)
+    rows += std::min(rowsPerOwner, ownedRows(rank));
+  return rows;
+}
+
+void Schedule::chooseTileSize(int64_t bytesPerElement) {
+  int64_t mostRows = 0;
+  for (int rank = 0; rank < comm->size(); ++rank)
+    mostRows = std::max(mostRows, ownedRows(rank));
+  view.tile_count = view.max_tile_rows = 0;
+  if (mostRows == 0)
+    return;
+
+  int64_t stripBytes = MC2_COLUMN_ALIGN * bytesPerElement;
+  int64_t strips = std::min(comm->slotBytes(), preferredTileBytes) / stripBytes;
+  if (strips < comm->size())
+    reject("HCCL_BUFFSIZE is too small for {} ranks with this split: a slot "
+           "has {} bytes, but needs {}",
+           comm->size(), comm->slotBytes(), stripBytes * comm->size());
+  int64_t rowLimit =
+      std::min(ceilDiv(preferredTileRows, comm->size()), strips / comm->size());
+  int64_t rowTiles = ceilDiv(mostRows, rowLimit);
+  rowsPerOwner = ceilDiv(mostRows, rowTiles);
+  view.max_tile_rows = rowsInFirstTile();
+
+  // Rows without columns still make a tile: gathered, they give a product.
+  int64_t columnLimit = strips / view.max_tile_rows * MC2_COLUMN_ALIGN;
+  columnTiles = std::max<int64_t>(1, ceilDiv(columns, columnLimit));
+  tileColumns = roundUp(ceilDiv(columns, columnTiles), MC2_COLUMN_ALIGN);
+  view.tile_count = rowTiles * columnTiles;
+}
+
+const mc2_schedule &Schedule::begin(Communicator &communicator,
+                                    std::string_view op,
+                                    const mc2_collective &collective) {
+  comm = &communicator;
+  columns = collective.columns;
+  partBytes = bytesOf(static_cast<mc2_dtype>(collective.part_type));
+  for (Tile &tile : recentTiles)
+    tile.index = -1;
+
+  Signature signature(op, collective.kind);
+  signature.partType = collective.part_type;
+  signature.resultType = collective.result_type;
+  signature.rowGroup = collective.row_group;
+  signature.columns = columns;
+  int64_t bytes = bytesOf(static_cast<mc2_dtype>(collective.result_type));
+  if (collective.kind == MC2_ALL_GATHER) {
+    agreeOnGather(signature, collective);
+  } else {
+    agreeOnSum(signature, collective);
+    bytes = std::max(bytes, partBytes * std::ranges::max(plan.partCounts));
+    view.handover = plan.handover.view();
+    view.own = plan.own.view();
+    view.join = plan.join.view();
+  }
+  chooseTileSize(bytes);
+  return view;
+}
+
+const Schedule::Tile &Schedule::tileAt(int64_t index) {
+  Tile &tile = recentTiles[index % recentTiles.size()];
+  if (tile.index == index)
+    return tile;
+  tile.index = index;
+  int64_t offset = index / columnTiles * rowsPerOwner;
+  tile.positions.assign(1, 0);
+  tile.rowTable.clear();
+  for (int rank = 0; rank < comm->size(); ++rank) {
+    int64_t end = std::min(offset + rowsPerOwner, ownedRows(rank));
+    for (int64_t row = offset; row < end; ++row)
+      tile.rowTable.push_back(rowBounds[rank] + row);
+    tile.positions.push_back(std::ssize(tile.rowTable));
+  }
+
+  int rank = comm->rank();
+  int64_t column = index % columnTiles * tileColumns;
+  int64_t ownOffset = std::min(offset, ownedRows(rank));
+  tile.view = {.column = column,
+               .columns = std::min(tileColumns, columns - column),
+               .rows = std::ssize(tile.rowTable),
+               .row_table = tile.rowTable.data(),
+               .own_rows = tile.positions[rank + 1] - tile.positions[rank],
+               .own_row = rowBounds[rank] + ownOffset,
+               .own_offset = ownOffset};
+  tile.pitch = roundUp(tile.view.columns, MC2_COLUMN_ALIGN);
+  return tile;
+}
+
+bool Schedule::isUnused(int64_t route) const {
+  return route == MC2_ROUTE_NEXT && !plan.cutsLeaf;
+}
+
+const mc2_slot &Schedule::acquire(int64_t route, int64_t index) {
+  const Tile &tile = tileAt(index);
+  int64_t count = route == MC2_ROUTE_NEXT     ? view.handover.output_count
+                  : route == MC2_ROUTE_OWNERS ? view.own.output_count
+                                              : 1;
+  // Rows are outermost, so that what goes to one rank is contiguous.
+  return routes[route].slot = {
+             .data = isUnused(route) ? nullptr : comm->acquire(route),
+             .rows =
+                 route == MC2_ROUTE_ALL ? tile.view.own_rows : tile.view.rows,
+             .count = count,
+             .columns = tile.view.columns,
+             .row_stride = count * tile.pitch,
+             .count_stride = tile.pitch};
+}
+
+void Schedule::publish(int64_t route) {
+  if (!isUnused(route))
+    comm->publish(route);
+}
+
+const mc2_parts &Schedule::wait(int64_t route, int64_t index) {
+  const Tile &tile = tileAt(index);
+  std::vector<mc2_part> &parts = routes[route].parts;
+  parts.clear();
+  auto addPart = [&](const std::byte *data, int64_t position, int64_t rows,
+                     int64_t count) {
+    parts.push_back({.data = data,
+                     .rows = rows,
+                     .columns = tile.view.columns,
+                     .row_stride = count * tile.pitch,
+                     .row = tile.rowTable[position],
+                     .position = position});
+  };
+
+  if (route == MC2_ROUTE_NEXT && plan.seedRank)
+    addPart(comm->read(route, *plan.seedRank), 0, tile.view.rows, 1);
+  if (route == MC2_ROUTE_OWNERS && tile.view.own_rows != 0) {
+    int64_t position = tile.positions[comm->rank()];
+    for (int peer = 0; peer < comm->size(); ++peer) {
+      int64_t count = plan.partCounts[peer];
+      for (int64_t part = 0; part < count; ++part)
+        addPart(comm->read(route, peer) +
+                    (position * count + part) * tile.pitch * partBytes,
+                position, tile.view.own_rows, count);
+    }
+  }
+  if (route == MC2_ROUTE_ALL)
+    for (int peer = 0; peer < comm->size(); ++peer)
+      if (int64_t rows = tile.positions[peer + 1] - tile.positions[peer])
+        addPart(comm->read(route, peer), tile.positions[peer], rows, 1);
+  return routes[route].view = {parts.data(), std::ssize(parts)};
+}
+
+void Schedule::release(int64_t route) {
+  if (!isUnused(route))
+    comm->release(route);
+}
+
+} // namespace mc2::runtime

@@ -1,0 +1,186 @@
+// Everything that a compiled kernel and the runtime know about each other.
+// Programs use mc2/runtime.h instead. Sizes and strides count elements.
+#ifndef MC2_KERNEL_ABI_H
+#define MC2_KERNEL_ABI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  /// Changes when a library built earlier could no longer run.
+  MC2_KERNEL_ABI_VERSION = 1,
+  /// The version of the numerics contract that kernels follow.
+  MC2_CONTRACT_VERSION = 1,
+  MC2_MAX_DIMS = 6,
+  /// No step of a plan has more terms: a longer chain takes several steps.
+  MC2_MAX_STEP = 128,
+  /// No plan needs a deeper stack: each level halves an int64_t.
+  MC2_MAX_LEVELS = 64,
+  /// Tiles start at multiples of this many columns, and slots are padded to
+  /// it, so that kernels read and write whole vectors there.
+  MC2_COLUMN_ALIGN = 64,
+  /// Bytes before the elements of each panel of packed weights.
+  MC2_PANEL_HEADER_BYTES = 64,
+};
+
+typedef enum mc2_dtype { MC2_F32 = 0, MC2_BF16 = 1, MC2_F16 = 2 } mc2_dtype;
+
+/// An argument or result. Weights may come as `packed` in place of `data`.
+typedef struct mc2_buffer {
+  void *data;
+  const void *packed;
+  int64_t sizes[MC2_MAX_DIMS];
+  int64_t strides[MC2_MAX_DIMS];
+} mc2_buffer;
+
+/// Where a step's accumulator comes from.
+enum {
+  MC2_START_FRESH = 0, ///< The reduction's initial value.
+  MC2_START_STACK = 1, ///< The stack, at `level + merges`.
+  MC2_START_SEED = 2,  ///< The rank that holds the start of the leaf.
+};
+
+/// Accumulates terms [begin, end), combines the result with stack levels
+/// `level + merges - 1` down to `level`, and leaves it at `level`.
+typedef struct mc2_step {
+  int64_t begin, end;
+  int64_t start;
+  int64_t merges;
+  int64_t level;
+  int64_t output; ///< Which partial result this finishes, or -1.
+} mc2_step;
+
+/// An order of summation, applied to the terms that a rank holds.
+typedef struct mc2_plan {
+  const mc2_step *steps;
+  int64_t step_count;
+  int64_t level_count;
+  int64_t output_count;
+} mc2_plan;
+
+enum { MC2_ALL_REDUCE = 0, MC2_REDUCE_SCATTER = 1, MC2_ALL_GATHER = 2 };
+
+/// One rank's view of a collective on a matrix.
+typedef struct mc2_collective {
+  int64_t kind;
+  int64_t part_type, result_type; ///< The mc2_dtype of what travels.
+  int64_t input_rows, output_rows;
+  int64_t row_group; ///< This many consecutive rows belong to one rank.
+  int64_t columns;
+  int64_t terms; ///< This rank's run of the sum.
+  int64_t leaf;
+} mc2_collective;
+
+/// How all ranks cut a collective into tiles.
+typedef struct mc2_schedule {
+  int64_t tile_count;
+  int64_t max_tile_rows;
+  mc2_plan handover; ///< The start of a leaf that a later rank finishes.
+  mc2_plan own;      ///< The largest subtrees that this rank can finish.
+  mc2_plan join;     ///< The rest of the tree; term i is the i-th part.
+} mc2_schedule;
+
+/// A range of columns of a few rows from each owner, in rank order.
+typedef struct mc2_tile {
+  int64_t column, columns;
+  int64_t rows;
+  const int64_t *row_table; ///< Each row's index in the whole matrix.
+  int64_t own_rows;         ///< How many of the rows this rank owns.
+  int64_t own_row;          ///< The first of those, in the whole matrix.
+  int64_t own_offset;       ///< The same, among all that this rank owns.
+} mc2_tile;
+
+/// Who reads what a rank sends. Each route is a queue of its own.
+enum {
+  MC2_ROUTE_NEXT = 0,   ///< The rank that continues a cut leaf.
+  MC2_ROUTE_OWNERS = 1, ///< Each row's owner.
+  MC2_ROUTE_ALL = 2,    ///< Every rank; the sender sends the rows it owns.
+  MC2_ROUTE_COUNT = 3,
+};
+
+/// Room for `rows` x `count` x `columns` elements.
+typedef struct mc2_slot {
+  void *data;
+  int64_t rows, count, columns;
+  int64_t row_stride, count_stride;
+} mc2_slot;
+
+/// A received matrix.
+typedef struct mc2_part {
+  const void *data;
+  int64_t rows, columns, row_stride;
+  int64_t row;      ///< Its first row, in the whole matrix.
+  int64_t position; ///< The same, in the tile.
+} mc2_part;
+
+typedef struct mc2_parts {
+  const mc2_part *parts;
+  int64_t count;
+} mc2_parts;
+
+enum {
+  /// The CPU's bf16 dot product was seen to equal two f32 FMAs.
+  MC2_FEATURE_BF16_DOT = 1,
+};
+
+typedef void (*mc2_task)(void *closure, int64_t task, int64_t thread);
+
+/// The runtime, as one call sees it. A function that returns a pointer fails
+/// with null, and the kernel then returns at once; the runtime keeps the cause.
+/// Only the calling thread uses the functions.
+typedef struct mc2_context mc2_context;
+struct mc2_context {
+  int64_t threads;
+  int64_t features;
+
+  /// Scratch, aligned to 64 bytes. `deallocate` frees the newest block, and
+  /// the end of the call all others.
+  void *(*allocate)(mc2_context *, int64_t bytes);
+  void (*deallocate)(mc2_context *);
+  /// `cost` is roughly the vector instructions in a task.
+  void (*parallel)(mc2_context *, int64_t tasks, int64_t cost, mc2_task,
+                   void *closure);
+  /// The whole tree over `terms`; valid until the next `plan`.
+  const mc2_plan *(*plan)(mc2_context *, int64_t leaf, int64_t terms);
+
+  /// The sum of `size` over all ranks.
+  const int64_t *(*total_size)(mc2_context *, int64_t size);
+  /// This rank's even share of `size`.
+  int64_t (*share_size)(mc2_context *, int64_t size);
+
+  /// Agrees with all ranks. The functions below refer to the newest schedule.
+  const mc2_schedule *(*schedule)(mc2_context *, const mc2_collective *);
+  /// Valid until a tile four or more away is used.
+  const mc2_tile *(*tile)(mc2_context *, int64_t tile);
+  const mc2_slot *(*acquire)(mc2_context *, int64_t route, int64_t tile);
+  void (*publish)(mc2_context *, int64_t route);
+  const mc2_parts *(*wait)(mc2_context *, int64_t route, int64_t tile);
+  void (*release)(mc2_context *, int64_t route);
+};
+
+/// `buffers` holds the arguments, then the results.
+typedef void (*mc2_entry_function)(mc2_context *, const mc2_buffer *buffers);
+
+typedef struct mc2_entry {
+  const char *name;
+  mc2_entry_function function;
+} mc2_entry;
+
+/// What a kernel library exports, as MC2_LIBRARY_SYMBOL and under its own name.
+typedef struct mc2_library {
+  int64_t abi_version;
+  const char *manifest; ///< JSON.
+  const mc2_entry *entries;
+  int64_t entry_count;
+} mc2_library;
+
+#define MC2_LIBRARY_SYMBOL "mc2_kernel_library"
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // MC2_KERNEL_ABI_H

@@ -1,0 +1,69 @@
+// Checks a call's tensors against a kernel's manifest.
+#ifndef MC2_RUNTIME_KERNEL_ARGUMENTS_H
+#define MC2_RUNTIME_KERNEL_ARGUMENTS_H
+
+#include "mc2/runtime.h"
+#include "runtime/kernel/Manifest.h"
+#include "runtime/kernel/Workspace.h"
+
+#include <span>
+
+/// Weights in the layout of one target's kernels.
+struct mc2_packed {
+  mc2::runtime::Mapping memory;
+  /// The type and shape of the weights, without data.
+  mc2_tensor shape;
+  int columnAxis;
+  std::string target;
+  mc2::runtime::PackedLayout layout;
+};
+
+namespace mc2::runtime {
+
+/// The sizes of a kernel's dimensions, as its tensors give them.
+class Shapes {
+public:
+  void reset(const Kernel &newKernel);
+  /// Fails if `sizes` do not fit the parameter, or what was bound before.
+  void bind(const Parameter &parameter, std::span<const int64_t> sizes);
+  std::optional<int64_t> sizeOf(int dimension) const;
+
+private:
+  struct Binding {
+    const Parameter *parameter = nullptr;
+    std::span<const int64_t> sizes;
+    size_t axis = 0;
+  };
+  const Kernel *kernel = nullptr;
+  std::vector<Binding> bindings;
+};
+
+/// "8x3072".
+std::string describeShape(std::span<const int64_t> sizes);
+
+/// The tensor that has the type and shape of `tensor`, packed or not.
+inline const mc2_tensor &shapeOf(const mc2_tensor &tensor) {
+  return tensor.packed ? tensor.packed->shape : tensor;
+}
+
+/// Turns tensors into the buffers that a kernel takes. Reusing one avoids
+/// allocation.
+class Arguments {
+public:
+  /// A tensor that is left out gets a row from `workspace`.
+  const mc2_buffer *bind(const Kernel &kernel, const Variant &variant,
+                         std::span<const mc2_tensor *const> tensors,
+                         Workspace &workspace);
+
+private:
+  Shapes shapes;
+  std::vector<mc2_buffer> buffers;
+};
+
+/// Checks one tensor that is not packed, apart from the others.
+mc2_buffer toBuffer(const Kernel &kernel, const Parameter &parameter,
+                    const mc2_tensor &tensor);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_ARGUMENTS_H

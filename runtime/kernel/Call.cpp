@@ -1,0 +1,100 @@
+#include "runtime/kernel/Call.h"
+
+#include "runtime/kernel/Context.h"
+#include "runtime/support/DType.h"
+#include "runtime/support/Sizes.h"
+#include "runtime/threads/Cpu.h"
+
+namespace mc2::runtime {
+
+static int chooseThreads(const CallOptions &options, const Communicator *comm) {
+  if (options.threads < 0 || options.threads > maxThreads)
+    reject("a call takes 1 to {} threads, not {}", maxThreads, options.threads);
+  if (options.threads != 0)
+    return options.threads;
+  static const std::optional<int> configured = threadsFromEnvironment();
+  if (configured)
+    return *configured;
+  if (comm)
+    return comm->coreShare();
+  thread_local const cpu_set_t cores = allowedCores();
+  thread_local const int count = CPU_COUNT(&cores);
+  return count;
+}
+
+static void callOnThisRank(const Library &library, std::string_view op,
+                           Communicator *comm,
+                           std::span<const mc2_tensor *const> tensors,
+                           const CallOptions &options) {
+  const Kernel &kernel = tensors.empty() || !tensors.front()
+                             ? library.find(op)
+                             : library.find(op, shapeOf(*tensors[0]).dtype);
+  if (kernel.communicates && !comm)
+    reject("{} needs a communicator", op);
+  const Variant &variant = kernel.variantFor(options.target);
+
+  thread_local Arguments arguments;
+  Context &context = Context::ofThisThread();
+  context.workspace().popAll();
+  bool useDot = options.useBf16Dot && hasExactBf16Dot();
+  context.run(
+      {.op = kernel.op,
+       .entry = variant.entry,
+       .buffers = arguments.bind(kernel, variant, tensors, context.workspace()),
+       .comm = comm,
+       .threads = chooseThreads(options, comm),
+       .features = useDot ? MC2_FEATURE_BF16_DOT : 0});
+}
+
+void call(const Library &library, std::string_view op, Communicator *comm,
+          std::span<const mc2_tensor *const> tensors,
+          const CallOptions &options) {
+  auto body = [&] { callOnThisRank(library, op, comm, tensors, options); };
+  // Peers cannot tell that a call is wrong, unknown ops included: they must be
+  // told, or they would wait.
+  if (comm && !library.isLocal(op))
+    comm->call(body);
+  else
+    body();
+}
+
+std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
+                                 std::string_view argument,
+                                 const mc2_tensor &weights,
+                                 const CallOptions &options) {
+  size_t index = library.find(op).parameterIndex(argument);
+  const Kernel &kernel = library.find(op, shapeOf(weights).dtype, index);
+  const Variant &variant = kernel.variantFor(options.target);
+  const Parameter &parameter = kernel.parameters[index];
+  const Packer *packer = variant.packerFor(argument);
+  if (!packer || !parameter.columnAxis)
+    reject("{}: {} cannot be packed", op, argument);
+  if (weights.packed)
+    reject("{}: {} is packed already", op, argument);
+
+  std::array<mc2_buffer, 2> buffers{toBuffer(kernel, parameter, weights), {}};
+  Shapes shapes;
+  shapes.reset(kernel);
+  shapes.bind(parameter, {weights.sizes, 2});
+
+  int columnAxis = *parameter.columnAxis;
+  auto [panelColumns, rowGroup] = packer->layout;
+  int64_t panelBytes = MC2_PANEL_HEADER_BYTES +
+                       roundUp(weights.sizes[1 - columnAxis], rowGroup) *
+                           panelColumns * bytesOf(weights.dtype);
+  int64_t bytes = ceilDiv(weights.sizes[columnAxis], panelColumns) * panelBytes;
+  auto packed = std::make_unique<mc2_packed>(
+      mc2_packed{Mapping::anonymous(std::max<int64_t>(bytes, 1)), weights,
+                 columnAxis, variant.target, packer->layout});
+  packed->shape.data = nullptr;
+  buffers[1] = {packed->memory.data(), nullptr, {bytes}, {1}};
+  Context::ofThisThread().run({.op = kernel.op,
+                               .entry = packer->entry,
+                               .buffers = buffers.data(),
+                               .comm = nullptr,
+                               .threads = chooseThreads(options, nullptr),
+                               .features = 0});
+  return packed;
+}
+
+} // namespace mc2::runtime

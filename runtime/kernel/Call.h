@@ -1,0 +1,37 @@
+// Calling a kernel, and packing its weights.
+#ifndef MC2_RUNTIME_KERNEL_CALL_H
+#define MC2_RUNTIME_KERNEL_CALL_H
+
+#include "runtime/kernel/Arguments.h"
+#include "runtime/kernel/Library.h"
+
+#include <memory>
+
+namespace mc2::runtime {
+
+class Communicator;
+
+/// None of these changes a bit of the result.
+struct CallOptions {
+  /// 0 means MC2_NUM_THREADS, or else this rank's share of the cores.
+  int threads = 0;
+  /// Empty means the best that this CPU runs.
+  std::string_view target;
+  /// Whether to use the CPU's bf16 dot product where it is exact.
+  bool useBf16Dot = true;
+};
+
+/// See mc2_call.
+void call(const Library &library, std::string_view op, Communicator *comm,
+          std::span<const mc2_tensor *const> tensors,
+          const CallOptions &options = {});
+
+/// See mc2_pack.
+std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
+                                 std::string_view argument,
+                                 const mc2_tensor &weights,
+                                 const CallOptions &options = {});
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_CALL_H

@@ -1,0 +1,97 @@
+#include "runtime/kernel/Context.h"
+
+#include "runtime/support/Sizes.h"
+#include "runtime/threads/FloatMode.h"
+
+#include <algorithm>
+#include <pthread.h>
+
+namespace mc2::runtime {
+
+/// A method as a C function. An exception becomes the null result on which the
+/// kernel returns, and is thrown again once it has.
+template <typename Result, typename... Args, Result (Context::*Method)(Args...)>
+struct Context::Callback<Method> {
+  static Result function(mc2_context *base, Args... args) noexcept {
+    auto *context = static_cast<Context *>(base);
+    try {
+      return (context->*Method)(args...);
+    } catch (...) {
+      context->failure = std::current_exception();
+      return Result();
+    }
+  }
+};
+
+Context::Context()
+    : mc2_context{.threads = 1,
+                  .features = 0,
+                  .allocate = Callback<&Context::onAllocate>::function,
+                  .deallocate = Callback<&Context::onDeallocate>::function,
+                  .parallel = Callback<&Context::onParallel>::function,
+                  .plan = Callback<&Context::onPlan>::function,
+                  .total_size = Callback<&Context::onTotalSize>::function,
+                  .share_size = Callback<&Context::onShareSize>::function,
+                  .schedule = Callback<&Context::onSchedule>::function,
+                  .tile = Callback<&Context::onTile>::function,
+                  .acquire = Callback<&Context::onAcquire>::function,
+                  .publish = Callback<&Context::onPublish>::function,
+                  .wait = Callback<&Context::onWait>::function,
+                  .release = Callback<&Context::onRelease>::function} {}
+
+Context &Context::ofThisThread() {
+  thread_local Context context;
+  // A forked child has none of the helper threads, and so cannot even join
+  // them: it must forget the pool.
+  [[maybe_unused]] static int registered = pthread_atfork(
+      nullptr, nullptr, [] { std::ignore = ofThisThread().pool.release(); });
+  return context;
+}
+
+void Context::run(const Invocation &invocation) {
+  current = invocation;
+  threads = invocation.threads;
+  features = invocation.features;
+  if (threads > 1 && (!pool || pool->size() < threads))
+    pool = std::make_unique<ThreadPool>(invocation.threads);
+  {
+    ContractFloatMode mode;
+    invocation.entry(this, invocation.buffers);
+  }
+  if (failure)
+    std::rethrow_exception(std::exchange(failure, nullptr));
+}
+
+void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
+                         void *closure) {
+  // Less work than this is done before a helper could take its share.
+  constexpr int64_t costPerThread = 8192;
+  int64_t useful = std::min({threads, tasks, tasks * cost / costPerThread});
+  if (useful > 1) {
+    pool->run(static_cast<int>(useful), tasks, task, closure);
+    return;
+  }
+  for (int64_t index = 0; index < tasks; ++index)
+    task(closure, index, 0);
+}
+
+const mc2_plan *Context::onPlan(int64_t leaf, int64_t terms) {
+  planWhole(leaf, terms, wholePlan);
+  wholePlanView = wholePlan.view();
+  return &wholePlanView;
+}
+
+const int64_t *Context::onTotalSize(int64_t size) {
+  return &current.comm->agree(Signature(current.op, Signature::Extents), size)
+              .back();
+}
+
+int64_t Context::onShareSize(int64_t size) {
+  return evenShare(size, current.comm->size(), current.comm->rank());
+}
+
+const mc2_schedule *Context::onSchedule(const mc2_collective *collective) {
+  return &tiles.begin(*current.comm, current.op, *collective);
+}
+
+} // namespace mc2::runtime

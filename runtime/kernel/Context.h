@@ -1,0 +1,65 @@
+// The runtime's side of mc2_context.
+#ifndef MC2_RUNTIME_KERNEL_CONTEXT_H
+#define MC2_RUNTIME_KERNEL_CONTEXT_H
+
+#include "runtime/comm/Schedule.h"
+#include "runtime/kernel/Workspace.h"
+#include "runtime/threads/ThreadPool.h"
+
+#include <exception>
+
+namespace mc2::runtime {
+
+/// Each calling thread has one, with its own scratch and helper threads, so
+/// that callers never wait for each other.
+class Context : private mc2_context {
+public:
+  static Context &ofThisThread();
+
+  Workspace &workspace() { return scratch; }
+
+  struct Invocation {
+    std::string_view op;
+    mc2_entry_function entry;
+    const mc2_buffer *buffers;
+    Communicator *comm;
+    int threads;
+    int64_t features;
+  };
+  /// Runs a kernel in the contract's floating-point mode.
+  void run(const Invocation &invocation);
+
+private:
+  Context();
+  template <auto Method>
+  struct Callback;
+
+  void *onAllocate(int64_t bytes) { return scratch.push(bytes); }
+  void onDeallocate() { scratch.pop(); }
+  void onParallel(int64_t tasks, int64_t cost, mc2_task task, void *closure);
+  const mc2_plan *onPlan(int64_t leaf, int64_t terms);
+  const int64_t *onTotalSize(int64_t size);
+  int64_t onShareSize(int64_t size);
+  const mc2_schedule *onSchedule(const mc2_collective *collective);
+  const mc2_tile *onTile(int64_t index) { return &tiles.tile(index); }
+  const mc2_slot *onAcquire(int64_t route, int64_t index) {
+    return &tiles.acquire(route, index);
+  }
+  void onPublish(int64_t route) { tiles.publish(route); }
+  const mc2_parts *onWait(int64_t route, int64_t index) {
+    return &tiles.wait(route, index);
+  }
+  void onRelease(int64_t route) { tiles.release(route); }
+
+  Invocation current{};
+  std::exception_ptr failure;
+  Workspace scratch;
+  std::unique_ptr<ThreadPool> pool;
+  Plan wholePlan;
+  mc2_plan wholePlanView{};
+  Schedule tiles;
+};
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_CONTEXT_H

@@ -1,0 +1,87 @@
+#include "runtime/kernel/Library.h"
+
+#include "runtime/support/DType.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <dlfcn.h>
+#include <elf.h>
+#include <filesystem>
+#include <fmt/format.h>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <set>
+
+namespace mc2::runtime {
+
+/// dlopen dies of SIGBUS on a file that was cut off. The section headers come
+/// last, so a file that has them is whole.
+static void requireWholeFile(const std::string &path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file)
+    failWithErrno(fmt::format("open '{}'", path), MC2_INVALID_ARGUMENT);
+  Elf64_Ehdr header{};
+  file.read(reinterpret_cast<char *>(&header), sizeof header);
+  if (!file || !std::equal(header.e_ident, header.e_ident + SELFMAG, ELFMAG))
+    reject("'{}' is not a shared library", path);
+  uint64_t needed =
+      header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize;
+  if (uint64_t size = std::filesystem::file_size(path); size < needed)
+    reject("'{}' is cut off: it has {} bytes of {}", path, size, needed);
+}
+
+const Library &Library::open(const std::string &path) {
+  requireWholeFile(path);
+  // Given a bare name, dlopen would search the system's folders instead.
+  void *handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW);
+  if (!handle)
+    reject("cannot load {}", dlerror());
+  void *exported = dlsym(handle, MC2_LIBRARY_SYMBOL);
+  if (!exported)
+    reject("'{}' was not made by ops-compile: it lacks {}", path,
+           MC2_LIBRARY_SYMBOL);
+  return of(*static_cast<const mc2_library *>(exported));
+}
+
+const Library &Library::of(const mc2_library &exported) {
+  static std::mutex mutex;
+  // Never destroyed: other threads may be in a call while the process exits.
+  static auto &libraries = *new std::map<const mc2_library *, Library>;
+  std::scoped_lock lock(mutex);
+  auto found = libraries.find(&exported);
+  if (found == libraries.end())
+    found = libraries.emplace(&exported, Library(exported)).first;
+  return found->second;
+}
+
+const Kernel &Library::find(std::string_view op) const {
+  if (auto found = std::ranges::find(kernels, op, &Kernel::op);
+      found != kernels.end())
+    return *found;
+  std::set<std::string_view> ops;
+  for (const Kernel &kernel : kernels)
+    ops.insert(kernel.op);
+  reject("unknown op '{}'; the library has {}", op, fmt::join(ops, ", "));
+}
+
+const Kernel &Library::find(std::string_view op, mc2_dtype type,
+                            size_t index) const {
+  for (const Kernel &kernel : kernels)
+    if (kernel.op == op && kernel.parameters.at(index).type == type)
+      return kernel;
+  const Kernel &any = find(op);
+  std::vector<std::string_view> types;
+  for (const Kernel &kernel : kernels)
+    if (kernel.op == op)
+      types.push_back(nameOf(kernel.parameters[index].type));
+  reject("{}: {} is {}, but must be {}", op, any.parameters[index].name,
+         nameOf(type), fmt::join(types, " or "));
+}
+
+bool Library::isLocal(std::string_view op) const {
+  auto found = std::ranges::find(kernels, op, &Kernel::op);
+  return found != kernels.end() && !found->communicates;
+}
+
+} // namespace mc2::runtime

@@ -1,0 +1,34 @@
+// Loaded kernel libraries. They stay loaded for the life of the process.
+#ifndef MC2_RUNTIME_KERNEL_LIBRARY_H
+#define MC2_RUNTIME_KERNEL_LIBRARY_H
+
+#include "runtime/kernel/Manifest.h"
+
+namespace mc2::runtime {
+
+class Library {
+public:
+  static const Library &open(const std::string &path);
+  /// For a library that the program is linked with.
+  static const Library &of(const mc2_library &exported);
+
+  const mc2_library &exported() const { return *source; }
+  /// Any one kernel of `op`; they differ in type alone.
+  const Kernel &find(std::string_view op) const;
+  /// The kernel of `op` whose parameter number `index` has `type`.
+  const Kernel &find(std::string_view op, mc2_dtype type,
+                     size_t index = 0) const;
+  /// Whether `op` is known, and has no collective.
+  bool isLocal(std::string_view op) const;
+
+private:
+  explicit Library(const mc2_library &exported)
+      : source(&exported), kernels(readManifest(exported)) {}
+
+  const mc2_library *source;
+  std::vector<Kernel> kernels;
+};
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_LIBRARY_H

@@ -1,0 +1,83 @@
+// What a kernel library says about its kernels. docs/kernel-libraries.md
+// describes the JSON form.
+#ifndef MC2_RUNTIME_KERNEL_MANIFEST_H
+#define MC2_RUNTIME_KERNEL_MANIFEST_H
+
+#include "mc2/kernel_abi.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mc2::runtime {
+
+/// A size that several arguments may share.
+struct Dimension {
+  std::optional<int64_t> size;
+  /// It is the sum over all ranks of this other dimension.
+  std::optional<int> totalOf;
+  /// It is this rank's even share of this other dimension.
+  std::optional<int> shareOf;
+  /// It is this rank's run of a sum across ranks, with leaves this long.
+  std::optional<int64_t> leaf;
+};
+
+/// An argument or a result.
+struct Parameter {
+  std::string name;
+  mc2_dtype type = MC2_F32;
+  /// Indices into the kernel's dimensions.
+  std::vector<int> dims;
+  bool isResult = false;
+  bool isOptional = false;
+  /// The bits of every element of an optional argument that is left out.
+  uint32_t defaultBits = 0;
+  /// The axis along which ranks hold different parts.
+  std::optional<int> shardAxis;
+  /// For weights that can be packed, the axis that the result shares.
+  std::optional<int> columnAxis;
+};
+
+/// Packed weights are panels of `panelColumns` columns. Each has a header, and
+/// then its rows, interleaved in groups of `rowGroup`.
+struct PackedLayout {
+  int64_t panelColumns = 0;
+  int64_t rowGroup = 0;
+  bool operator==(const PackedLayout &) const = default;
+};
+
+struct Packer {
+  std::string argument;
+  PackedLayout layout;
+  /// Takes the weights and a buffer of bytes.
+  mc2_entry_function entry = nullptr;
+};
+
+struct Variant {
+  std::string target;
+  mc2_entry_function entry = nullptr;
+  std::vector<Packer> packers;
+
+  const Packer *packerFor(std::string_view argument) const;
+};
+
+/// An op for one element type.
+struct Kernel {
+  std::string op;
+  bool communicates = false;
+  std::vector<Dimension> dimensions;
+  /// Arguments, then results.
+  std::vector<Parameter> parameters;
+  std::vector<Variant> variants;
+
+  /// The code for `target`; if that is empty, the best that this CPU runs.
+  const Variant &variantFor(std::string_view target) const;
+  size_t parameterIndex(std::string_view name) const;
+};
+
+/// Reads a library's manifest, and resolves the entry points that it names.
+std::vector<Kernel> readManifest(const mc2_library &library);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_MANIFEST_H

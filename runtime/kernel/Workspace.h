@@ -1,0 +1,44 @@
+// Scratch memory that is kept from call to call.
+#ifndef MC2_RUNTIME_KERNEL_WORKSPACE_H
+#define MC2_RUNTIME_KERNEL_WORKSPACE_H
+
+#include "runtime/support/Handles.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace mc2::runtime {
+
+/// A stack of blocks. Each grows to the largest size that was asked of it, so
+/// repeated calls allocate nothing.
+class Workspace {
+public:
+  std::byte *push(int64_t bytes) {
+    if (used == blocks.size())
+      blocks.emplace_back();
+    Mapping &block = blocks[used];
+    if (block.size() < bytes || !block.data()) {
+      block = {};
+      block = Mapping::anonymous(std::max<int64_t>(bytes, 4096));
+    }
+    ++used;
+    return block.data();
+  }
+  void pop() { --used; }
+  void popAll() { used = 0; }
+
+  int64_t reservedBytes() const {
+    int64_t bytes = 0;
+    for (const Mapping &block : blocks)
+      bytes += block.size();
+    return bytes;
+  }
+
+private:
+  std::vector<Mapping> blocks;
+  size_t used = 0;
+};
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_KERNEL_WORKSPACE_H

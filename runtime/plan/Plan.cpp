@@ -1,0 +1,161 @@
+#include "runtime/plan/Plan.h"
+
+#include "runtime/support/Sizes.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace mc2::runtime {
+
+void Plan::clear() {
+  steps.clear();
+  depth = maxDepth = outputs = 0;
+}
+
+void Plan::pushChain(int64_t begin, int64_t end, int64_t start) {
+  do {
+    int64_t stop = std::min<int64_t>(end, begin + MC2_MAX_STEP);
+    steps.push_back({.begin = begin,
+                     .end = stop,
+                     .start = start,
+                     .merges = 0,
+                     .level = depth,
+                     .output = -1});
+    begin = stop;
+    start = MC2_START_STACK;
+  } while (begin < end);
+  maxDepth = std::max(maxDepth, ++depth);
+}
+
+void Plan::merge() {
+  ++steps.back().merges;
+  --steps.back().level;
+  --depth;
+}
+
+void Plan::emit() {
+  steps.back().output = outputs++;
+  --depth;
+}
+
+mc2_plan Plan::view() const {
+  return {steps.data(), std::ssize(steps), maxDepth, outputs};
+}
+
+namespace {
+
+/// The subtree over terms [lo, hi).
+struct Node {
+  int64_t leaf, lo, hi;
+
+  bool isLeaf() const { return hi - lo <= leaf; }
+  int64_t middle() const { return lo + ceilDiv(hi - lo, 2); }
+  Node left() const { return {leaf, lo, middle()}; }
+  Node right() const { return {leaf, middle(), hi}; }
+
+  Node leafAt(int64_t term) const {
+    if (isLeaf())
+      return *this;
+    return (term < middle() ? left() : right()).leafAt(term);
+  }
+};
+
+} // namespace
+
+/// Pushes what a rank whose run starts at `first` holds of the chain [lo, hi).
+static void pushHeldChain(int64_t lo, int64_t hi, int64_t first, Plan &plan) {
+  plan.pushChain(std::max(lo, first) - first, hi - first,
+                 lo < first ? MC2_START_SEED : MC2_START_FRESH);
+}
+
+static void pushSubtree(Node node, int64_t first, Plan &plan) {
+  if (node.isLeaf()) {
+    pushHeldChain(node.lo, node.hi, first, plan);
+    return;
+  }
+  pushSubtree(node.left(), first, plan);
+  pushSubtree(node.right(), first, plan);
+  plan.merge();
+}
+
+void planWhole(int64_t leaf, int64_t terms, Plan &plan) {
+  plan.clear();
+  pushSubtree({leaf, 0, terms}, 0, plan);
+}
+
+/// The rank that holds the term before `end`; rank 0 if there is none.
+static int rankEnding(std::span<const int64_t> bounds, int64_t end) {
+  std::span<const int64_t> ends = bounds.subspan(1);
+  return static_cast<int>(std::ranges::lower_bound(ends, end) - ends.begin());
+}
+
+static void planParts(Node node, std::span<const int64_t> bounds, int rank,
+                      SplitPlan &plan) {
+  int owner = rankEnding(bounds, node.hi);
+  if (rankEnding(bounds, node.leafAt(node.lo).hi) != owner) {
+    planParts(node.left(), bounds, rank, plan);
+    planParts(node.right(), bounds, rank, plan);
+    plan.join.merge();
+    return;
+  }
+  int64_t part = plan.join.view().step_count;
+  plan.join.pushChain(part, part + 1, MC2_START_FRESH);
+  ++plan.partCounts[owner];
+  if (owner == rank) {
+    pushSubtree(node, bounds[rank], plan.own);
+    plan.own.emit();
+  }
+}
+
+void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
+               SplitPlan &plan) {
+  Node root{leaf, 0, bounds.back()};
+  plan.handover.clear();
+  plan.own.clear();
+  plan.join.clear();
+  plan.partCounts.assign(bounds.size() - 1, 0);
+  planParts(root, bounds, rank, plan);
+
+  auto isCut = [&](int64_t bound) {
+    return bound < root.hi && root.leafAt(bound).lo < bound;
+  };
+  plan.cutsLeaf = std::ranges::any_of(bounds, isCut);
+  plan.seedRank.reset();
+  int64_t first = bounds[rank], end = bounds[rank + 1];
+  if (first == end)
+    return;
+  if (isCut(first))
+    plan.seedRank = rankEnding(bounds, first);
+  if (isCut(end)) {
+    pushHeldChain(root.leafAt(end).lo, end, first, plan.handover);
+    plan.handover.emit();
+  }
+}
+
+static void collectSizes(Node node, int depth, std::vector<int64_t> &sizes) {
+  if (depth == 0 || node.isLeaf()) {
+    sizes.push_back(node.hi - node.lo);
+    return;
+  }
+  collectSizes(node.left(), depth - 1, sizes);
+  collectSizes(node.right(), depth - 1, sizes);
+}
+
+std::vector<int64_t> splitOnTreeNodes(int64_t leaf, int64_t terms, int ranks) {
+  // Four or more nodes per rank bound the imbalance.
+  int depth = std::countr_zero(std::bit_ceil(4U * ranks));
+  std::vector<int64_t> nodes;
+  collectSizes({leaf, 0, terms}, depth, nodes);
+
+  int64_t perRank = ceilDiv(std::ssize(nodes), ranks);
+  std::vector<int64_t> shards(ranks);
+  auto next = nodes.begin();
+  for (int rank = 0; rank < ranks && next != nodes.end(); ++rank) {
+    int64_t spare = (nodes.end() - next) - (ranks - 1 - rank);
+    for (int64_t count = std::clamp<int64_t>(spare, 1, perRank); count--;)
+      shards[rank] += *next++;
+  }
+  return shards;
+}
+
+} // namespace mc2::runtime

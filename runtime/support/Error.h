@@ -1,0 +1,43 @@
+// The one exception of the runtime. It never crosses the C API or a kernel.
+#ifndef MC2_RUNTIME_SUPPORT_ERROR_H
+#define MC2_RUNTIME_SUPPORT_ERROR_H
+
+#include "mc2/runtime.h"
+
+#include <fmt/core.h>
+#include <stdexcept>
+
+namespace mc2::runtime {
+
+class Error : public std::runtime_error {
+public:
+  Error(mc2_status status, const std::string &message)
+      : std::runtime_error(message), code(status) {}
+  mc2_status status() const { return code; }
+
+private:
+  mc2_status code;
+};
+
+template <typename... Args>
+[[noreturn]] void fail(mc2_status status, fmt::format_string<Args...> format,
+                       Args &&...args) {
+  throw Error(status, fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Fails because of something that the user gave us.
+template <typename... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args &&...args) {
+  fail(MC2_INVALID_ARGUMENT, format, std::forward<Args>(args)...);
+}
+
+/// Fails with "cannot <action>: <errno's text>".
+[[noreturn]] void failWithErrno(std::string_view action,
+                                mc2_status status = MC2_SYSTEM_ERROR);
+
+/// The exception being handled, as an Error.
+Error currentError();
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_SUPPORT_ERROR_H

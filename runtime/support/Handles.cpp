@@ -1,0 +1,54 @@
+#include "runtime/support/Handles.h"
+
+#include "runtime/support/Error.h"
+#include "runtime/support/Sizes.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace mc2::runtime {
+
+FileDescriptor::~FileDescriptor() {
+  if (fd >= 0)
+    close(fd);
+}
+
+Mapping::Mapping(int64_t bytes, int protection, int flags, int fd)
+    : bytes(bytes) {
+  if (bytes == 0)
+    return;
+  void *mapped = mmap(nullptr, bytes, protection, flags, fd, 0);
+  if (mapped == MAP_FAILED)
+    failWithErrno(fmt::format("map {} bytes", bytes));
+  address = static_cast<std::byte *>(mapped);
+}
+
+Mapping Mapping::anonymous(int64_t bytes) {
+  constexpr int64_t hugePage = 2 << 20;
+  bool huge = bytes >= hugePage / 2;
+  // Linux aligns a mapping to huge pages if its size is a multiple of one.
+  Mapping mapping(huge ? roundUp(bytes, hugePage) : bytes,
+                  PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  if (huge)
+    madvise(mapping.data(), mapping.size(), MADV_HUGEPAGE); // Only a hint.
+  return mapping;
+}
+
+Mapping Mapping::inherited(int64_t bytes) {
+  return {bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1};
+}
+
+Mapping Mapping::shared(const FileDescriptor &file, int64_t bytes) {
+  return {bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get()};
+}
+
+Mapping Mapping::readOnly(const FileDescriptor &file, int64_t bytes) {
+  return {bytes, PROT_READ, MAP_PRIVATE, file.get()};
+}
+
+Mapping::~Mapping() {
+  if (address)
+    munmap(address, bytes);
+}
+
+} // namespace mc2::runtime

@@ -1,0 +1,24 @@
+// Arithmetic on sizes.
+#ifndef MC2_RUNTIME_SUPPORT_SIZES_H
+#define MC2_RUNTIME_SUPPORT_SIZES_H
+
+#include <cstdint>
+
+namespace mc2::runtime {
+
+constexpr int64_t ceilDiv(int64_t size, int64_t divisor) {
+  return (size + divisor - 1) / divisor;
+}
+
+constexpr int64_t roundUp(int64_t size, int64_t multiple) {
+  return ceilDiv(size, multiple) * multiple;
+}
+
+/// The size of part `index` of `parts`; the first parts take one more.
+constexpr int64_t evenShare(int64_t size, int64_t parts, int64_t index) {
+  return size / parts + (index < size % parts ? 1 : 0);
+}
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_SUPPORT_SIZES_H

@@ -1,0 +1,29 @@
+// What this machine's CPU offers: instruction sets and cores.
+#ifndef MC2_RUNTIME_THREADS_CPU_H
+#define MC2_RUNTIME_THREADS_CPU_H
+
+#include <sched.h>
+#include <string_view>
+#include <vector>
+
+namespace mc2::runtime {
+
+/// All targets that users can name, fastest first.
+std::vector<std::string_view> knownTargets();
+
+/// Those that this CPU runs, fastest first.
+const std::vector<std::string_view> &supportedTargets();
+
+/// Fails unless this CPU runs `target`.
+void requireTarget(std::string_view target);
+
+/// Whether the CPU has a bf16 dot product that equals two f32 FMAs. Vendors do
+/// not promise that, so it is tried out, once.
+bool hasExactBf16Dot();
+
+/// The cores on which the calling thread may run.
+cpu_set_t allowedCores();
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_THREADS_CPU_H
