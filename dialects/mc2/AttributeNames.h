@@ -1,0 +1,26 @@
+// The dialect's attributes on modules, functions, arguments and results.
+#ifndef MC2_DIALECTS_MC2_ATTRIBUTENAMES_H
+#define MC2_DIALECTS_MC2_ATTRIBUTENAMES_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace mc2::attr {
+
+// Written by authors; see docs/operators.md.
+inline constexpr llvm::StringLiteral name = "mc2.name";
+inline constexpr llvm::StringLiteral shard = "mc2.shard";
+inline constexpr llvm::StringLiteral defaultValue = "mc2.default";
+inline constexpr llvm::StringLiteral optional = "mc2.optional";
+
+/// On a function: its entry in the manifest, so far.
+inline constexpr llvm::StringLiteral kernel = "mc2.kernel";
+/// On an argument: weights that the caller may pass packed.
+inline constexpr llvm::StringLiteral packable = "mc2.packable";
+/// On a module: the one target that its code was generated for.
+inline constexpr llvm::StringLiteral target = "mc2.target";
+/// On a function: the instruction set extensions that it uses.
+inline constexpr llvm::StringLiteral features = "mc2.features";
+
+} // namespace mc2::attr
+
+#endif // MC2_DIALECTS_MC2_ATTRIBUTENAMES_H

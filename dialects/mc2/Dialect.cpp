@@ -1,0 +1,106 @@
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/Ops.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mc2;
+
+#include "dialects/mc2/Dialect.cpp.inc"
+#include "dialects/mc2/Enums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/mc2/Attributes.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "dialects/mc2/Types.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/mc2/Ops.cpp.inc"
+
+void MC2Dialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialects/mc2/Attributes.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "dialects/mc2/Types.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/mc2/Ops.cpp.inc"
+      >();
+}
+
+LogicalResult HalvingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  int64_t leaf) {
+  if (leaf < 1)
+    return emitError() << "leaf is " << leaf << ", but must be at least 1";
+  return success();
+}
+
+LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
+      ((name == attr::target || name == attr::features) &&
+       isa<StringAttr>(value)))
+    return success();
+  return op->emitError() << "'" << name << " = " << value
+                         << "' is not an attribute of an op";
+}
+
+static LogicalResult verifyParameterAttribute(Operation *op, Type type,
+                                              NamedAttribute attribute,
+                                              bool isResult) {
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  auto refuse = [&] { return op->emitError() << "'" << name << "' "; };
+  auto shaped = dyn_cast<ShapedType>(type);
+
+  if (name == attr::name) {
+    if (auto text = dyn_cast<StringAttr>(value); !text || text.empty())
+      return refuse() << "is " << value << ", but must be a name in quotes";
+    return success();
+  }
+  if (!shaped || !shaped.hasRank())
+    return refuse() << "belongs on a ranked tensor, not on " << type;
+  if (name == attr::shard) {
+    auto axis = dyn_cast<IntegerAttr>(value);
+    if (!axis || axis.getValue().uge(shaped.getRank()))
+      return refuse() << "is " << value << ", but must be a dimension of "
+                      << type;
+    return success();
+  }
+  if (name == attr::defaultValue && !isResult) {
+    if (!isa<FloatAttr>(value))
+      return refuse() << "is " << value
+                      << ", but must be a floating-point number";
+    return success();
+  }
+  // Bufferization turns results into arguments.
+  if ((name == attr::optional && (isResult || isa<MemRefType>(type))) ||
+      (name == attr::packable && isa<MemRefType>(type)))
+    return success();
+  return refuse() << "is unknown; " << (isResult ? "a result" : "an argument")
+                  << " takes " << attr::name << ", " << attr::shard << " and "
+                  << (isResult ? attr::optional : attr::defaultValue);
+}
+
+LogicalResult MC2Dialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned index,
+                                                   NamedAttribute attribute) {
+  Type type = cast<FunctionOpInterface>(op).getArgumentTypes()[index];
+  return verifyParameterAttribute(op, type, attribute, /*isResult=*/false);
+}
+
+LogicalResult
+MC2Dialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned index,
+                                        NamedAttribute attribute) {
+  Type type = cast<FunctionOpInterface>(op).getResultTypes()[index];
+  return verifyParameterAttribute(op, type, attribute, /*isResult=*/true);
+}

@@ -1,0 +1,124 @@
+#include "dialects/mc2/Ops.h"
+#include "dialects/mc2/ShapeChecks.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mc2;
+
+static LogicalResult verifyElementType(Operation *op, ShapedType x,
+                                       StringRef name, ShapedType other) {
+  if (other && other.getElementType() != x.getElementType())
+    return op->emitOpError()
+           << "x holds " << x.getElementType() << " but " << name << " holds "
+           << other.getElementType(); // C2
+  return success();
+}
+
+LogicalResult mc2::verifyResultShape(Operation *op, ShapedType x, ShapedType y,
+                                     Rows rows, bool sameColumns) {
+  if (failed(verifyElementType(op, x, "y", y)))
+    return failure();
+  if (x.getRank() != y.getRank())
+    return op->emitOpError() << "x has " << x.getRank()
+                             << " dimensions but y has " << y.getRank(); // C4
+  for (int64_t axis = 0; axis < x.getRank() - (sameColumns ? 0 : 1); ++axis) {
+    int64_t from = x.getDimSize(axis), to = y.getDimSize(axis);
+    Rows change = axis == 0 ? rows : Rows::Same;
+    if (!differ(from, to) || (change == Rows::Scattered && to < from) ||
+        (change == Rows::Gathered && to > from))
+      continue;
+    return op->emitOpError()
+           << "dimension " << axis << " is " << from << " in x but " << to
+           << " in y"
+           << (change == Rows::Scattered ? ", which is a share of it" // C7
+               : change == Rows::Gathered
+                   ? ", which joins it from all ranks" // C8
+                   : "");                              // C4
+  }
+  return success();
+}
+
+template <typename Op>
+static LogicalResult verifyMatmul(Op op, Rows rows) {
+  auto typeOf = [](Value value) {
+    return value ? cast<ShapedType>(value.getType()) : nullptr;
+  };
+  ShapedType x = typeOf(op.getX()), w = typeOf(op.getW()),
+             y = typeOf(op.getY());
+  ShapedType bias = typeOf(op.getBias()), residual = typeOf(op.getResidual());
+  if (x.getRank() < 2)
+    return op.emitOpError()
+           << "x is " << x << ", but needs two or more dimensions"; // C1
+  if (w.getRank() != 2)
+    return op.emitOpError() << "w is " << w << ", but must be a matrix"; // C1
+  if (failed(verifyElementType(op, x, "w", w)) ||
+      failed(verifyElementType(op, x, "bias", bias)) ||
+      failed(verifyElementType(op, x, "residual", residual)) ||
+      failed(verifyResultShape(op, x, y, rows, /*sameColumns=*/false)))
+    return failure();
+
+  bool transposed = op.getTransposed();
+  StringRef weights = transposed ? "transposed w" : "w";
+  int64_t k = w.getDimSize(transposed ? 1 : 0),
+          n = w.getDimSize(transposed ? 0 : 1);
+  if (differ(x.getShape().back(), k))
+    return op.emitOpError()
+           << "x has " << x.getShape().back() << " columns but " << weights
+           << " has " << k << " rows"; // C3
+  if (differ(y.getShape().back(), n))
+    return op.emitOpError() << weights << " has " << n << " columns but y has "
+                            << y.getShape().back(); // C4
+  if (ShapedType::isDynamic(n))
+    n = y.getShape().back();
+  if (bias && bias.getRank() != 1)
+    return op.emitOpError()
+           << "bias is " << bias << ", but must be a vector"; // C5
+  if (bias && differ(bias.getDimSize(0), n))
+    return op.emitOpError() << "bias has " << bias.getDimSize(0)
+                            << " elements but y has " << n << " columns"; // C5
+  if (residual && failed(verifyCompatibleShape(residual, y)))
+    return op.emitOpError()
+           << "residual is " << residual << " but y is " << y; // C6
+  return success();
+}
+
+LogicalResult MatmulOp::verify() { return verifyMatmul(*this, Rows::Same); }
+
+LogicalResult MatmulAllReduceOp::verify() {
+  return verifyMatmul(*this, Rows::Same);
+}
+
+LogicalResult MatmulReduceScatterOp::verify() {
+  return verifyMatmul(*this, Rows::Scattered);
+}
+
+LogicalResult AllGatherMatmulOp::verify() {
+  if (failed(verifyMatmul(*this, Rows::Gathered)))
+    return failure();
+  if (!getGathered())
+    return success();
+  TensorType x = getX().getType(), gathered = getGathered().getType();
+  SmallVector<int64_t> shape(getY().getType().getShape());
+  shape.back() = x.getShape().back();
+  if (failed(verifyCompatibleShape(gathered.getShape(), shape)))
+    return emitOpError() << "gathered is " << gathered << ", but must be "
+                         << x.clone(shape); // C9
+  return verifyElementType(*this, x, "gathered", gathered);
+}
+
+LogicalResult AllReduceOp::verify() {
+  return verifyResultShape(*this, getX().getType(), getY().getType(),
+                           Rows::Same,
+                           /*sameColumns=*/true);
+}
+
+LogicalResult ReduceScatterOp::verify() {
+  return verifyResultShape(*this, getX().getType(), getY().getType(),
+                           Rows::Scattered, /*sameColumns=*/true);
+}
+
+LogicalResult AllGatherOp::verify() {
+  return verifyResultShape(*this, getX().getType(), getY().getType(),
+                           Rows::Gathered, /*sameColumns=*/true);
+}

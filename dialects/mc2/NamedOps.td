@@ -1,0 +1,144 @@
+// The ops that sources are written in.
+#ifndef MC2_NAMED_OPS_TD
+#define MC2_NAMED_OPS_TD
+
+include "dialects/mc2/Base.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+defvar MatmulOperands = (ins
+  MC2_Tensor:$x,
+  MC2_Tensor:$w,
+  Optional<MC2_Tensor>:$bias,
+  Optional<MC2_Tensor>:$residual,
+  UnitAttr:$transposed
+);
+
+defvar MatmulFormat = [{
+  $x `,` $w (`transposed` $transposed^)?
+  (`bias` `(` $bias^ `:` type($bias) `)`)?
+  (`residual` `(` $residual^ `:` type($residual) `)`)?
+}];
+
+def MC2_MatmulOp : MC2_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Matrix product on one rank";
+  let description = [{
+    `y = round((x @ w + bias) + residual)` in f32, with the product summed in
+    the order `#mc2.halving<leaf = 128>`. An absent term is skipped. `x` is
+    `...xMxK` and `w` is `KxN`, or `NxK` if `transposed`.
+
+    - (C1) `x` has two or more dimensions, and `w` has two.
+    - (C2) All operands and results have the same element type.
+    - (C3) `x` and `w` agree on K.
+    - (C4) `y` has the leading dimensions of `x`, and N columns.
+    - (C5) `bias` is a vector of N elements.
+    - (C6) `residual` has the shape of `y`.
+
+    ```mlir
+    %y = mc2.matmul %x, %w bias(%b : tensor<4xf32>)
+        : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+    ```
+  }];
+  let arguments = MatmulOperands;
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat =
+      MatmulFormat # "attr-dict `:` type($x) `,` type($w) `->` type($y)";
+  let hasVerifier = 1;
+}
+
+class MC2_FusedOp<string mnemonic>
+    : MC2_Op<mnemonic, [AttrSizedOperandSegments]> {
+  let arguments = !con(MatmulOperands, (ins MC2_Comm:$comm));
+  let results = (outs MC2_Tensor:$y);
+  string commonFormat = MatmulFormat # [{
+    `across` `(` $comm `)` attr-dict `:` type($x) `,` type($w) `->` type($y)
+  }];
+  let assemblyFormat = commonFormat;
+  let hasVerifier = 1;
+}
+
+def MC2_MatmulAllReduceOp : MC2_FusedOp<"matmul_all_reduce"> {
+  let summary = "Matrix product whose K is spread over the ranks";
+  let description = [{
+    Each rank holds a run of K of any length, in rank order. Every rank gets
+    the bits that `mc2.matmul` gives for the whole operands: the ranks share
+    one tree, and `bias` and `residual`, which must be the same on all ranks,
+    count once. The constraints are those of `mc2.matmul`.
+
+    ```mlir
+    %y = mc2.matmul_all_reduce %x, %w across(%comm)
+        : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+    ```
+  }];
+}
+
+def MC2_MatmulReduceScatterOp : MC2_FusedOp<"matmul_reduce_scatter"> {
+  let summary = "`matmul_all_reduce` of which each rank keeps some rows";
+  let description = [{
+    The ranks share the first dimension of the product evenly; if it does not
+    divide, the first ranks take one more. `residual` is this rank's part. The
+    constraints are those of `mc2.matmul`, except:
+
+    - (C7) The first dimension of `y` is no larger than that of `x`.
+
+    ```mlir
+    %y = mc2.matmul_reduce_scatter %x, %w across(%comm)
+        : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+    ```
+  }];
+}
+
+def MC2_AllGatherMatmulOp : MC2_FusedOp<"all_gather_matmul"> {
+  let summary = "Matrix product of the rows of all ranks";
+  let description = [{
+    `mc2.matmul` on `mc2.all_gather` of `x`, which is also the optional second
+    result. The constraints are those of `mc2.matmul`, except:
+
+    - (C8) The first dimension of `y` is no smaller than that of `x`.
+    - (C9) `gathered` has the leading dimensions of `y`, and K columns.
+
+    ```mlir
+    %y, %all = mc2.all_gather_matmul %x, %w across(%comm)
+        : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>, tensor<?x8xf32>
+    ```
+  }];
+  let results = (outs MC2_Tensor:$y, Optional<MC2_Tensor>:$gathered);
+  let assemblyFormat = commonFormat # "(`,` type($gathered)^)?";
+}
+
+class MC2_PlainOp<string mnemonic> : MC2_Op<mnemonic> {
+  let arguments = (ins MC2_Tensor:$x, MC2_Comm:$comm);
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat =
+      "$x `across` `(` $comm `)` attr-dict `:` type($x) `->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_AllReduceOp : MC2_PlainOp<"all_reduce"> {
+  let summary = "Sum over ranks";
+  let description = [{
+    Widens each rank's `x` to f32, sums in the order `#mc2.halving<leaf = 1>`
+    over the ranks, and rounds once. `y` has the type and shape of `x`.
+
+    ```mlir
+    %y = mc2.all_reduce %x across(%comm) : tensor<?x4xf32> -> tensor<?x4xf32>
+    ```
+  }];
+}
+
+def MC2_ReduceScatterOp : MC2_PlainOp<"reduce_scatter"> {
+  let summary = "`all_reduce` of which each rank keeps some rows";
+  let description = [{
+    The first dimension is shared as in `mc2.matmul_reduce_scatter`, and (C7)
+    holds.
+  }];
+}
+
+def MC2_AllGatherOp : MC2_PlainOp<"all_gather"> {
+  let summary = "Concatenation over ranks";
+  let description = [{
+    Joins each rank's `x` along the first dimension, in rank order. That
+    dimension may differ between ranks, and (C8) holds.
+  }];
+}
+
+#endif // MC2_NAMED_OPS_TD

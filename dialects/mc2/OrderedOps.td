@@ -1,0 +1,204 @@
+// The ops that remain once orders are fixed.
+#ifndef MC2_ORDERED_OPS_TD
+#define MC2_ORDERED_OPS_TD
+
+include "dialects/mc2/Base.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def MC2_ReduceOp : MC2_Op<"reduce", [
+    AttrSizedOperandSegments, DestinationStyleOpInterface, IsolatedFromAbove,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Reduction in a stated order";
+  let description = [{
+    `maps` indexes `ins`, `extras` and `outs`, in that order. The one loop
+    dimension that `outs` lacks is reduced, along `order`:
+
+    - `step(in..., acc)` extends a chain, which starts at `init`;
+    - `combine(left, right)` joins two subtrees;
+    - `finish(sum, extra...)` gives the element of the result.
+
+    With `all_reduce` or `reduce_scatter`, the reduced dimension runs on through
+    the ranks; without such a dimension, each rank gives one term. With
+    `reduce_scatter`, the first dimension of `extras` and `outs` is this rank's
+    share of that of `ins`.
+
+    On buffers, `rows` says for each row of the first input which row of
+    `extras` and `outs` it belongs to.
+
+    - (R1) There is a map for each operand, with a result for each of its
+      dimensions, and each is a projected permutation of the same loops.
+    - (R2) Operands that share a loop agree on its size.
+    - (R3) Exactly one loop is reduced, or none across ranks. `extras` do not
+      use it.
+    - (R4) The regions take and yield the element types of the operands and the
+      type of `init`.
+    - (R5) Operands are all tensors, or all buffers.
+
+    ```mlir
+    %y = mc2.reduce ins(%x, %w : tensor<?x8xf32>, tensor<8x4xf32>)
+        outs(%out : tensor<?x4xf32>) maps [#mk, #kn, #mn]
+        order #mc2.halving<leaf = 128> init 0.0 across(%comm, all_reduce)
+      step { ^bb0(%a: f32, %b: f32, %acc: f32):
+        %next = math.fma %a, %b, %acc : f32
+        mc2.yield %next : f32
+      } combine { ^bb0(%left: f32, %right: f32):
+        %sum = arith.addf %left, %right : f32
+        mc2.yield %sum : f32
+      } finish { ^bb0(%sum: f32):
+        %rounded = mc2.round %sum : f32
+        mc2.yield %rounded : f32
+      } -> tensor<?x4xf32>
+    ```
+  }];
+  let arguments = (ins
+    Variadic<MC2_Shaped>:$inputs,
+    Variadic<MC2_Shaped>:$extras,
+    MC2_Shaped:$out,
+    Optional<MC2_RowTable>:$rows,
+    Optional<MC2_Comm>:$comm,
+    TypedArrayAttrBase<AffineMapAttr, "list of affine maps">:$maps,
+    MC2_Halving:$order,
+    F32Attr:$init,
+    OptionalAttr<MC2_CollectiveAttr>:$collective
+  );
+  let results = (outs Optional<MC2_Tensor>:$result);
+  let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$combine,
+                        SizedRegion<1>:$finish);
+  let assemblyFormat = [{
+    `ins` `(` $inputs `:` type($inputs) `)`
+    (`extras` `(` $extras^ `:` type($extras) `)`)?
+    `outs` `(` $out `:` type($out) `)`
+    (`rows` `(` $rows^ `:` type($rows) `)`)?
+    `maps` $maps `order` qualified($order) `init` $init
+    (`across` `(` $comm^ `,` $collective `)`)?
+    attr-dict-with-keyword
+    `step` $step `combine` $combine `finish` $finish (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutMutable(); }
+    /// `ins`, `extras` and `outs`: the operands that `maps` index.
+    ::mlir::OperandRange getMappedOperands() {
+      return getOperands().take_front(getInputs().size() + getExtras().size() + 1);
+    }
+    ::mlir::AffineMap getMap(unsigned operand) {
+      return ::llvm::cast<::mlir::AffineMapAttr>(getMaps()[operand]).getValue();
+    }
+    ::mlir::AffineMap getOutMap() { return getMap(getMaps().size() - 1); }
+    /// The loop that `outs` lacks.
+    std::optional<unsigned> getReducedLoop();
+    /// The loop that is shorter in `extras` and `outs` than in `ins`, or the
+    /// other way round.
+    std::optional<unsigned> getResizedLoop();
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+}
+
+def MC2_GatherOp : MC2_Op<"gather", [
+    DestinationStyleOpInterface,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "`all_gather` into a destination";
+  let arguments = (ins MC2_Shaped:$input, MC2_Shaped:$out, MC2_Comm:$comm);
+  let results = (outs Optional<MC2_Tensor>:$result);
+  let assemblyFormat = [{
+    `ins` `(` $input `:` type($input) `)` `outs` `(` $out `:` type($out) `)`
+    `across` `(` $comm `)` attr-dict (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutMutable(); }
+  }];
+  let hasVerifier = 1;
+}
+
+def MC2_ReducePartOp : MC2_Op<"reduce_part", [IsolatedFromAbove]> {
+  let summary = "One rank's subtrees of a reduction, for one tile";
+  let description = [{
+    Runs `plan` on the listed `rows` of `lhs` and on the columns of `rhs` from
+    `column` on. Partial result i of row r goes to `out[r, i, :]`, which must
+    have room for whole groups of 64 columns. A chain that another rank began
+    continues from the matrix in `seed`. The regions are those of `mc2.reduce`.
+  }];
+  let arguments = (ins
+    Arg<MC2_Matrix, "", [MemRead]>:$lhs,
+    Arg<MC2_RowTable, "", [MemRead]>:$rows,
+    Arg<MC2_Matrix, "", [MemRead]>:$rhs,
+    Index:$column,
+    MC2_Plan:$plan,
+    MC2_Parts:$seed,
+    Arg<MemRefRankOf<[F32], [3]>, "", [MemWrite]>:$out,
+    F32Attr:$init,
+    UnitAttr:$transposed
+  );
+  let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$combine);
+  let assemblyFormat = [{
+    `ins` `(` $lhs `[` $rows `]` `,` $rhs `[` $column `]`
+        (`transposed` $transposed^)?
+        `:` type($lhs) `[` type($rows) `]` `,` type($rhs) `)`
+    `outs` `(` $out `:` type($out) `)`
+    `plan` `(` $plan `)` `seed` `(` $seed `)` `init` $init
+    attr-dict-with-keyword `step` $step `combine` $combine
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def MC2_ReduceJoinOp : MC2_Op<"reduce_join", [IsolatedFromAbove]> {
+  let summary = "Completes a reduction from the parts of all ranks";
+  let description = [{
+    Runs `plan`, whose term i is the i-th matrix in `parts`. `load` turns an
+    element of a part into the value of its subtree; `combine` and `finish` are
+    those of `mc2.reduce`. Each of `extras` is a row, or has the shape of `out`.
+  }];
+  let arguments = (ins
+    MC2_Parts:$parts,
+    MC2_Plan:$plan,
+    Arg<Variadic<MemRefRankOf<[MC2_Float], [1, 2]>>, "", [MemRead]>:$extras,
+    Arg<MC2_Matrix, "", [MemWrite]>:$out
+  );
+  let regions = (region SizedRegion<1>:$load, SizedRegion<1>:$combine,
+                        SizedRegion<1>:$finish);
+  let assemblyFormat = [{
+    $parts (`extras` `(` $extras^ `:` type($extras) `)`)?
+    `outs` `(` $out `:` type($out) `)` `plan` `(` $plan `)`
+    attr-dict-with-keyword `load` $load `combine` $combine `finish` $finish
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def MC2_YieldOp : MC2_Op<"yield", [
+    Pure, Terminator,
+    ParentOneOf<["ReduceOp", "ReducePartOp", "ReduceJoinOp"]>]> {
+  let summary = "The value of a reduction's region";
+  let arguments = (ins MC2_Float:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def MC2_RoundOp : MC2_Op<"round", [Pure]> {
+  let summary = "Rounds an f32 to a result";
+  let description = [{
+    Rounds to nearest even and keeps subnormals. Every NaN becomes the positive
+    quiet NaN with no payload, also from f32 to f32: which payload an operation
+    passes on differs between CPUs.
+  }];
+  let arguments = (ins F32:$value);
+  let results = (outs MC2_Float:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
+class MC2_SizeOp<string mnemonic, list<Trait> traits>
+    : MC2_Op<mnemonic, traits> {
+  let arguments = (ins Index:$size, MC2_Comm:$comm);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$size `across` `(` $comm `)` attr-dict";
+}
+
+def MC2_ShareSizeOp : MC2_SizeOp<"share_size", [Pure]> {
+  let summary = "This rank's even share of a size";
+}
+
+// It communicates, but if it is unused it is so on all ranks, and may go.
+def MC2_TotalSizeOp : MC2_SizeOp<"total_size", [MemoryEffects<[MemRead]>]> {
+  let summary = "The sum of a size over all ranks";
+}
+
+#endif // MC2_ORDERED_OPS_TD

@@ -1,0 +1,179 @@
+include "dialects/mc2/Base.td"
+include "dialects/mc2rt/Base.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def RT_Pointer
+    : Type<CPred<"::llvm::isa<::mlir::LLVM::LLVMPointerType>($_self)">,
+           "pointer">,
+      BuildableType<"::mlir::LLVM::LLVMPointerType::get($_builder.getContext())">;
+
+defvar NamesResults =
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>;
+
+//===----------------------------------------------------------------------===//
+// Communication
+//===----------------------------------------------------------------------===//
+
+def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
+  let summary = "Starts a collective on a matrix";
+  let description = [{
+    Waits for all ranks, checks that they agree, and cuts the matrix into tiles
+    that fit the communicator's slots. Rows have owners, in runs of `row_group`;
+    each tile has a few rows of every owner.
+
+    For a sum, this rank holds `terms` terms of a tree with the given `leaf`.
+    The plans cover the start of a leaf that a later rank finishes, the subtrees
+    that this rank finishes, and the rest of the tree.
+  }];
+  let arguments = (ins
+    MC2_Comm:$comm,
+    MC2_CollectiveAttr:$collective,
+    Index:$input_rows,
+    Index:$output_rows,
+    Index:$row_group,
+    Index:$columns,
+    Optional<Index>:$terms,
+    OptionalAttr<MC2_Halving>:$order,
+    TypeAttrOf<MC2_Float>:$part_type,
+    TypeAttrOf<MC2_Float>:$result_type
+  );
+  let results = (outs RT_Schedule:$schedule, Index:$tiles, Index:$max_rows,
+                      MC2_Plan:$handover, MC2_Plan:$own, MC2_Plan:$join);
+  let assemblyFormat = [{
+    $collective `across` `(` $comm `)`
+    `rows` `(` $input_rows `->` $output_rows `by` $row_group `)`
+    `columns` `(` $columns `)`
+    (`terms` `(` $terms^ `)` `order` qualified($order))?
+    `parts` $part_type `result` $result_type attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def RT_TileOp : RT_Op<"tile", [NamesResults]> {
+  let summary = "The rows and columns of a tile";
+  let description = [{
+    `rows` lists the tile's rows. Of those, this rank owns `own_rows`, from
+    `own_row` in the whole matrix, which is `own_offset` among all that it owns.
+  }];
+  let arguments = (ins RT_Schedule:$schedule, Index:$index);
+  let results = (outs Index:$column, Index:$columns, MC2_RowTable:$rows,
+                      Index:$own_rows, Index:$own_row, Index:$own_offset);
+  let assemblyFormat = "$schedule `[` $index `]` attr-dict `:` type($rows)";
+}
+
+class RT_TransferOp<string mnemonic, string preposition>
+    : RT_Op<mnemonic, [NoTerminator, SingleBlock]> {
+  let arguments = (ins RT_Schedule:$schedule, Index:$index, RT_Route:$route);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$schedule `[` $index `]` `" # preposition #
+                       "` $route attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def RT_SendOp : RT_TransferOp<"send", "to"> {
+  let summary = "Fills a slot and publishes it";
+  let description = [{
+    The region's argument is the slot: `rows x partial results x columns`, or
+    just `rows x columns` where there is one. Every rank sends, and later
+    receives, each tile in order; it may be one tile ahead in sending.
+
+    | Route | The slot holds | It goes to |
+    |-|-|-|
+    | `next` | the accumulators of a cut leaf, if any | the rank that continues it |
+    | `owners` | this rank's partial results | each row's owner |
+    | `all` | the rows that this rank owns | every rank |
+  }];
+}
+
+def RT_ReceiveOp : RT_TransferOp<"receive", "as"> {
+  let summary = "Waits for what was sent to this rank, and then releases it";
+  let description = "The region's argument lists the parts, in rank order.";
+}
+
+def RT_PartCountOp : RT_Op<"part_count", [MemoryEffects<[MemRead]>]> {
+  let summary = "How many parts were received";
+  let arguments = (ins MC2_Parts:$parts);
+  let results = (outs Index:$count);
+  let assemblyFormat = "$parts attr-dict";
+}
+
+def RT_PartOp : RT_Op<"part", [MemoryEffects<[MemRead]>, NamesResults]> {
+  let summary = "A received matrix, and its first row in the whole and the tile";
+  let arguments = (ins MC2_Parts:$parts, Index:$index);
+  let results = (outs MC2_Matrix:$part, Index:$row, Index:$position);
+  let assemblyFormat = "$parts `[` $index `]` attr-dict `:` type($part)";
+}
+
+//===----------------------------------------------------------------------===//
+// Plans
+//===----------------------------------------------------------------------===//
+
+def RT_PlanOp : RT_Op<"plan"> {
+  let summary = "Plans a whole tree on this rank";
+  let description = "The sum ends at level 0. A newer plan replaces this one.";
+  let arguments = (ins Index:$terms, MC2_Halving:$order);
+  let results = (outs MC2_Plan:$plan);
+  let assemblyFormat = "$terms `order` qualified($order) attr-dict";
+}
+
+def RT_PlanSizeOp : RT_Op<"plan_size", [MemoryEffects<[MemRead]>, NamesResults]> {
+  let summary = "A plan's number of steps, and the depth of its stack";
+  let arguments = (ins MC2_Plan:$plan);
+  let results = (outs Index:$steps, Index:$levels);
+  let assemblyFormat = "$plan attr-dict";
+}
+
+def RT_PlanStepOp : RT_Op<"plan_step", [MemoryEffects<[MemRead]>, NamesResults]> {
+  let summary = "The fields of one `mc2_step`";
+  let arguments = (ins MC2_Plan:$plan, Index:$index);
+  let results = (outs Index:$begin, Index:$end, Index:$start, Index:$merges,
+                      Index:$level, Index:$output);
+  let assemblyFormat = "$plan `[` $index `]` attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// The call's surroundings
+//===----------------------------------------------------------------------===//
+
+def RT_ParallelOp : RT_Op<"parallel", [NoTerminator, SingleBlock]> {
+  let summary = "Runs independent tasks on the thread pool";
+  let description = [{
+    The region takes the task's number and that of its thread, which is below
+    `mc2rt.thread_count`. `cost` is roughly the vector instructions in a task;
+    little work stays on the calling thread.
+  }];
+  let arguments = (ins Index:$tasks, Index:$cost);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$tasks `cost` $cost attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def RT_ThreadCountOp : RT_Op<"thread_count", [Pure]> {
+  let summary = "How many threads the call may use";
+  let results = (outs Index:$count);
+  let assemblyFormat = "attr-dict";
+}
+
+def RT_HasBf16DotOp : RT_Op<"has_bf16_dot", [Pure]> {
+  let summary = "Whether the CPU's bf16 dot product equals two f32 FMAs";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def RT_PackedOp : RT_Op<"packed", [Pure]> {
+  let summary = "The packed form of a kernel's argument, or null";
+  let arguments = (ins MC2_Matrix:$weights);
+  let results = (outs RT_Pointer:$packed);
+  let assemblyFormat = "$weights attr-dict `:` type($weights)";
+}
+
+def RT_ReturnIfNullOp : RT_Op<"return_if_null"> {
+  let summary = "Leaves the kernel after a call to the runtime has failed";
+  let description = [{
+    Structured loops have no early exit, so this op stands in for one until
+    they have become branches.
+  }];
+  let arguments = (ins RT_Pointer:$pointer);
+  let assemblyFormat = "$pointer attr-dict";
+}
