@@ -1,0 +1,35 @@
+# Finds LLVM, MLIR and Clang 22, and offers them as targets.
+set(MC2_LLVM_PREFIX /usr/lib/llvm-22 CACHE PATH "Where LLVM 22 is installed")
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${MC2_LLVM_PREFIX}/lib/cmake/mlir)
+# Clang's own package insists on every Clang tool being installed.
+find_library(MC2_CLANG_LIBRARY clang-cpp HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+find_program(MC2_LINKER ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+add_library(mc2_mlir INTERFACE)
+target_include_directories(mc2_mlir SYSTEM INTERFACE
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_link_libraries(mc2_mlir INTERFACE MLIR LLVM)
+# MLIR's templates are slow to optimise, and the time goes to LLVM anyway.
+target_compile_options(mc2_mlir INTERFACE
+  -fno-exceptions $<$<CONFIG:Release>:-O1>)
+
+# mc2_tablegen(<target> <file.td> <output> <flags> [<output> <flags>...])
+function(mc2_tablegen target source)
+  set(outputs)
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${output})
+    cmake_path(GET output PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${output}
+      COMMAND mlir-tblgen ${flags} -I ${PROJECT_SOURCE_DIR}
+        -I ${MLIR_INCLUDE_DIRS} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+        --write-if-changed -o ${output} -d ${output}.d
+      DEPENDS ${source}
+      DEPFILE ${output}.d
+      VERBATIM)
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()

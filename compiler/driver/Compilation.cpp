@@ -1,0 +1,171 @@
+#include "compiler/driver/Compilation.h"
+
+#include "compiler/emit/KernelModule.h"
+#include "compiler/frontend/Parser.h"
+#include "compiler/target/CpuTarget.h"
+#include "dialects/mc2/AttributeNames.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+namespace {
+
+class Compilation {
+public:
+  Compilation(StringRef path, const Options &options, const Backend &backend)
+      : path(path), options(options), backend(backend),
+        context(MLIRContext::Threading::DISABLED),
+        printDiagnostics(sourceFiles, &context), kernels(backend, llvmContext),
+        out(result.bytes) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.printOpOnDiagnostic(false);
+  }
+
+  std::optional<Compiled> run();
+
+private:
+  LogicalResult compileForType(const PreprocessedSource &source);
+  LogicalResult verifyHoldsKernels(ModuleOp module);
+  std::vector<std::string> chooseTargets(ModuleOp module);
+  LogicalResult runStages(ModuleOp module, Stage from, Stage to,
+                          StringRef target);
+  llvm::Error emitCode();
+  void print(ModuleOp module);
+  LogicalResult report(llvm::Error error) {
+    if (!error)
+      return success();
+    return emitError(FileLineColLoc::get(&context, path, 1, 1),
+                     toString(std::move(error)));
+  }
+
+  StringRef path;
+  const Options &options;
+  const Backend &backend;
+  MLIRContext context;
+  llvm::SourceMgr sourceFiles;
+  SourceMgrDiagnosticHandler printDiagnostics;
+  llvm::LLVMContext llvmContext;
+  KernelModule kernels;
+  Compiled result;
+  llvm::raw_string_ostream out;
+};
+
+} // namespace
+
+LogicalResult Compilation::verifyHoldsKernels(ModuleOp module) {
+  bool hasKernel = false;
+  for (Operation &op : module.getOps()) {
+    auto function = dyn_cast<FunctionOpInterface>(op);
+    if (!function)
+      return op.emitOpError(
+          "cannot be lowered: a source consists of functions");
+    hasKernel |= function.isPublic();
+  }
+  if (!hasKernel)
+    return module.emitError(
+        "the source defines no op: it needs a public function");
+  return success();
+}
+
+std::vector<std::string> Compilation::chooseTargets(ModuleOp module) {
+  if (!options.targets.empty())
+    return options.targets;
+  if (auto generatedFor = module->getAttrOfType<StringAttr>(attr::target))
+    return {generatedFor.str()};
+  std::vector<std::string> all;
+  for (const CpuTarget &target : getCpuTargets())
+    all.push_back(target.name.str());
+  return all;
+}
+
+LogicalResult Compilation::runStages(ModuleOp module, Stage from, Stage to,
+                                     StringRef target) {
+  PassManager passes(&context);
+  buildPipeline(passes, from, to, target);
+  return passes.run(module);
+}
+
+void Compilation::print(ModuleOp module) {
+  if (!result.bytes.empty())
+    out << "\n// -----\n\n";
+  module.print(out);
+}
+
+LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
+  for (StringRef file : source.files.keys())
+    result.filesRead.insert(file.str());
+  if (options.product == Product::Preprocessed) {
+    out << (result.bytes.empty() ? "" : "\n// -----\n\n") << source.text;
+    return success();
+  }
+  OwningOpRef<ModuleOp> module = parse(source, path, context);
+  if (!module || failed(verifyHoldsKernels(*module)) ||
+      failed(runStages(*module, Stage::Input,
+                       std::min(options.stage, Stage::Overlapped), "")))
+    return failure();
+  if (options.stage <= Stage::Overlapped) {
+    print(*module);
+    return success();
+  }
+  for (const std::string &target : chooseTargets(*module)) {
+    OwningOpRef<ModuleOp> variant = module->clone();
+    if (failed(runStages(*variant, Stage::Overlapped, options.stage, target)))
+      return failure();
+    if (options.product == Product::Mlir)
+      print(*variant);
+    else if (failed(report(kernels.add(*variant, target))))
+      return failure();
+  }
+  return success();
+}
+
+llvm::Error Compilation::emitCode() {
+  if (options.product == Product::Preprocessed ||
+      options.product == Product::Mlir)
+    return llvm::Error::success();
+  auto module = std::move(kernels).finish();
+  if (!module)
+    return module.takeError();
+  if (options.product == Product::LLVM) {
+    out << **module;
+    return llvm::Error::success();
+  }
+  auto format = options.product == Product::Assembly ? Backend::Format::Assembly
+                                                     : Backend::Format::Object;
+  return backend.emit(**module, format).moveInto(result.bytes);
+}
+
+std::optional<Compiled> Compilation::run() {
+  bool isTypeGiven =
+      llvm::any_of(options.preprocessor.flags, [](StringRef flag) {
+        return flag.split('=').first == "-DDTYPE" || flag == "-UDTYPE";
+      });
+  for (StringRef type : {"f32", "bf16", "f16"}) {
+    PreprocessorOptions preprocessor = options.preprocessor;
+    if (!isTypeGiven)
+      preprocessor.flags.push_back(("-DDTYPE=" + type).str());
+    std::optional<PreprocessedSource> source = preprocess(path, preprocessor);
+    if (!source || failed(compileForType(*source)))
+      return std::nullopt;
+    if (isTypeGiven || !source->usedMacros.contains("DTYPE"))
+      break;
+  }
+  if (failed(report(emitCode())))
+    return std::nullopt;
+  return std::move(result);
+}
+
+std::optional<Compiled> compile(StringRef path, const Options &options,
+                                const Backend &backend) {
+  return Compilation(path, options, backend).run();
+}
+
+} // namespace mc2

@@ -1,0 +1,141 @@
+#include "compiler/driver/Driver.h"
+
+#include "compiler/driver/Compilation.h"
+#include "compiler/emit/SharedLibrary.h"
+
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+
+namespace mc2 {
+
+namespace {
+
+enum ExitStatus { Success = 0, Failure = 1, BadInput = 2 };
+
+struct OutputFile {
+  std::string path, bytes;
+};
+
+} // namespace
+
+static ExitStatus report(ExitStatus status, Error error) {
+  WithColor::error(errs(), "ops-compile") << toString(std::move(error)) << '\n';
+  return status;
+}
+
+static Expected<std::string> readFile(StringRef path) {
+  auto buffer = MemoryBuffer::getFile(path);
+  if (!buffer)
+    return createStringError("cannot read '" + path +
+                             "': " + buffer.getError().message());
+  return (*buffer)->getBuffer().str();
+}
+
+/// Writes all files or none. Each appears whole, by a rename.
+static Error writeFiles(ArrayRef<OutputFile> files) {
+  for (auto [written, file] : enumerate(files)) {
+    Error error = writeToOutput(file.path, [&](raw_ostream &out) {
+      out << file.bytes;
+      return Error::success();
+    });
+    if (!error)
+      continue;
+    for (const OutputFile &earlier : files.take_front(written))
+      if (sys::fs::is_regular_file(earlier.path))
+        std::ignore = sys::fs::remove(earlier.path);
+    return createStringError("cannot write " + toString(std::move(error)));
+  }
+  return Error::success();
+}
+
+static std::string printDependencies(StringRef output,
+                                     const std::set<std::string> &files) {
+  auto escape = [](StringRef path) {
+    std::string escaped;
+    for (char c : path)
+      escaped.append(c == ' ' || c == '#' ? "\\"
+                     : c == '$'           ? "$"
+                                          : "")
+          .push_back(c);
+    return escaped;
+  };
+  std::string rule = escape(output) + ":";
+  for (const std::string &file : files)
+    rule += " " + escape(file);
+  return rule + "\n";
+}
+
+static Expected<std::vector<OutputFile>>
+link(const Backend &backend, ArrayRef<ObjectFile> objects, StringRef output) {
+  StringRef fileName = sys::path::filename(output);
+  Expected<SharedLibrary> library =
+      linkSharedLibrary(backend, objects, fileName);
+  if (!library)
+    return library.takeError();
+  std::string stem =
+      (output.drop_back(fileName.size()) + getLibraryName(fileName)).str();
+  return std::vector<OutputFile>{
+      {output.str(), std::move(library->bytes)},
+      {stem + ".h", std::move(library->header)},
+      {stem + ".json", std::move(library->manifest)}};
+}
+
+static ExitStatus build(const Options &options, const Backend &backend) {
+  std::vector<ObjectFile> objects;
+  std::set<std::string> filesRead;
+  for (const std::string &path :
+       concat<const std::string>(options.sources, options.objects)) {
+    Expected<std::string> bytes = readFile(path);
+    if (!bytes)
+      return report(BadInput, bytes.takeError());
+    if (is_contained(options.sources, path)) {
+      if (size_t zero = bytes->find('\0'); zero != std::string::npos)
+        return report(BadInput, createStringError("'" + path +
+                                                  "' is not UTF-8 text: byte " +
+                                                  Twine(zero) + " is zero"));
+      std::optional<Compiled> compiled = compile(path, options, backend);
+      if (!compiled)
+        return BadInput;
+      *bytes = std::move(compiled->bytes);
+      filesRead.merge(compiled->filesRead);
+    }
+    objects.push_back({path, std::move(*bytes)});
+  }
+
+  std::vector<OutputFile> files;
+  if (options.product != Product::SharedLibrary)
+    files.push_back({options.output, std::move(objects.front().bytes)});
+  else if (Error error = link(backend, objects, options.output).moveInto(files))
+    return report(BadInput, std::move(error));
+  if (!options.dependencyFile.empty())
+    files.push_back(
+        {options.dependencyFile, printDependencies(options.output, filesRead)});
+  if (Error error = writeFiles(files))
+    return report(Failure, std::move(error));
+  return Success;
+}
+
+int runCompiler(ArrayRef<const char *> arguments) {
+  Expected<Options> options = parseOptions(arguments);
+  if (!options)
+    return report(BadInput, options.takeError());
+  if (options->product == Product::Help) {
+    outs() << getUsage();
+    return Success;
+  }
+  if (options->product == Product::Version) {
+    outs() << "ops-compile " MC2_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+    return Success;
+  }
+  Expected<Backend> backend = Backend::create();
+  if (!backend)
+    return report(Failure, backend.takeError());
+  return build(*options, *backend);
+}
+
+} // namespace mc2

@@ -1,0 +1,84 @@
+#include "compiler/emit/Backend.h"
+
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+
+namespace mc2 {
+
+Backend::Backend(std::unique_ptr<TargetMachine> machine)
+    : machine(std::move(machine)) {}
+Backend::Backend(Backend &&) noexcept = default;
+Backend::~Backend() = default;
+
+Expected<Backend> Backend::create() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  Triple triple("x86_64-unknown-linux-gnu");
+  std::string problem;
+  const Target *target = TargetRegistry::lookupTarget(triple, problem);
+  if (!target)
+    return createStringError(problem);
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  return Backend(std::unique_ptr<TargetMachine>(
+      target->createTargetMachine(triple, "x86-64", "", options, Reloc::PIC_)));
+}
+
+void Backend::adopt(Module &module) const {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+}
+
+std::unique_ptr<Module> Backend::createModule(LLVMContext &context) const {
+  auto module = std::make_unique<Module>("mc2", context);
+  adopt(*module);
+  return module;
+}
+
+void Backend::optimize(Module &module) const {
+  adopt(module);
+  // Baseline x86-64 would be tuned for CPUs that dislike unaligned vectors.
+  for (Function &function : module)
+    if (!function.isDeclaration())
+      function.addFnAttr("tune-cpu", "generic");
+
+  // The target stage has vectorised and unrolled all that it wants to be.
+  PipelineTuningOptions tuning;
+  tuning.LoopVectorization = tuning.LoopInterleaving = false;
+  tuning.SLPVectorization = tuning.LoopUnrolling = false;
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraph;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get(), tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  builder.buildPerModuleDefaultPipeline(OptimizationLevel::O1)
+      .run(module, modules);
+}
+
+Expected<std::string> Backend::emit(Module &module, Format format) const {
+  SmallString<0> bytes;
+  raw_svector_ostream out(bytes);
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, out, nullptr,
+                                   format == Format::Object
+                                       ? CodeGenFileType::ObjectFile
+                                       : CodeGenFileType::AssemblyFile))
+    return createStringError("this LLVM cannot emit code for x86-64");
+  passes.run(module);
+  return std::string(bytes);
+}
+
+} // namespace mc2

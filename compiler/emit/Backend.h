@@ -1,0 +1,40 @@
+// From LLVM IR to machine code.
+#ifndef MC2_COMPILER_EMIT_BACKEND_H
+#define MC2_COMPILER_EMIT_BACKEND_H
+
+#include "llvm/Support/Error.h"
+
+#include <memory>
+
+namespace llvm {
+class LLVMContext;
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace mc2 {
+
+/// For baseline x86-64: each function names the extensions that it needs.
+class Backend {
+public:
+  static llvm::Expected<Backend> create();
+  Backend(Backend &&) noexcept;
+  ~Backend();
+
+  std::unique_ptr<llvm::Module> createModule(llvm::LLVMContext &context) const;
+  /// Also gives a module from elsewhere this backend's triple and layout.
+  void optimize(llvm::Module &module) const;
+
+  enum class Format { Assembly, Object };
+  llvm::Expected<std::string> emit(llvm::Module &module, Format format) const;
+
+private:
+  explicit Backend(std::unique_ptr<llvm::TargetMachine> machine);
+  void adopt(llvm::Module &module) const;
+
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_EMIT_BACKEND_H

@@ -1,0 +1,43 @@
+// Collects the variants of a source's kernels in one LLVM module.
+#ifndef MC2_COMPILER_EMIT_KERNELMODULE_H
+#define MC2_COMPILER_EMIT_KERNELMODULE_H
+
+#include "compiler/emit/Backend.h"
+#include "compiler/emit/Manifest.h"
+
+#include "llvm/IR/Module.h"
+
+namespace mlir {
+class ModuleOp;
+} // namespace mlir
+
+namespace mc2 {
+
+/// The section in which an object file carries its manifest.
+inline constexpr llvm::StringLiteral manifestSection = ".mc2.manifest";
+
+class KernelModule {
+public:
+  KernelModule(const Backend &backend, llvm::LLVMContext &context)
+      : backend(backend), module(backend.createModule(context)) {}
+
+  /// Adds the kernels of `lowered`, which is in the LLVM dialect, as variants
+  /// for `target`.
+  llvm::Error add(mlir::ModuleOp lowered, llvm::StringRef target);
+
+  /// The module, with the manifest in it.
+  llvm::Expected<std::unique_ptr<llvm::Module>> finish() &&;
+
+private:
+  /// The variants so far of `kernel`, which is listed if it is new.
+  llvm::json::Array &variantsOf(const llvm::json::Object &kernel);
+  llvm::Expected<Manifest> buildManifest() const;
+
+  const Backend &backend;
+  std::unique_ptr<llvm::Module> module;
+  std::vector<std::pair<llvm::json::Object, llvm::json::Array>> kernels;
+};
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_EMIT_KERNELMODULE_H

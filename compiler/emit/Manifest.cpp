@@ -1,0 +1,157 @@
+#include "compiler/emit/Manifest.h"
+
+#include "mc2/kernel_abi.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace mc2 {
+
+static json::Value toJsonValue(mlir::Attribute attribute) {
+  return TypeSwitch<mlir::Attribute, json::Value>(attribute)
+      .Case([](mlir::BoolAttr flag) { return flag.getValue(); })
+      .Case([](mlir::IntegerAttr number) {
+        return number.getValue().getSExtValue();
+      })
+      .Case(
+          [](mlir::StringAttr text) { return json::fixUTF8(text.getValue()); })
+      .Case([](mlir::ArrayAttr list) {
+        return json::Array(map_range(list, toJsonValue));
+      })
+      .Case([](mlir::DictionaryAttr dictionary) { return toJson(dictionary); })
+      .Default([](mlir::Attribute) { return nullptr; });
+}
+
+json::Object toJson(mlir::DictionaryAttr dictionary) {
+  json::Object object;
+  for (mlir::NamedAttribute field : dictionary)
+    object[field.getName().str()] = toJsonValue(field.getValue());
+  return object;
+}
+
+namespace {
+
+struct DimensionInfo {
+  std::optional<int64_t> size;
+};
+
+/// A variant, or one of its packers.
+struct EntryInfo {
+  std::string entry;
+  std::vector<EntryInfo> packers;
+};
+
+// LLVM's JSON mapper finds these by argument-dependent lookup.
+
+bool fromJSON(const json::Value &value, DimensionInfo &info, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("size", info.size);
+}
+
+bool fromJSON(const json::Value &value, EntryInfo &info, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("entry", info.entry) &&
+         fields.mapOptional("packers", info.packers);
+}
+
+} // namespace
+
+static bool fromJSON(const json::Value &value, ParameterInfo &info,
+                     json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("name", info.name) &&
+         fields.map("type", info.type) && fields.map("dims", info.dims) &&
+         fields.mapOptional("result", info.result) &&
+         fields.mapOptional("optional", info.optional) &&
+         fields.map("column_axis", info.columnAxis);
+}
+
+static Expected<KernelInfo> readKernel(const json::Value &value) {
+  KernelInfo info;
+  std::vector<DimensionInfo> dimensions;
+  std::vector<EntryInfo> variants;
+  json::Path::Root root("a kernel's manifest");
+  json::ObjectMapper fields(value, root);
+  if (!fields || !fields.map("op", info.op) ||
+      !fields.map("communicates", info.communicates) ||
+      !fields.map("parameters", info.parameters) ||
+      !fields.map("dimensions", dimensions) ||
+      !fields.map("variants", variants))
+    return root.getError();
+  auto isKnown = [&](int64_t dim) {
+    return dim >= 0 && dim < std::ssize(dimensions);
+  };
+  if (info.parameters.empty() ||
+      !all_of(info.parameters, [&](const ParameterInfo &parameter) {
+        return all_of(parameter.dims, isKnown);
+      }))
+    return createStringError("the manifest of '" + info.op +
+                             "' has damaged parameters");
+
+  for (const DimensionInfo &dimension : dimensions)
+    info.sizes.push_back(dimension.size);
+  for (const EntryInfo &variant : variants) {
+    info.entries.push_back(variant.entry);
+    for (const EntryInfo &packer : variant.packers)
+      info.entries.push_back(packer.entry);
+  }
+  return info;
+}
+
+Error Manifest::add(json::Value kernel) {
+  Expected<KernelInfo> info = readKernel(kernel);
+  if (!info)
+    return info.takeError();
+  for (const KernelInfo &other : kernels) {
+    if (other.op != info->op)
+      continue;
+    if (other.type() == info->type())
+      return createStringError(
+          formatv("op '{0}' is defined twice with {1} of type {2}", info->op,
+                  info->parameters.front().name, info->type())
+              .str());
+    if (other.communicates != info->communicates ||
+        !std::ranges::equal(other.parameters, info->parameters, {},
+                            &ParameterInfo::name, &ParameterInfo::name))
+      return createStringError(
+          formatv("op '{0}' takes other arguments for {1} than for {2}",
+                  info->op, info->type(), other.type())
+              .str());
+  }
+  kernels.push_back(std::move(*info));
+  objects.push_back(std::move(kernel));
+  return Error::success();
+}
+
+Error Manifest::merge(StringRef text) {
+  Expected<json::Value> parsed = json::parse(text);
+  if (!parsed)
+    return parsed.takeError();
+  json::Object *root = parsed->getAsObject();
+  json::Array *list = root ? root->getArray("kernels") : nullptr;
+  if (!list)
+    return createStringError("its manifest lists no kernels");
+  if (int64_t version = root->getInteger("abi_version").value_or(0);
+      version != MC2_KERNEL_ABI_VERSION)
+    return createStringError(
+        formatv("it has kernel ABI version {0}, but this compiler has {1}",
+                version, static_cast<int>(MC2_KERNEL_ABI_VERSION))
+            .str());
+  for (json::Value &kernel : *list)
+    if (Error error = add(std::move(kernel)))
+      return error;
+  return Error::success();
+}
+
+std::string Manifest::print(bool indented) const {
+  json::Value root =
+      json::Object{{"abi_version", static_cast<int>(MC2_KERNEL_ABI_VERSION)},
+                   {"contract_version", static_cast<int>(MC2_CONTRACT_VERSION)},
+                   {"kernels", json::Array(objects)}};
+  return formatv(indented ? "{0:2}\n" : "{0}", root);
+}
+
+} // namespace mc2

@@ -1,0 +1,157 @@
+#include "compiler/emit/SharedLibrary.h"
+
+#include "compiler/emit/Header.h"
+#include "compiler/emit/KernelModule.h"
+#include "mc2/kernel_abi.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Object/ObjectFile.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+#include <dlfcn.h>
+
+using namespace llvm;
+
+namespace mc2 {
+
+StringRef getLibraryName(StringRef fileName) {
+  StringRef name = sys::path::stem(fileName);
+  return name.size() > 3 && name.starts_with("lib") ? name.drop_front(3) : name;
+}
+
+static std::string toIdentifier(StringRef name) {
+  std::string identifier = name.empty() || isDigit(name.front()) ? "ops_" : "";
+  for (char c : name)
+    identifier += isAlnum(c) ? c : '_';
+  return identifier;
+}
+
+static Error readManifest(StringRef bytes, Manifest &manifest) {
+  auto file = object::ObjectFile::createObjectFile(MemoryBufferRef(bytes, ""));
+  if (!file)
+    return file.takeError();
+  for (const object::SectionRef &section : (*file)->sections()) {
+    if (expectedToOptional(section.getName()) != manifestSection)
+      continue;
+    Expected<StringRef> text = section.getContents();
+    return text ? manifest.merge(*text) : text.takeError();
+  }
+  return createStringError(
+      "it has no manifest, so ops-compile -c did not make it");
+}
+
+/// The object that defines the library's mc2_library.
+static Expected<std::string>
+emitIndex(const Backend &backend, const Manifest &manifest, StringRef symbol) {
+  LLVMContext context;
+  std::unique_ptr<Module> module = backend.createModule(context);
+  IRBuilder<> b(context);
+  auto text = [&](StringRef value) {
+    return b.CreateGlobalString(value, "", 0, module.get());
+  };
+  auto define = [&](Constant *value, GlobalValue::LinkageTypes linkage,
+                    StringRef name) {
+    return new GlobalVariable(*module, value->getType(), /*isConstant=*/true,
+                              linkage, value, name);
+  };
+
+  FunctionType *entryType =
+      FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getPtrTy()}, false);
+  SmallVector<Constant *> entries;
+  for (const KernelInfo &kernel : manifest.getKernels())
+    for (const std::string &name : kernel.entries) {
+      Function *function = Function::Create(
+          entryType, GlobalValue::ExternalLinkage, name, *module);
+      function->setVisibility(GlobalValue::HiddenVisibility);
+      entries.push_back(ConstantStruct::getAnon({text(name), function}));
+    }
+  auto *tableType = ArrayType::get(StructType::get(b.getPtrTy(), b.getPtrTy()),
+                                   entries.size());
+  Constant *library =
+      ConstantStruct::getAnon({b.getInt64(MC2_KERNEL_ABI_VERSION),
+                               text(manifest.print(/*indented=*/false)),
+                               define(ConstantArray::get(tableType, entries),
+                                      GlobalValue::PrivateLinkage, "entries"),
+                               b.getInt64(entries.size())});
+  GlobalVariable *exported =
+      define(library, GlobalValue::ExternalLinkage, MC2_LIBRARY_SYMBOL);
+  if (symbol != MC2_LIBRARY_SYMBOL)
+    GlobalAlias::create(symbol, exported);
+  return backend.emit(*module, Backend::Format::Object);
+}
+
+/// The C and maths libraries, for memcpy and fmaf. Taking those of this process
+/// spares users a C toolchain.
+static SmallVector<StringRef> findSystemLibraries() {
+  SmallVector<StringRef> paths;
+  for (const char *function : {"fmaf", "memcpy"})
+    if (Dl_info info; dladdr(dlsym(RTLD_DEFAULT, function), &info) != 0)
+      paths.push_back(info.dli_fname);
+  return paths;
+}
+
+static Expected<std::string> runLinker(ArrayRef<StringRef> objects,
+                                       StringRef soname) {
+  SmallString<128> folder;
+  if (std::error_code code =
+          sys::fs::createUniqueDirectory("ops-compile", folder))
+    return createStringError(code, "cannot create a temporary folder: " +
+                                       code.message());
+  scope_exit cleanUp(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+
+  std::string output = (folder + "/library").str();
+  std::vector<std::string> inputs;
+  for (StringRef bytes : objects) {
+    inputs.push_back((folder + "/" + Twine(inputs.size()) + ".o").str());
+    if (Error error = writeToOutput(inputs.back(), [&](raw_ostream &out) {
+          out << bytes;
+          return Error::success();
+        }))
+      return error;
+  }
+  SmallVector<StringRef> command{
+      MC2_LINKER,    "-shared", "--no-undefined", "--as-needed", "-z",
+      "noexecstack", "-soname", soname,           "-o",          output};
+  append_range(command, inputs);
+  append_range(command, findSystemLibraries());
+  std::string problem;
+  if (int status = sys::ExecuteAndWait(MC2_LINKER, command, std::nullopt, {}, 0,
+                                       0, &problem))
+    return createStringError(Twine(MC2_LINKER) + " failed with status " +
+                             Twine(status) + " " + problem);
+
+  auto linked = MemoryBuffer::getFile(output);
+  if (!linked)
+    return createFileError(output, linked.getError());
+  return (*linked)->getBuffer().str();
+}
+
+Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
+                                          ArrayRef<ObjectFile> objects,
+                                          StringRef fileName) {
+  Manifest manifest;
+  SmallVector<StringRef> contents;
+  for (const ObjectFile &object : objects) {
+    if (Error error = readManifest(object.bytes, manifest))
+      return createFileError(object.name, std::move(error));
+    contents.push_back(object.bytes);
+  }
+  std::string name = toIdentifier(getLibraryName(fileName));
+  Expected<std::string> index =
+      emitIndex(backend, manifest, getLibrarySymbol(name));
+  if (!index)
+    return index.takeError();
+  contents.push_back(*index);
+  Expected<std::string> bytes = runLinker(contents, fileName);
+  if (!bytes)
+    return bytes.takeError();
+  return SharedLibrary{std::move(*bytes), printHeader(name, manifest),
+                       manifest.print(/*indented=*/true)};
+}
+
+} // namespace mc2

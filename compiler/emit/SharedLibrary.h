@@ -1,0 +1,31 @@
+// Links kernel objects into a library that the runtime loads.
+#ifndef MC2_COMPILER_EMIT_SHAREDLIBRARY_H
+#define MC2_COMPILER_EMIT_SHAREDLIBRARY_H
+
+#include "compiler/emit/Backend.h"
+#include "compiler/emit/Manifest.h"
+
+namespace mc2 {
+
+struct ObjectFile {
+  /// For messages.
+  std::string name;
+  std::string bytes;
+};
+
+struct SharedLibrary {
+  std::string bytes, header, manifest;
+};
+
+/// The library that is to be saved as `fileName`. It needs only the C library:
+/// kernels reach the runtime through their context.
+llvm::Expected<SharedLibrary>
+linkSharedLibrary(const Backend &backend, llvm::ArrayRef<ObjectFile> objects,
+                  llvm::StringRef fileName);
+
+/// "my-ops" for "libmy-ops.so".
+llvm::StringRef getLibraryName(llvm::StringRef fileName);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_EMIT_SHAREDLIBRARY_H

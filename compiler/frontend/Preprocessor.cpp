@@ -1,0 +1,141 @@
+#include "compiler/frontend/Preprocessor.h"
+
+#include "clang/Basic/CharInfo.h"
+#include "clang/Basic/DiagnosticLex.h"
+#include "clang/Frontend/CompilerInstance.h"
+#include "clang/Frontend/FrontendAction.h"
+#include "clang/Lex/MacroInfo.h"
+#include "clang/Lex/Preprocessor.h"
+#include "llvm/Support/VirtualFileSystem.h"
+
+using namespace clang;
+
+namespace mc2 {
+
+/// Starts one of MLIR's names: of a value, symbol, block, type or attribute.
+static bool isSigil(char c) { return StringRef("%@^!#").contains(c); }
+
+static bool continuesName(char c) {
+  return isAsciiIdentifierContinue(c, /*AllowDollar=*/true) || c == '.';
+}
+
+namespace {
+
+class MacroWatcher : public PPCallbacks {
+public:
+  MacroWatcher(Preprocessor &preprocessor, PreprocessedSource &output)
+      : preprocessor(preprocessor), output(output) {}
+
+  void MacroExpands(const Token &name, const MacroDefinition &, SourceRange,
+                    const MacroArgs *) override {
+    StringRef spelling = name.getIdentifierInfo()->getName();
+    output.usedMacros.insert(spelling);
+    // Clang expands a macro's arguments before we get to see their tokens.
+    const SourceManager &sources = preprocessor.getSourceManager();
+    auto [file, offset] = sources.getDecomposedSpellingLoc(name.getLocation());
+    char before = offset == 0 ? ' ' : sources.getBufferData(file)[offset - 1];
+    if (!isSigil(before) || preprocessor.isParsingIfOrElifDirective())
+      return;
+    unsigned id = preprocessor.getDiagnostics().getCustomDiagID(
+        DiagnosticsEngine::Error,
+        "within a macro's argument, the name '%0%1' would be replaced by the "
+        "macro '%1'; rename one of them");
+    preprocessor.Diag(name, id) << StringRef(&before, 1) << spelling;
+  }
+
+private:
+  Preprocessor &preprocessor;
+  PreprocessedSource &output;
+};
+
+class CollectTokens : public PreprocessorFrontendAction {
+public:
+  explicit CollectTokens(PreprocessedSource &output) : output(output) {}
+
+private:
+  void ExecuteAction() override {
+    Preprocessor &preprocessor = getCompilerInstance().getPreprocessor();
+    const SourceManager &sources = preprocessor.getSourceManager();
+    preprocessor.addPPCallbacks(
+        std::make_unique<MacroWatcher>(preprocessor, output));
+    preprocessor.EnterMainSourceFile();
+
+    Token token;
+    for (bool inName = false;;) {
+      inName ? preprocessor.LexUnexpandedToken(token) : preprocessor.Lex(token);
+      if (token.is(tok::eof))
+        break;
+      if (token.is(tok::eod)) // Ends a line such as `#map = ...`.
+        continue;
+      std::string spelling = preprocessor.getSpelling(token);
+      append(token, spelling, sources);
+      char next =
+          sources.getCharacterData(token.getLocation())[token.getLength()];
+      inName = (inName || isSigil(spelling.back())) && continuesName(next);
+    }
+    output.text += '\n';
+    for (const auto &file :
+         llvm::make_range(sources.fileinfo_begin(), sources.fileinfo_end()))
+      output.files.insert(file.first.getName());
+  }
+
+  void append(const Token &token, StringRef spelling,
+              const SourceManager &sources) {
+    PresumedLoc origin =
+        sources.getPresumedLoc(sources.getFileLoc(token.getLocation()));
+    if (token.isAtStartOfLine())
+      output.text.append(output.text.empty() ? 0 : 1, '\n')
+          .append(origin.getColumn() - 1, ' ');
+    else if (token.hasLeadingSpace())
+      output.text += ' ';
+    StringRef file =
+        output.originNames.insert(origin.getFilename()).first->getKey();
+    output.origins.push_back(
+        {output.text.size(), file, origin.getLine(), origin.getColumn()});
+    output.text += spelling;
+  }
+
+  PreprocessedSource &output;
+};
+
+} // namespace
+
+std::optional<PreprocessedSource>
+preprocess(StringRef path, const PreprocessorOptions &options) {
+  // In assembler mode, `#map = ...` is text. A comment that ends in a backslash
+  // would silently swallow the next line.
+  std::vector<const char *> arguments{"-x",
+                                      "assembler-with-cpp",
+                                      "-undef",
+                                      "-nostdsysteminc",
+                                      "-nobuiltininc",
+                                      "-fno-digraphs",
+                                      "-Werror=comment",
+                                      "-Werror=null-character",
+                                      "-ferror-limit",
+                                      "20"};
+  for (const std::string &flag : options.flags)
+    arguments.push_back(flag.c_str());
+  std::string input = path.str();
+  arguments.push_back(input.c_str());
+
+  auto invocation = std::make_shared<CompilerInvocation>();
+  DiagnosticOptions flagOptions;
+  auto flagDiagnostics = CompilerInstance::createDiagnostics(
+      *llvm::vfs::getRealFileSystem(), flagOptions);
+  if (!CompilerInvocation::CreateFromArgs(*invocation, arguments,
+                                          *flagDiagnostics))
+    return std::nullopt;
+  CompilerInstance compiler(std::move(invocation));
+  compiler.setVerboseOutputStream(llvm::nulls()); // No "1 error generated."
+  compiler.createVirtualFileSystem();
+  compiler.createDiagnostics();
+
+  PreprocessedSource output;
+  CollectTokens action(output);
+  if (!compiler.ExecuteAction(action))
+    return std::nullopt;
+  return output;
+}
+
+} // namespace mc2

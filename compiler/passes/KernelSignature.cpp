@@ -1,0 +1,197 @@
+#include "compiler/passes/KernelSignature.h"
+
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/Ops.h"
+#include "mc2/kernel_abi.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+std::string getArgumentName(func::FuncOp function, unsigned index) {
+  if (auto name = function.getArgAttrOfType<StringAttr>(index, attr::name))
+    return name.str();
+  return "arg" + std::to_string(index);
+}
+
+static std::string getResultName(func::FuncOp function, unsigned index) {
+  if (auto name = function.getResultAttrOfType<StringAttr>(index, attr::name))
+    return name.str();
+  return index == 0 ? "y" : "y" + std::to_string(index);
+}
+
+/// Names end up in C headers, on command lines and in file names.
+static bool isIdentifier(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name.front()) &&
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+static LogicalResult verifyParameter(Location location, StringRef name,
+                                     Type type, llvm::StringSet<> &names) {
+  if (!isIdentifier(name))
+    return emitError(location)
+           << "the name '" << name << "' is not a C identifier";
+  if (!names.insert(name).second)
+    return emitError(location) << "two tensors are named '" << name
+                               << "'; rename one with " << attr::name;
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || tensor.getRank() < 1 || tensor.getRank() > MC2_MAX_DIMS ||
+      !isa<Float32Type, BFloat16Type, Float16Type>(tensor.getElementType()))
+    return emitError(location)
+           << name << " is " << type
+           << ", but must be a tensor of f32, bf16 or f16 with 1 to "
+           << static_cast<int>(MC2_MAX_DIMS) << " dimensions";
+  return success();
+}
+
+LogicalResult verifyKernelInterface(func::FuncOp function) {
+  if (!isIdentifier(function.getName()))
+    return function.emitError()
+           << "the name '" << function.getName() << "' is not a C identifier";
+  if (!function.getBody().hasOneBlock())
+    return function.emitError() << "a kernel has one block, but this has "
+                                << function.getBody().getBlocks().size();
+  if (function.getNumResults() == 0)
+    return function.emitError("a kernel needs a result");
+  auto comms =
+      llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<CommType>);
+  if (comms > 1)
+    return function.emitError()
+           << "a kernel takes at most one communicator, not " << comms;
+
+  llvm::StringSet<> names;
+  for (BlockArgument argument : function.getArguments()) {
+    if (isa<CommType>(argument.getType()))
+      continue;
+    unsigned index = argument.getArgNumber();
+    if (names.empty() && function.getArgAttr(index, attr::defaultValue))
+      return emitError(argument.getLoc(),
+                       "the first tensor cannot have a default: its type "
+                       "selects the kernel");
+    if (failed(verifyParameter(argument.getLoc(),
+                               getArgumentName(function, index),
+                               argument.getType(), names)))
+      return failure();
+  }
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    if (failed(verifyParameter(function.getLoc(),
+                               getResultName(function, index), type, names)))
+      return failure();
+  return success();
+}
+
+std::optional<int64_t> findColumnAxis(BlockArgument argument) {
+  auto uses = llvm::make_filter_range(argument.getUses(), [](OpOperand &use) {
+    return !isa<tensor::DimOp>(use.getOwner());
+  });
+  if (!llvm::hasSingleElement(uses))
+    return std::nullopt;
+  auto op = dyn_cast<ReduceOp>(uses.begin()->getOwner());
+  if (!op || op.getInputs().size() != 2 || op.getInputs()[1] != argument ||
+      op.getMap(1).getNumResults() != 2)
+    return std::nullopt;
+  return op.getMap(1).getDimPosition(0) == op.getReducedLoop() ? 1 : 0;
+}
+
+namespace {
+
+/// Builds the dictionaries that later become JSON objects.
+class Fields : public NamedAttrList {
+public:
+  explicit Fields(MLIRContext *context) : builder(context) {}
+  void setNumber(StringRef key, std::optional<int64_t> value) {
+    if (value)
+      set(key, builder.getI64IntegerAttr(*value));
+  }
+  void setText(StringRef key, StringRef value) {
+    set(key, builder.getStringAttr(value));
+  }
+  void setFlag(StringRef key, bool value) {
+    set(key, builder.getBoolAttr(value));
+  }
+  void setList(StringRef key, ArrayRef<Attribute> list) {
+    set(key, builder.getArrayAttr(list));
+  }
+  DictionaryAttr get() { return getDictionary(builder.getContext()); }
+
+private:
+  Builder builder;
+};
+
+} // namespace
+
+static Fields describeParameter(StringRef name, Value value,
+                                const NamedAttrList &attributes,
+                                const SizeAnalysis &sizes) {
+  auto type = cast<RankedTensorType>(value.getType());
+  Fields fields(type.getContext());
+  fields.setText("name", name);
+  fields.setText("type", llvm::to_string(type.getElementType()));
+  SmallVector<int64_t> dims;
+  for (int64_t axis = 0; axis < type.getRank(); ++axis)
+    dims.push_back(sizes.dimensionOf(value, axis));
+  fields.set("dims", Builder(type.getContext()).getI64ArrayAttr(dims));
+
+  if (auto axis = dyn_cast_or_null<IntegerAttr>(attributes.get(attr::shard)))
+    fields.setNumber("shard_axis", axis.getValue().getZExtValue());
+  if (attributes.get(attr::optional))
+    fields.setFlag("optional", true);
+  if (auto given =
+          dyn_cast_or_null<FloatAttr>(attributes.get(attr::defaultValue))) {
+    APFloat element =
+        FloatAttr::get(type.getElementType(), given.getValueAsDouble())
+            .getValue();
+    fields.setFlag("optional", true);
+    fields.setNumber("default_bits", element.bitcastToAPInt().getZExtValue());
+  }
+  return fields;
+}
+
+DictionaryAttr describeKernel(func::FuncOp function,
+                              const SizeAnalysis &sizes) {
+  SmallVector<Attribute> parameters, dimensions;
+  bool communicates = false;
+  for (BlockArgument argument : function.getArguments()) {
+    if (isa<CommType>(argument.getType())) {
+      communicates = true;
+      continue;
+    }
+    unsigned index = argument.getArgNumber();
+    Fields fields =
+        describeParameter(getArgumentName(function, index), argument,
+                          function.getArgAttrDict(index), sizes);
+    fields.setNumber("column_axis", findColumnAxis(argument));
+    parameters.push_back(fields.get());
+  }
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands()) {
+    unsigned index = result.getOperandNumber();
+    Fields fields =
+        describeParameter(getResultName(function, index), result.get(),
+                          function.getResultAttrDict(index), sizes);
+    fields.setFlag("result", true);
+    parameters.push_back(fields.get());
+  }
+  for (const SizeAnalysis::Dimension &dimension : sizes.getDimensions()) {
+    Fields fields(function.getContext());
+    fields.setNumber("size", dimension.size);
+    fields.setNumber("total_of", dimension.totalOf);
+    fields.setNumber("share_of", dimension.shareOf);
+    fields.setNumber("leaf", dimension.leaf);
+    dimensions.push_back(fields.get());
+  }
+
+  Fields kernel(function.getContext());
+  kernel.setText("op", function.getName());
+  kernel.setFlag("communicates", communicates);
+  kernel.setList("parameters", parameters);
+  kernel.setList("dimensions", dimensions);
+  return kernel.get();
+}
+
+} // namespace mc2

@@ -1,0 +1,25 @@
+// What callers see of a kernel: its parameters and how their sizes relate.
+#ifndef MC2_COMPILER_PASSES_KERNELSIGNATURE_H
+#define MC2_COMPILER_PASSES_KERNELSIGNATURE_H
+
+#include "compiler/passes/SizeAnalysis.h"
+
+namespace mc2 {
+
+/// Reports an error unless `function` can be called through the kernel ABI.
+mlir::LogicalResult verifyKernelInterface(mlir::func::FuncOp function);
+
+/// If `argument` is only the right operand of one product, and so may be
+/// packed, the axis that it shares with the result.
+std::optional<int64_t> findColumnAxis(mlir::BlockArgument argument);
+
+/// The name that callers know an argument by.
+std::string getArgumentName(mlir::func::FuncOp function, unsigned index);
+
+/// The kernel's entry in the manifest, without its variants.
+mlir::DictionaryAttr describeKernel(mlir::func::FuncOp function,
+                                    const SizeAnalysis &sizes);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_PASSES_KERNELSIGNATURE_H

@@ -1,0 +1,79 @@
+include "mlir/Pass/PassBase.td"
+
+def BatchInvariancePass : Pass<"mc2-batch-invariance", "::mlir::func::FuncOp"> {
+  let summary = "Give every sum its order from the numerics contract";
+  let description = [{
+    Replaces each named op by `mc2.reduce`, whose order depends on nothing but
+    the length of the sum. An all-gather becomes `mc2.gather`.
+  }];
+  let dependentDialects = [
+    "::mc2::MC2Dialect", "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def BufferizePass : Pass<"mc2-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Turn functions on tensors into kernels on the caller's buffers";
+  let description = [{
+    Arguments become read-only buffers, and results become further arguments.
+    Which sizes must be equal is recorded in `mc2.kernel`, for the runtime to
+    check at each call; from here on, the code relies on it.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::bufferization::BufferizationDialect"
+  ];
+}
+
+def OverlapPass : Pass<"mc2-overlap", "::mlir::func::FuncOp"> {
+  let summary = "Compute one tile while earlier tiles travel";
+  let description = [{
+    Replaces each collective on buffers by a loop over tiles, in which each
+    stage works one tile behind the stage that feeds it. A gather takes along
+    the product that follows it, so that the gathered matrix need not exist.
+  }];
+  let dependentDialects = [
+    "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def CpuCodegenPass : Pass<"mc2-cpu-codegen", "::mlir::ModuleOp"> {
+  let summary = "Pack, tile, vectorise and thread reductions for one CPU target";
+  let description = [{
+    Vector lanes run across columns, so each element keeps the order of its
+    reduction. Also adds a function that packs each `mc2.packable` argument.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"generic"}],
+           "avx512, avx2 or generic">
+  ];
+  let dependentDialects = [
+    "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::mlir::x86vector::X86VectorDialect"
+  ];
+}
+
+def LowerRuntimePass : Pass<"mc2-lower-runtime", "::mlir::ModuleOp"> {
+  let summary = "Give kernels their ABI, and call the runtime through it";
+  let description = [{
+    Public functions take a context and an array of buffers, as in
+    `mc2/kernel_abi.h`. `mc2rt` ops and allocations become calls through the
+    context, and parallel regions become functions.
+  }];
+  let dependentDialects = [
+    "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
+    "::mlir::LLVM::LLVMDialect"
+  ];
+}
+
+def ConvertToLLVMPass : Pass<"mc2-convert-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Lower to the LLVM dialect, and check that no rounding is open";
+  let description = [{
+    Expects branches in place of structured control flow. Rejects `fmuladd` and
+    fast-math flags, which would let LLVM choose the bits.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}

@@ -1,0 +1,43 @@
+// Seeing buffers, and reductions on them, as matrices.
+#ifndef MC2_COMPILER_SUPPORT_MATRICES_H
+#define MC2_COMPILER_SUPPORT_MATRICES_H
+
+#include "compiler/support/Emitter.h"
+#include "dialects/mc2/Ops.h"
+
+namespace mc2 {
+
+/// A dynamic memref whose last dimension is contiguous.
+mlir::MemRefType getRowsType(mlir::Type element, int64_t rank = 2);
+
+/// Views `buffer` as a matrix by merging its leading dimensions, which the
+/// runtime has checked to be evenly spaced. A vector becomes one row, or with
+/// `vectorIsColumn` one column.
+mlir::Value asMatrix(Emitter &b, mlir::Value buffer,
+                     bool vectorIsColumn = false);
+
+/// A range of rows and columns of a matrix.
+struct Window {
+  Index row, rows, column, columns;
+};
+
+/// Of a vector, takes the columns alone.
+mlir::Value subview(Emitter &b, mlir::Value matrix, const Window &window);
+
+/// The shapes of `mc2.reduce` that can be lowered.
+enum class ReduceForm {
+  /// `out[..., n] = sum over k of lhs[..., k], rhs[k, n]`
+  Product,
+  /// The same with `rhs[n, k]`.
+  TransposedProduct,
+  /// `out[...] = sum over ranks of in[...]`
+  RankSum,
+};
+
+/// Reports an error for any other form. Each extra must be a row, or indexed
+/// like the result.
+std::optional<ReduceForm> classify(ReduceOp op);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_SUPPORT_MATRICES_H

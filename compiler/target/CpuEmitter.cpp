@@ -1,0 +1,167 @@
+#include "compiler/target/CpuEmitter.h"
+
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2rt/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+static Type getStorageType(Type element) {
+  if (element.isF32() || element.isInteger())
+    return element;
+  return IntegerType::get(element.getContext(),
+                          element.isIndex() ? 64
+                                            : element.getIntOrFloatBitWidth());
+}
+
+static Value toInteger(CpuEmitter &b, Index value) {
+  return b.createOrFold<arith::IndexCastOp>(b.getI64Type(), value.get(b));
+}
+
+int64_t Pointer::getElementBytes() const {
+  return getStorageType(element).getIntOrFloatBitWidth() / 8;
+}
+
+Pointer Pointer::operator+(Index elements) const {
+  Value offset = toInteger(*b, elements);
+  return {*b,
+          b->createOrFold<LLVM::GEPOp>(address.getType(),
+                                       getStorageType(element), address,
+                                       ValueRange(offset)),
+          element};
+}
+
+Value Pointer::isNull() const {
+  return LLVM::ICmpOp::create(*b, LLVM::ICmpPredicate::eq, address,
+                              b->null(element).get());
+}
+
+Value Pointer::load(int64_t lanes) const {
+  return LLVM::LoadOp::create(*b,
+                              VectorType::get(lanes, getStorageType(element)),
+                              address, getElementBytes());
+}
+
+Value Pointer::loadMasked(Value mask) const {
+  int64_t lanes = cast<VectorType>(mask.getType()).getNumElements();
+  Value zeros = b->splat(lanes, b->getZeroAttr(getStorageType(element)));
+  return LLVM::MaskedLoadOp::create(*b, zeros.getType(), address, mask, zeros,
+                                    getElementBytes());
+}
+
+void Pointer::store(Value vector) const {
+  LLVM::StoreOp::create(*b, vector, address, getElementBytes());
+}
+
+Index Pointer::loadIndex() const {
+  Value loaded = LLVM::LoadOp::create(*b, b->getI64Type(), address);
+  return b->index(arith::IndexCastOp::create(*b, b->getIndexType(), loaded));
+}
+
+void Pointer::storeIndex(Index value) const {
+  LLVM::StoreOp::create(*b, toInteger(*b, value), address);
+}
+
+void Pointer::prefetch() const {
+  LLVM::Prefetch::create(*b, address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
+}
+
+Type CpuEmitter::getPointerType() { return getType<LLVM::LLVMPointerType>(); }
+
+Pointer CpuEmitter::null(Type element) {
+  return pointer(LLVM::ZeroOp::create(*this, getPointerType()), element);
+}
+
+Strided CpuEmitter::inspect(Value memref) {
+  auto layout = memref::ExtractStridedMetadataOp::create(*this, memref);
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(
+      *this, layout.getBaseBuffer());
+  Value address = LLVM::IntToPtrOp::create(*this, getPointerType(),
+                                           toInteger(*this, index(base)));
+  Type element = cast<MemRefType>(memref.getType()).getElementType();
+  Strided strided{
+      pointer(address, element) + index(layout.getOffset()), {}, {}};
+  for (auto [size, stride] :
+       llvm::zip_equal(layout.getSizes(), layout.getStrides())) {
+    strided.sizes.push_back(index(size));
+    strided.strides.push_back(index(stride));
+  }
+  return strided;
+}
+
+Pointer CpuEmitter::select(Value condition, Pointer ifTrue, Pointer ifFalse) {
+  return pointer(
+      createOrFold<arith::SelectOp>(condition, ifTrue.get(), ifFalse.get()),
+      ifTrue.getElementType());
+}
+
+Value CpuEmitter::splat(int64_t lanes, TypedAttr value) {
+  return arith::ConstantOp::create(
+      *this, DenseElementsAttr::get(VectorType::get(lanes, value.getType()),
+                                    Attribute(value)));
+}
+
+void CpuEmitter::forEachVector(Index count,
+                               function_ref<void(Index, int64_t)> body) {
+  Index whole = count - count % target.lanes;
+  loop(0, whole, target.lanes,
+       [&](Index position) { body(position, target.lanes); });
+  loop(whole, count, 1, [&](Index position) { body(position, 1); });
+}
+
+void CpuEmitter::parallel(Index tasks, Index cost,
+                          function_ref<void(Index, Index)> body) {
+  Value count = tasks.get(*this);
+  auto op = rt::ParallelOp::create(*this, count, cost.get(*this));
+  fill(op.getRegion(), {getIndexType(), getIndexType()},
+       [&](ValueRange arguments) {
+         body(index(arguments[0]), index(arguments[1]));
+       });
+}
+
+Index CpuEmitter::threadCount() {
+  return index(rt::ThreadCountOp::create(*this, getIndexType()));
+}
+
+void CpuEmitter::withScratch(Index bytes, function_ref<void(Pointer)> body) {
+  Value scratch = memref::AllocOp::create(
+      *this, MemRefType::get({ShapedType::kDynamic}, getI8Type()),
+      bytes.get(*this));
+  body(inspect(scratch).first);
+  memref::DeallocOp::create(*this, scratch);
+}
+
+StringAttr CpuEmitter::define(const Function &function, TypeRange argumentTypes,
+                              function_ref<Values(ValueRange)> body) {
+  auto op =
+      func::FuncOp::create(getLoc(), function.name, getFunctionType({}, {}));
+  if (!function.isPublic) {
+    op.setPrivate();
+    op.setNoInline(true);
+  }
+  if (!function.features.empty())
+    op->setAttr(attr::features, getStringAttr(function.features));
+  StringAttr name = symbols.insert(op);
+  fill(op.getBody(), argumentTypes, [&](ValueRange arguments) {
+    Values results = body(arguments);
+    func::ReturnOp::create(*this, results);
+    op.setType(getFunctionType(argumentTypes, ValueRange(results).getTypes()));
+  });
+  return name;
+}
+
+Values CpuEmitter::callOutlined(const Function &function, ValueRange arguments,
+                                function_ref<Values(ValueRange)> body) {
+  StringAttr name = define(function, arguments.getTypes(), body);
+  return func::CallOp::create(*this, symbols.lookup<func::FuncOp>(name),
+                              arguments)
+      .getResults();
+}
+
+} // namespace mc2

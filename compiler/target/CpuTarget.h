@@ -1,0 +1,39 @@
+// The table that says how code is shaped for each CPU. No entry affects bits.
+#ifndef MC2_COMPILER_TARGET_CPUTARGET_H
+#define MC2_COMPILER_TARGET_CPUTARGET_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+namespace mc2 {
+
+struct CpuTarget {
+  llvm::StringRef name;
+  /// For LLVM. The runtime checks for the same ones before it picks the target.
+  llvm::StringRef features;
+  /// The f32 lanes of a vector register.
+  int64_t lanes;
+  /// Accumulators: rows x vectors. The rest of the registers hold operands.
+  int64_t tileRows, tileVectors;
+  /// Rows of x that are packed together and pass each panel of weights.
+  int64_t blockRows;
+  bool convertsF16;
+  /// If not empty, the further features of an exact bf16 dot product.
+  llvm::StringRef bf16DotFeatures;
+
+  /// The columns of a tile, and so of a panel of packed weights.
+  int64_t panelColumns() const { return lanes * tileVectors; }
+};
+
+/// Fastest first.
+llvm::ArrayRef<CpuTarget> getCpuTargets();
+
+/// Null if there is no such target.
+const CpuTarget *findCpuTarget(llvm::StringRef name);
+
+/// The message for a target that `findCpuTarget` lacks.
+std::string describeUnknownTarget(llvm::StringRef name);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_TARGET_CPUTARGET_H

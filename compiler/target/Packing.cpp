@@ -1,0 +1,245 @@
+#include "compiler/target/Packing.h"
+
+#include "compiler/target/Bf16Dot.h"
+#include "compiler/target/Elementwise.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+Weights::Weights(const Strided &matrix, bool transposed)
+    : first(matrix.first), rows(matrix.sizes[transposed ? 1 : 0]),
+      columns(matrix.sizes[transposed ? 0 : 1]),
+      rowStride(matrix.strides[transposed ? 1 : 0]),
+      columnStride(matrix.strides[transposed ? 0 : 1]) {}
+
+/// Lanes `from`, `from + 1`, ... of `first`, each followed by that of `second`.
+static Value interleave(CpuEmitter &b, Value first, Value second, int64_t from,
+                        int64_t count) {
+  int64_t lanes = cast<VectorType>(first.getType()).getNumElements();
+  SmallVector<int64_t> mask;
+  for (int64_t lane = from; lane < from + count; ++lane)
+    mask.append({lane, lanes + lane});
+  return vector::ShuffleOp::create(b, first, second, mask);
+}
+
+/// Swaps the 16-bit halves of each word.
+static Value swapPairs(CpuEmitter &b, Value halves) {
+  SmallVector<int64_t> mask(
+      cast<VectorType>(halves.getType()).getNumElements());
+  for (auto [lane, source] : llvm::enumerate(mask))
+    source = static_cast<int64_t>(lane ^ 1);
+  return vector::ShuffleOp::create(b, halves, halves, mask);
+}
+
+/// Transposes a square of vectors. Each round rotates the bits of an element's
+/// row and lane number by one place.
+static Values transpose(CpuEmitter &b, Values square) {
+  int64_t half = std::ssize(square) / 2;
+  for (int64_t done = 1; done <= half; done *= 2) {
+    Values next;
+    for (int64_t row = 0; row < half; ++row)
+      for (int64_t from : {int64_t{0}, half})
+        next.push_back(
+            interleave(b, square[row], square[row + half], from, half));
+    square = next;
+  }
+  return square;
+}
+
+/// Packs whole row groups of a full panel whose rows are contiguous. Returns
+/// how many rows that is.
+static Index packByRows(CpuEmitter &b, const PanelLayout &layout,
+                        const Weights &source, Pointer packed) {
+  Index rows = source.rows - source.rows % layout.rowGroup;
+  b.loop(0, rows, layout.rowGroup, [&](Index row) {
+    Pointer even = source.first + row * source.rowStride;
+    Value group = even.load(layout.columns);
+    if (layout.isPaired())
+      group = interleave(b, (even + source.rowStride).load(layout.columns),
+                         group, 0, layout.columns);
+    (packed + row * layout.columns).store(group);
+  });
+  return rows;
+}
+
+/// The same for contiguous columns, as PyTorch's linear layers have them.
+static Index packByColumns(CpuEmitter &b, const PanelLayout &layout,
+                           const Weights &source, Pointer packed) {
+  int64_t side = b.getTarget().lanes, depth = side * layout.rowGroup;
+  Index rows = source.rows - source.rows % depth;
+  b.loop(0, layout.columns, side, [&](Index column) {
+    b.loop(0, rows, depth, [&](Index row) {
+      Values square;
+      for (int64_t line = 0; line < side; ++line) {
+        Value run = (source.first + (column + line) * source.columnStride + row)
+                        .load(depth);
+        square.push_back(layout.isPaired()
+                             ? bitcast(b, swapPairs(b, run), b.getI32Type())
+                             : run);
+      }
+      Pointer corner = packed + row * layout.columns + column * layout.rowGroup;
+      for (auto [line, vector] : llvm::enumerate(transpose(b, square)))
+        (corner + static_cast<int64_t>(line) * layout.rowGroup * layout.columns)
+            .store(vector);
+    });
+  });
+  return rows;
+}
+
+/// Packs the rows from `begin` on, with any strides and any number of columns.
+static void packByElements(CpuEmitter &b, const PanelLayout &layout,
+                           const Weights &source, Index begin, Pointer packed) {
+  Type bits = b.getIntegerType(8 * layout.getElementBytes());
+  b.loop(begin, roundUp(source.rows, layout.rowGroup), 1, [&](Index row) {
+    (packed + row * layout.columns)
+        .store(b.splat(layout.columns, b.getZeroAttr(bits)));
+  });
+  b.loop(begin, source.rows, 1, [&](Index row) {
+    Index inGroup = row % layout.rowGroup;
+    Pointer from = source.first + row * source.rowStride;
+    Pointer to = packed + (row - inGroup) * layout.columns +
+                 (layout.rowGroup - 1 - inGroup);
+    b.loop(source.columns, [&](Index column) {
+      Value element = (from + column * source.columnStride).load(1);
+      (to + column * layout.rowGroup).store(element);
+    });
+  });
+}
+
+static void emitPackPanel(CpuEmitter &b, const PanelLayout &layout,
+                          const Weights &source, Pointer panel) {
+  Pointer packed = layout.getRows(panel);
+  Value isFull = source.columns == layout.columns;
+  Values done = b.choose(
+      b.both(isFull, source.columnStride == 1),
+      [&] { return Values{packByRows(b, layout, source, packed).get(b)}; },
+      [&] {
+        return b.choose(
+            b.both(isFull, source.rowStride == 1),
+            [&] {
+              return Values{packByColumns(b, layout, source, packed).get(b)};
+            },
+            [&] { return Values{Index(0).get(b)}; });
+      });
+  packByElements(b, layout, source, b.index(done.front()), packed);
+  if (!layout.isPaired())
+    return;
+
+  ExponentFloor floor(b);
+  Index elements = roundUp(source.rows, layout.rowGroup) * layout.columns;
+  Values state = b.fold(0, elements, floor.getLanes(), floor.start(),
+                        [&](Index position, const Values &seen) {
+                          return floor.update(
+                              seen, (packed + position).load(floor.getLanes()));
+                        });
+  panel.storeIndex(floor.finish(state));
+}
+
+void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
+               Index begin, Index end, Index column, Pointer panel) {
+  Values operands{panel.get(),
+                  (weights.first + begin * weights.rowStride +
+                   column * weights.columnStride)
+                      .get(),
+                  (end - begin).get(b),
+                  min(weights.columns - column, layout.columns).get(b),
+                  weights.rowStride.get(b),
+                  weights.columnStride.get(b)};
+  b.callOutlined({.name = "pack_panel"}, operands, [&](ValueRange given) {
+    Strided source{b.pointer(given[1], layout.element),
+                   {b.index(given[2]), b.index(given[3])},
+                   {b.index(given[4]), b.index(given[5])}};
+    emitPackPanel(b, layout, Weights(source, /*transposed=*/false),
+                  b.pointer(given[0], b.getI8Type()));
+    return Values();
+  });
+}
+
+StringAttr definePacker(CpuEmitter &b, StringRef name,
+                        const PanelLayout &layout, MemRefType type,
+                        bool transposed) {
+  Type bytes = MemRefType::get({ShapedType::kDynamic}, b.getI8Type());
+  return b.define({.name = name, .isPublic = true}, {type, bytes},
+                  [&](ValueRange buffers) {
+                    Weights weights(b.inspect(buffers[0]), transposed);
+                    Pointer panels = b.inspect(buffers[1]).first;
+                    Index panelBytes = layout.getBytes(weights.rows);
+                    Index cost = weights.rows * b.getTarget().tileVectors;
+                    b.parallel(ceilDiv(weights.columns, layout.columns), cost,
+                               [&](Index panel, Index) {
+                                 Index column = panel * layout.columns;
+                                 packPanel(b, layout, weights, 0, weights.rows,
+                                           column, panels + panel * panelBytes);
+                               });
+                    return Values();
+                  });
+}
+
+//===----------------------------------------------------------------------===//
+// The left operand
+//===----------------------------------------------------------------------===//
+
+static Pointer getRow(const LhsRows &lhs, Index position) {
+  return lhs.rows[lhs.table ? (*lhs.table + position).loadIndex() : position];
+}
+
+void packWidened(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
+                 Pointer packed) {
+  b.loop(lhs.count, [&](Index row) {
+    Pointer from = getRow(lhs, row) + begin;
+    Pointer to = packed.as(b.getF32Type()) + row * widenedPitch;
+    b.forEachVector(end - begin, [&](Index term, int64_t lanes) {
+      Value terms = widen(b, (from + term).load(lanes), from.getElementType());
+      (to + term).store(terms);
+    });
+  });
+}
+
+Index packPaired(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
+                 Pointer packed) {
+  ExponentFloor floor(b);
+  int64_t lanes = floor.getLanes();
+  Index first = begin - begin % 2;
+  Type i16 = b.getI16Type();
+  auto positions = VectorType::get(lanes, i16);
+  auto laneNumbers =
+      llvm::to_vector(llvm::seq<int16_t>(0, static_cast<int16_t>(lanes)));
+  Value lane = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(positions, ArrayRef(laneNumbers)));
+  auto compareLanes = [&](arith::CmpIPredicate predicate,
+                          Index limit) -> Value {
+    Value narrow = arith::IndexCastOp::create(b, i16, limit.get(b));
+    return arith::CmpIOp::create(
+        b, predicate, lane, vector::BroadcastOp::create(b, positions, narrow));
+  };
+
+  return floor.finish(b.fold(
+      0, lhs.count, 1, floor.start(), [&](Index row, const Values &earlier) {
+        Pointer from = getRow(lhs, row);
+        Pointer to = packed.as(i16) + (row * (2 * pairedPitch) - first);
+        return b.fold(
+            first, end, lanes, earlier, [&](Index term, const Values &seen) {
+              // The neighbouring step's half of a pair becomes zero. As the
+              // weights are finite and no sum is -0, its product changes
+              // nothing.
+              Value hasBegun =
+                  compareLanes(arith::CmpIPredicate::sge, begin - term);
+              Value mask =
+                  b.both(hasBegun,
+                         compareLanes(arith::CmpIPredicate::slt, end - term));
+              Value terms = (from + term).loadMasked(mask);
+              (to + term).store(swapPairs(b, terms));
+              return floor.update(seen, terms);
+            });
+      }));
+}
+
+} // namespace mc2

@@ -1,0 +1,81 @@
+// The layouts in which register tiles read their operands, and code that copies
+// operands into them.
+#ifndef MC2_COMPILER_TARGET_PACKING_H
+#define MC2_COMPILER_TARGET_PACKING_H
+
+#include "compiler/target/CpuEmitter.h"
+
+#include "mc2/kernel_abi.h"
+
+namespace mc2 {
+
+/// Weights are cut into panels as wide as a tile, padded with zeros. A panel is
+/// a header, and then its rows. For the bf16 dot product, rows are interleaved
+/// in pairs, the odd one first, and the header holds their ExponentFloor.
+///
+/// No part of this depends on a plan: weights are packed once, whatever the
+/// order and the split.
+struct PanelLayout {
+  mlir::Type element;
+  int64_t columns;
+  /// 2 if rows are paired, else 1.
+  int64_t rowGroup;
+
+  bool isPaired() const { return rowGroup == 2; }
+  int64_t getElementBytes() const {
+    return element.getIntOrFloatBitWidth() / 8;
+  }
+  Index getBytes(Index rows) const {
+    return roundUp(rows, rowGroup) * (columns * getElementBytes()) +
+           MC2_PANEL_HEADER_BYTES;
+  }
+  /// The first row of the panel that starts at the byte address `panel`.
+  Pointer getRows(Pointer panel) const {
+    return (panel + MC2_PANEL_HEADER_BYTES).as(element);
+  }
+};
+
+/// A matrix of weights with any strides.
+struct Weights {
+  Weights(const Strided &matrix, bool transposed);
+
+  Pointer first;
+  Index rows, columns;
+  Index rowStride, columnStride;
+};
+
+/// Packs rows [begin, end) of the panel at `column` into `panel`.
+void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
+               Index begin, Index end, Index column, Pointer panel);
+
+/// Defines the entry point that packs all of a `type` into a buffer of bytes.
+mlir::StringAttr definePacker(CpuEmitter &b, llvm::StringRef name,
+                              const PanelLayout &layout, mlir::MemRefType type,
+                              bool transposed);
+
+/// Rows of the left operand, which may be picked by a table.
+struct LhsRows {
+  Rows rows;
+  /// The number of each row, unless they are consecutive.
+  std::optional<Pointer> table;
+  Index count;
+};
+
+/// The left operand is packed step by step. These are the 32-bit words from one
+/// row of a step to the next: a step's terms, widened, or its pairs, which at
+/// odd ends hold a zero, in whole vectors.
+inline constexpr int64_t widenedPitch = MC2_MAX_STEP;
+inline constexpr int64_t pairedPitch = MC2_MAX_STEP / 2 + 16;
+
+/// Packs terms [begin, end) of each row as f32.
+void packWidened(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
+                 Pointer packed);
+
+/// Packs them as the pairs that match paired panels. Returns their
+/// ExponentFloor.
+Index packPaired(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
+                 Pointer packed);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_TARGET_PACKING_H

@@ -1,0 +1,271 @@
+#include "compiler/target/Product.h"
+
+#include "compiler/target/Bf16Dot.h"
+#include "compiler/target/PlanReader.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+/// Bounds the packed block when K is very long.
+static constexpr int64_t maxBlockBytes = 16 << 20;
+static constexpr int64_t wordBytes = 4;
+
+PanelLayout choosePanelLayout(const CpuTarget &target, Region &step,
+                              FloatAttr init) {
+  bool pairs = !target.bf16DotFeatures.empty() && isBf16Dot(step, init);
+  return {step.getArgument(1).getType(), target.panelColumns(), pairs ? 2 : 1};
+}
+
+namespace {
+
+class ProductLoops {
+public:
+  ProductLoops(CpuEmitter &b, const Product &product)
+      : b(b), target(b.getTarget()), product(product),
+        layout(product.arithmetic.layout), plan(b, product.plan) {}
+
+  void emit();
+
+private:
+  /// Rows that are packed together.
+  struct Block {
+    Index row, rows;
+    /// For each step, a header with its ExponentFloor, and then its rows.
+    Pointer packed;
+  };
+  /// Some rows of a block, for one panel.
+  struct Task {
+    const Block &block;
+    /// Counted from the start of the block, and of all rows.
+    Index offset, row;
+    Index rows;
+    /// Counted from the first column that is computed.
+    Index column;
+    /// The thread's scratch.
+    Pointer stack, panel, widened;
+  };
+
+  void packBlock(const Block &block);
+  void computeBlock(const Block &block, Pointer threadScratch);
+  void emitStep(const Task &task, Index position);
+  void emitFinish(const Task &task, const Finish &finish);
+  Rows findStart(const Task &task, const Step &step);
+  Rows findResult(const Task &task, const Step &step);
+  LhsRows selectLhs(Index row, Index rows);
+
+  int64_t lhsPitch() const {
+    return layout.isPaired() ? pairedPitch : widenedPitch;
+  }
+  Index stepBytes() {
+    return blockRows * (lhsPitch() * wordBytes) + headerBytes;
+  }
+  Index levelStride() { return blockRows * layout.columns; }
+  Index stackBytes() { return plan.levels() * levelStride() * wordBytes; }
+  Index panelBytes() {
+    // A step that begins at an odd term takes the one before along.
+    Index rows = b.index(Index(MC2_MAX_STEP + 1).get(b));
+    return roundUp(layout.getBytes(rows), headerBytes);
+  }
+  Index threadBytes() {
+    return stackBytes() + panelBytes() +
+           blockRows * (layout.isPaired() ? widenedPitch * wordBytes : 0);
+  }
+
+  static constexpr int64_t headerBytes = 64;
+
+  CpuEmitter &b;
+  const CpuTarget &target;
+  const Product &product;
+  const PanelLayout &layout;
+  PlanReader plan;
+  Index blockRows = 0;
+};
+
+} // namespace
+
+LhsRows ProductLoops::selectLhs(Index row, Index rows) {
+  const LhsRows &lhs = product.lhs;
+  if (lhs.table)
+    return {lhs.rows, *lhs.table + row, rows};
+  return {lhs.rows.from(row), std::nullopt, rows};
+}
+
+static Value hasBf16Dot(CpuEmitter &b) {
+  return rt::HasBf16DotOp::create(b, b.getI1Type());
+}
+
+void ProductLoops::packBlock(const Block &block) {
+  auto packSteps = [&] {
+    Index cost = block.rows * (2 * lhsPitch() / target.lanes);
+    b.parallel(plan.steps(), cost, [&](Index position, Index) {
+      Step step = plan[position];
+      Pointer header = block.packed + position * stepBytes();
+      LhsRows lhs = selectLhs(block.row, block.rows);
+      if (layout.isPaired())
+        header.storeIndex(
+            packPaired(b, lhs, step.begin, step.end, header + headerBytes));
+      else
+        packWidened(b, lhs, step.begin, step.end, header + headerBytes);
+    });
+  };
+  if (layout.isPaired())
+    b.when(hasBf16Dot(b), packSteps);
+  else
+    packSteps();
+}
+
+Rows ProductLoops::findStart(const Task &task, const Step &step) {
+  auto fromOwnWork = [&] {
+    Pointer top = task.stack + (step.level + step.merges) * levelStride();
+    Value continues = step.start == MC2_START_STACK;
+    return Values{b.select(continues, top, b.null(b.getF32Type())).get(),
+                  Index(layout.columns).get(b)};
+  };
+  auto fromSeed = [&] {
+    Rows seed = readPart(b, product.seed, 0, b.getF32Type())
+                    .from(task.row, task.column);
+    return Values{seed.first.get(), seed.stride.get(b)};
+  };
+  Values start = product.seed ? b.choose(step.start == MC2_START_SEED, fromSeed,
+                                         fromOwnWork)
+                              : fromOwnWork();
+  return {b.pointer(start[0], b.getF32Type()), b.index(start[1])};
+}
+
+Rows ProductLoops::findResult(const Task &task, const Step &step) {
+  Rows stack{task.stack + step.level * levelStride(), layout.columns};
+  if (!product.partials)
+    return stack;
+  // The last store of a subtree goes straight into the slot.
+  Rows slot = product.partials->rows().from(
+      task.row, step.output * product.partials->strides[1] + task.column);
+  Value stays = step.output < 0;
+  return {b.select(stays, stack.first, slot.first),
+          b.select(stays, stack.stride, slot.stride)};
+}
+
+void ProductLoops::emitStep(const Task &task, Index position) {
+  Step step = plan[position];
+  Index first = step.begin - step.begin % layout.rowGroup;
+  Index column = product.column + task.column;
+  Values located = b.choose(
+      product.packedWeights.isNull(),
+      [&] {
+        packPanel(b, layout, product.weights, first, step.end, column,
+                  task.panel);
+        return Values{task.panel.get(), layout.getRows(task.panel).get()};
+      },
+      [&] {
+        Index number = column / layout.columns;
+        Pointer panel = product.packedWeights +
+                        number * layout.getBytes(product.weights.rows);
+        return Values{panel.get(),
+                      (layout.getRows(panel) + first * layout.columns).get()};
+      });
+
+  Pointer header = task.block.packed + position * stepBytes();
+  Sweep sweep{.rows = task.rows,
+              .lhs = (header + headerBytes).as(b.getF32Type()) +
+                     task.offset * lhsPitch(),
+              .rhs = b.pointer(located[1], layout.element),
+              .begin = step.begin - first,
+              .end = step.end - first,
+              .start = findStart(task, step),
+              .stack = task.stack + step.level * levelStride(),
+              .levelStride = levelStride(),
+              .merges = step.merges,
+              .result = findResult(task, step)};
+  if (!layout.isPaired()) {
+    emitSweep(b, product.arithmetic, Instruction::Step, sweep);
+    return;
+  }
+
+  // A chain that is continued may hold a subnormal already.
+  Value isFresh = step.start == MC2_START_FRESH;
+  Value mayUseDot = b.both(hasBf16Dot(b), isFresh);
+  Values usesDot = b.choose(
+      mayUseDot,
+      [&] {
+        Index lhsFloor = header.loadIndex();
+        return Values{isDotExact(
+            lhsFloor, b.pointer(located[0], b.getI8Type()).loadIndex())};
+      },
+      [&] { return Values{mayUseDot}; });
+  b.when(
+      usesDot.front(),
+      [&] { emitSweep(b, product.arithmetic, Instruction::Bf16Dot, sweep); },
+      [&] {
+        packWidened(b, selectLhs(task.row, task.rows), step.begin, step.end,
+                    task.widened);
+        sweep.lhs = task.widened;
+        emitSweep(b, product.arithmetic, Instruction::Step, sweep);
+      });
+}
+
+void ProductLoops::emitFinish(const Task &task, const Finish &finish) {
+  Index columns = min(product.columns - task.column, layout.columns);
+  b.loop(task.rows, [&](Index line) {
+    Index row = task.row + line;
+    if (product.resultRows)
+      row = (*product.resultRows + row).loadIndex();
+    finish.emit(b, task.stack + line * layout.columns, row, task.column,
+                columns);
+  });
+}
+
+void ProductLoops::computeBlock(const Block &block, Pointer threadScratch) {
+  // With few panels, threads share out a panel's rows as well.
+  Index panels = ceilDiv(product.columns, layout.columns);
+  Index threads = b.threadCount();
+  Index wanted = ceilDiv(2 * threads - 1, panels);
+  Index taskRows = roundUp(ceilDiv(block.rows, wanted), target.tileRows);
+  Index groups = ceilDiv(block.rows, taskRows);
+  // A row of weights takes about as long to arrive as four rows of x to use it.
+  Index cost = (min(taskRows, block.rows) + 4) * plan.steps() *
+               (MC2_MAX_STEP * target.tileVectors / 2);
+
+  b.parallel(panels * groups, cost, [&](Index number, Index thread) {
+    Index offset = number % groups * taskRows;
+    Pointer stack = threadScratch + thread * threadBytes();
+    Pointer panel = stack + stackBytes();
+    Task task{.block = block,
+              .offset = offset,
+              .row = block.row + offset,
+              .rows = min(taskRows, block.rows - offset),
+              .column = number / groups * layout.columns,
+              .stack = stack.as(b.getF32Type()),
+              .panel = panel,
+              .widened = (panel + panelBytes()).as(b.getF32Type())};
+    b.loop(plan.steps(), [&](Index position) { emitStep(task, position); });
+    if (product.finish)
+      emitFinish(task, *product.finish);
+  });
+}
+
+void ProductLoops::emit() {
+  Index rows = product.lhs.count;
+  Value hasWork = 0 < min(min(rows, product.columns), plan.steps());
+  b.when(hasWork, [&] {
+    Index fitting = maxBlockBytes / (plan.steps() * (lhsPitch() * wordBytes));
+    Index limit = max(min(fitting, target.blockRows), 1);
+    blockRows = ceilDiv(rows, ceilDiv(rows, limit));
+    blockRows = min(roundUp(blockRows, target.tileRows), min(limit, rows));
+
+    Index packedBytes = plan.steps() * stepBytes();
+    b.withScratch(packedBytes + b.threadCount() * threadBytes(),
+                  [&](Pointer scratch) {
+                    b.loop(0, rows, blockRows, [&](Index row) {
+                      Block block{row, min(blockRows, rows - row), scratch};
+                      packBlock(block);
+                      computeBlock(block, scratch + packedBytes);
+                    });
+                  });
+  });
+}
+
+void emitProduct(CpuEmitter &b, const Product &product) {
+  ProductLoops(b, product).emit();
+}
+
+} // namespace mc2

@@ -1,0 +1,217 @@
+#include "compiler/target/RegisterTiles.h"
+
+#include "compiler/target/Elementwise.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/X86Vector/X86VectorDialect.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+static constexpr int64_t cacheLineBytes = 64;
+
+namespace {
+
+/// Emits the body of a sweep's function.
+class SweepBody {
+public:
+  SweepBody(CpuEmitter &b, const Arithmetic &arithmetic,
+            Instruction instruction, const Sweep &sweep)
+      : b(b), target(b.getTarget()), arithmetic(arithmetic),
+        layout(arithmetic.layout), usesDot(instruction == Instruction::Bf16Dot),
+        sweep(sweep),
+        turns(usesDot ? ceilDiv(sweep.end, 2) : sweep.end - sweep.begin) {}
+
+  void emit();
+
+private:
+  /// The weights of the next step are fetched during this one, evenly over all
+  /// tiles, so that memory never idles.
+  struct Lookahead {
+    Pointer first;
+    Index bytesPerTurn;
+  };
+
+  void emitTileOfHeight(Index height, int64_t atMost, Index row,
+                        const Lookahead &lookahead);
+  void emitTile(int64_t height, Index row, const Lookahead &lookahead);
+  Values emitTurn(Index turn, Pointer lhs, Values tile);
+  Value loadWeights(Index turn, int64_t vector);
+  Value broadcast(Pointer word);
+  Values loadTile(int64_t height, const Rows &rows);
+  void forEachAccumulator(int64_t height, const Rows &rows,
+                          function_ref<void(Pointer)> visit);
+  int64_t getLhsPitch() const { return usesDot ? pairedPitch : widenedPitch; }
+  int64_t getBytesPerTurn() const {
+    return layout.columns * layout.getElementBytes() * (usesDot ? 2 : 1);
+  }
+
+  CpuEmitter &b;
+  const CpuTarget &target;
+  const Arithmetic &arithmetic;
+  const PanelLayout &layout;
+  bool usesDot;
+  const Sweep &sweep;
+  Index turns;
+};
+
+} // namespace
+
+void SweepBody::forEachAccumulator(int64_t height, const Rows &rows,
+                                   function_ref<void(Pointer)> visit) {
+  Pointer row = rows.first;
+  for (int64_t line = 0; line < height; ++line, row = row + rows.stride)
+    for (int64_t vector = 0; vector < target.tileVectors; ++vector)
+      visit(row + vector * target.lanes);
+}
+
+Values SweepBody::loadTile(int64_t height, const Rows &rows) {
+  Values tile;
+  forEachAccumulator(
+      height, rows, [&](Pointer at) { tile.push_back(at.load(target.lanes)); });
+  return tile;
+}
+
+Value SweepBody::broadcast(Pointer word) {
+  Value one = word.load(1);
+  return vector::ShuffleOp::create(b, one, one,
+                                   SmallVector<int64_t>(target.lanes, 0));
+}
+
+Value SweepBody::loadWeights(Index turn, int64_t vector) {
+  int64_t column = vector * target.lanes;
+  if (!layout.isPaired())
+    return widen(
+        b, (sweep.rhs + turn * layout.columns + column).load(target.lanes),
+        layout.element);
+  if (usesDot)
+    return bitcast(b,
+                   (sweep.rhs + turn * (2 * layout.columns) + 2 * column)
+                       .load(2 * target.lanes),
+                   layout.element);
+  // An even row is in the high half of its words already. Loading one element
+  // early puts an odd row there.
+  Index row = turn + sweep.begin, isOdd = row % 2;
+  Pointer words =
+      sweep.rhs + ((row - isOdd) * layout.columns - isOdd) + 2 * column;
+  Value bits = bitcast(b, words.load(2 * target.lanes), b.getI32Type());
+  return bitcast(b, withConstant<arith::AndIOp>(b, bits, 0xFFFF0000),
+                 b.getF32Type());
+}
+
+Values SweepBody::emitTurn(Index turn, Pointer lhs, Values tile) {
+  Values weights;
+  for (int64_t vector = 0; vector < target.tileVectors; ++vector)
+    weights.push_back(loadWeights(turn, vector));
+  Pointer terms = lhs + turn;
+  for (int64_t line = 0; line < std::ssize(tile) / target.tileVectors; ++line) {
+    Value term = broadcast(terms + line * getLhsPitch());
+    if (usesDot)
+      term = bitcast(b, term, layout.element);
+    for (int64_t vector = 0; vector < target.tileVectors; ++vector) {
+      Value &sum = tile[line * target.tileVectors + vector];
+      sum = usesDot ? x86vector::DotBF16Op::create(b, sum.getType(), sum,
+                                                   weights[vector], term)
+                    : applyRegion(b, *arithmetic.step,
+                                  {term, weights[vector], sum});
+    }
+  }
+  return tile;
+}
+
+void SweepBody::emitTile(int64_t height, Index row,
+                         const Lookahead &lookahead) {
+  Values tile = b.choose(
+      sweep.start.first.isNull(),
+      [&] {
+        return Values(height * target.tileVectors,
+                      b.splat(target.lanes, arithmetic.init));
+      },
+      [&] { return loadTile(height, sweep.start.from(row)); });
+
+  Pointer lhs = sweep.lhs + row * getLhsPitch();
+  int64_t prefetches =
+      llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
+  Index spacing = lookahead.bytesPerTurn / prefetches;
+  tile = b.fold(0, turns, 1, tile, [&](Index turn, const Values &sums) {
+    Pointer ahead = lookahead.first + turn * lookahead.bytesPerTurn;
+    for (int64_t line = 0; line < prefetches; ++line)
+      (ahead + spacing * line).prefetch();
+    return emitTurn(turn, lhs, sums);
+  });
+
+  Pointer stack = sweep.stack + row * layout.columns;
+  tile = b.fold(0, sweep.merges, 1, tile, [&](Index merge, Values sums) {
+    Pointer level = stack + (sweep.merges - 1 - merge) * sweep.levelStride;
+    Value *right = sums.begin();
+    forEachAccumulator(height, {level, layout.columns}, [&](Pointer left) {
+      *right = applyRegion(b, *arithmetic.combine,
+                           {left.load(target.lanes), *right});
+      ++right;
+    });
+    return sums;
+  });
+
+  const Value *sum = tile.begin();
+  forEachAccumulator(height, sweep.result.from(row),
+                     [&](Pointer at) { at.store(*sum++); });
+}
+
+void SweepBody::emitTileOfHeight(Index height, int64_t atMost, Index row,
+                                 const Lookahead &lookahead) {
+  if (atMost == 1) {
+    emitTile(1, row, lookahead);
+    return;
+  }
+  b.when(
+      height == atMost, [&] { emitTile(atMost, row, lookahead); },
+      [&] { emitTileOfHeight(height, atMost - 1, row, lookahead); });
+}
+
+void SweepBody::emit() {
+  // Even heights: 8 rows are faster as 4 + 4 than as 6 + 2.
+  Index tiles = ceilDiv(sweep.rows, target.tileRows);
+  Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
+  Pointer next = sweep.rhs.as(b.getI8Type()) + turns * getBytesPerTurn();
+  Index bytesPerTurn = ceilDiv(getBytesPerTurn(), tiles);
+  b.loop(tiles, [&](Index tile) {
+    Index height = b.select(tile < tallTiles, shortHeight + 1, shortHeight);
+    Index row = tile * shortHeight + min(tile, tallTiles);
+    Lookahead lookahead{next + tile * turns * bytesPerTurn, bytesPerTurn};
+    emitTileOfHeight(height, target.tileRows, row, lookahead);
+  });
+}
+
+void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
+               Instruction instruction, const Sweep &sweep) {
+  CpuEmitter::Function function{.name = "sweep"};
+  if (instruction == Instruction::Bf16Dot)
+    function = {"sweep_dot", b.getTarget().bf16DotFeatures};
+  Values operands{sweep.rows.get(b),         sweep.lhs.get(),
+                  sweep.rhs.get(),           sweep.begin.get(b),
+                  sweep.end.get(b),          sweep.start.first.get(),
+                  sweep.start.stride.get(b), sweep.stack.get(),
+                  sweep.levelStride.get(b),  sweep.merges.get(b),
+                  sweep.result.first.get(),  sweep.result.stride.get(b)};
+  b.callOutlined(function, operands, [&](ValueRange given) {
+    auto next = given.begin();
+    auto index = [&] { return b.index(*next++); };
+    auto floats = [&] { return b.pointer(*next++, b.getF32Type()); };
+    Sweep inner{.rows = index(),
+                .lhs = floats(),
+                .rhs = b.pointer(*next++, arithmetic.layout.element),
+                .begin = index(),
+                .end = index(),
+                .start = {floats(), index()},
+                .stack = floats(),
+                .levelStride = index(),
+                .merges = index(),
+                .result = {floats(), index()}};
+    SweepBody(b, arithmetic, instruction, inner).emit();
+    return Values();
+  });
+}
+
+} // namespace mc2

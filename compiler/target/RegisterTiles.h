@@ -1,0 +1,48 @@
+// The innermost code of a product: one step of a plan, in registers.
+#ifndef MC2_COMPILER_TARGET_REGISTERTILES_H
+#define MC2_COMPILER_TARGET_REGISTERTILES_H
+
+#include "compiler/target/Packing.h"
+
+namespace mc2 {
+
+/// What a product computes.
+struct Arithmetic {
+  mlir::Region *step, *combine;
+  mlir::FloatAttr init;
+  PanelLayout layout;
+};
+
+/// One step of a plan, for a run of rows and one panel.
+struct Sweep {
+  /// At least 1.
+  Index rows;
+  /// The step's packed left operand.
+  Pointer lhs;
+  /// The row group of the panel in which the step begins.
+  Pointer rhs;
+  /// The step's terms, counted from that group.
+  Index begin, end;
+  /// Accumulators to continue, or null to start afresh.
+  Rows start;
+  /// The stack at the step's level. Its rows are a panel wide.
+  Pointer stack;
+  Index levelStride;
+  Index merges;
+  Rows result;
+};
+
+enum class Instruction {
+  /// The step region, on a widened left operand.
+  Step,
+  /// The bf16 dot product, on a paired one.
+  Bf16Dot,
+};
+
+/// Covers the rows with tiles of accumulators that stay in registers.
+void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
+               Instruction instruction, const Sweep &sweep);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_TARGET_REGISTERTILES_H

@@ -1,0 +1,12 @@
+add_ops_library(mc2_ops SOURCES
+  all_gather.mlir
+  all_gather_matmul.mlir
+  all_reduce.mlir
+  matmul.mlir
+  matmul_all_reduce.mlir
+  matmul_reduce_scatter.mlir
+  reduce_scatter.mlir)
+
+set(MC2_OPS_TARGETS avx512,avx2,generic CACHE STRING
+  "The CPU targets of the bundled ops, separated by commas")
+add_ops_compile_options(ALL OPTIONS --target=${MC2_OPS_TARGETS})

@@ -1,0 +1,7 @@
+// Shared by the bundled ops, which are compiled once for each DTYPE.
+!T = DTYPE
+!Vector = tensor<?x!T>
+!Matrix = tensor<?x?x!T>
+
+// A term that is left out is -0: adding it changes no bit of any sum.
+#define OPTIONAL_TERM mc2.default = -0.0
