@@ -1,0 +1,16 @@
+// Hugging Face's safetensors format.
+#ifndef MC2_HARNESS_SAFETENSORS_H
+#define MC2_HARNESS_SAFETENSORS_H
+
+#include "harness/StoredTensor.h"
+
+namespace mc2::harness {
+
+/// Finds the tensor `name` in `file`. `path` is for messages.
+StoredTensor parseSafetensors(const std::string &path,
+                              std::span<const std::byte> file,
+                              const std::string &name);
+
+} // namespace mc2::harness
+
+#endif // MC2_HARNESS_SAFETENSORS_H

@@ -1,0 +1,65 @@
+// Runs an op on whole tensors: shards them, and puts the results together.
+#ifndef MC2_HARNESS_SHARDEDCALL_H
+#define MC2_HARNESS_SHARDEDCALL_H
+
+#include "harness/Sharding.h"
+#include "harness/TensorFiles.h"
+#include "runtime/kernel/Call.h"
+
+#include <map>
+
+namespace mc2::harness {
+
+struct CallRequest {
+  std::string op;
+  std::map<std::string, Tensor> arguments;
+  /// The optional results to compute as well.
+  std::vector<std::string> optionalResults;
+  int ranks = 1;
+  /// See Sharding.
+  Shape split;
+  runtime::CallOptions options;
+  int repeat = 1;
+};
+
+class ShardedCall {
+public:
+  /// Checks all that can be checked before any rank starts. An argument with
+  /// more dimensions than the op takes has its leading ones merged, and results
+  /// get them back.
+  ShardedCall(const runtime::Library &library, CallRequest request);
+
+  /// Starts the ranks as processes.
+  void run();
+  /// Does one rank's part. The outcome is on rank 0.
+  void runRank(runtime::Communicator &comm);
+
+  const std::vector<NamedTensor> &results() const { return wholeResults; }
+  /// The median time of a call.
+  double seconds() const { return timing.get(0); }
+
+private:
+  Sharding bindArguments();
+  void mergeLeadingDimensions(const runtime::Parameter &parameter,
+                              Tensor &tensor);
+  void allocateResults();
+  bool isWanted(const runtime::Parameter &parameter) const;
+  std::optional<Tensor> localTensor(const runtime::Parameter &parameter,
+                                    int rank) const;
+  void collect(runtime::Communicator &comm, const runtime::Parameter &parameter,
+               const Tensor &local, Tensor whole) const;
+
+  const runtime::Library &library;
+  CallRequest request;
+  const runtime::Kernel &kernel;
+  /// The merged dimensions, and the argument that had them first.
+  Shape leading;
+  std::string leadingOwner;
+  Sharding sharding;
+  std::vector<NamedTensor> wholeResults;
+  Tensor timing{MC2_F32, {1}, Tensor::Memory::SharedWithChildren};
+};
+
+} // namespace mc2::harness
+
+#endif // MC2_HARNESS_SHARDEDCALL_H

@@ -1,0 +1,41 @@
+// A tensor as it lies in a file.
+#ifndef MC2_HARNESS_STOREDTENSOR_H
+#define MC2_HARNESS_STOREDTENSOR_H
+
+#include "harness/Tensor.h"
+
+#include <span>
+
+namespace mc2::harness {
+
+enum class StoredType { F32, BF16, F16, F64 };
+
+struct StoredTensor {
+  /// Dense: row-major, or with `columnMajor` the other way round. Fails unless
+  /// `available` has room for it. `name` is for messages.
+  StoredTensor(std::string_view name, StoredType type, Shape shape,
+               std::span<const std::byte> available);
+
+  int64_t bytes() const;
+  std::string_view typeName() const;
+  /// The type that holds its values; for f64, which none does, f32.
+  mc2_dtype nearestType() const;
+  /// Whether `target` holds all values of its type.
+  bool fitsIn(mc2_dtype target) const;
+
+  /// Reverses its dimensions.
+  void transpose();
+  Tensor convert(mc2_dtype target) const;
+
+  StoredType type;
+  Shape shape;
+  const std::byte *data;
+  bool columnMajor = false;
+  bool bigEndian = false;
+  /// Keeps `data` mapped.
+  std::shared_ptr<runtime::Mapping> file;
+};
+
+} // namespace mc2::harness
+
+#endif // MC2_HARNESS_STOREDTENSOR_H

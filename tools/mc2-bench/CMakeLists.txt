@@ -1,0 +1,23 @@
+set(MC2_PEERS_PREFIX "" CACHE PATH
+  "Where to look for oneDNN and OpenBLAS before the system's folders")
+find_path(dnnl_headers dnnl.hpp HINTS ${MC2_PEERS_PREFIX}/include NO_CACHE)
+find_path(openblas_headers openblas_config.h
+  HINTS ${MC2_PEERS_PREFIX}/include NO_CACHE)
+find_library(dnnl_library dnnl HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
+find_library(openblas_library openblas HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
+find_library(gomp_library libgomp.so.1 HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
+if(NOT (dnnl_headers AND openblas_headers AND dnnl_library AND openblas_library
+        AND gomp_library))
+  message(STATUS "Leaving out mc2-bench: it needs oneDNN and OpenBLAS")
+  return()
+endif()
+
+add_executable(mc2-bench
+  main.cpp MatmulSuite.cpp OneDnn.cpp OpenBlas.cpp Report.cpp Timing.cpp)
+target_include_directories(mc2-bench SYSTEM PRIVATE
+  ${dnnl_headers} ${openblas_headers})
+target_link_libraries(mc2-bench PRIVATE
+  mc2_harness mc2_ops nlohmann_json::nlohmann_json
+  ${dnnl_library} ${openblas_library} ${gomp_library})
+# Current peers bring a newer C++ library along, which is found at run time.
+target_link_options(mc2-bench PRIVATE LINKER:--allow-shlib-undefined)

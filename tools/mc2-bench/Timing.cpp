@@ -1,0 +1,69 @@
+#include "tools/mc2-bench/Timing.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <ctime>
+#include <thread>
+
+namespace mc2::bench {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// A library's idle threads spin for a while, on cores that the next one needs.
+static void awaitIdleThreads() {
+  constexpr std::clock_t busy = CLOCKS_PER_SEC / 1000;
+  for (int attempt = 0; attempt < 200; ++attempt) {
+    std::clock_t before = std::clock();
+    std::this_thread::sleep_for(5ms);
+    if (std::clock() - before < busy)
+      return;
+  }
+}
+
+static std::vector<double> repeatFor(const std::function<void()> &call,
+                                     Clock::duration budget) {
+  std::vector<double> times;
+  for (Clock::time_point now = Clock::now(), end = now + budget; now < end;) {
+    Clock::time_point start = now;
+    call();
+    now = Clock::now();
+    times.push_back(std::chrono::duration<double>(now - start).count());
+  }
+  return times;
+}
+
+std::vector<Times>
+timeInterleaved(std::span<const std::function<void()>> contenders, int rounds) {
+  std::vector<Times> times(contenders.size());
+  for (int round = 0; round < rounds; ++round)
+    for (size_t turn = 0; turn < contenders.size(); ++turn) {
+      size_t index = (round + turn) % contenders.size();
+      awaitIdleThreads();
+      repeatFor(contenders[index],
+                20ms); // Wakes its threads, and fills the caches.
+      times[index].push_back(median(repeatFor(contenders[index], 50ms)));
+    }
+  return times;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double geometricMean(std::span<const double> values) {
+  double logarithms = 0;
+  for (double value : values)
+    logarithms += std::log(value);
+  return std::exp(logarithms / static_cast<double>(values.size()));
+}
+
+double speedRatio(const Times &ours, const Times &peer) {
+  std::vector<double> ratios(ours.size());
+  std::ranges::transform(peer, ours, ratios.begin(), std::divides());
+  return median(ratios);
+}
+
+} // namespace mc2::bench

@@ -1,0 +1,26 @@
+// Times contenders against each other on a machine whose speed drifts.
+#ifndef MC2_TOOLS_MC2_BENCH_TIMING_H
+#define MC2_TOOLS_MC2_BENCH_TIMING_H
+
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace mc2::bench {
+
+/// Seconds per call, one figure for each round.
+using Times = std::vector<double>;
+
+/// Each round gives each contender a turn, and starts with another.
+std::vector<Times>
+timeInterleaved(std::span<const std::function<void()>> contenders, int rounds);
+
+double median(std::vector<double> values);
+double geometricMean(std::span<const double> values);
+
+/// How many times faster `ours` was than `peer`: the median over the rounds.
+double speedRatio(const Times &ours, const Times &peer);
+
+} // namespace mc2::bench
+
+#endif // MC2_TOOLS_MC2_BENCH_TIMING_H

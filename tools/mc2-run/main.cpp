@@ -1,0 +1,185 @@
+// Runs an op on tensors from files, on any number of ranks.
+#include "harness/CommandLine.h"
+#include "harness/ShardedCall.h"
+#include "mc2_ops.h"
+#include "runtime/comm/Communicator.h"
+#include "runtime/support/DType.h"
+
+#include <climits>
+
+using namespace mc2::harness;
+using namespace mc2::runtime;
+
+static constexpr std::string_view usage =
+    R"(usage: mc2-run OP [options] NAME=FILE...
+
+Shards whole tensors, runs OP on them, and prints the digest of the result. Under
+mpirun, torchrun or srun, it is one rank of that job.
+
+OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
+       all_reduce, all_gather, reduce_scatter, or an op of --library
+NAME   x (...xMxK), w (KxN), bias, residual, or the name in an op's source
+FILE   a.npy or model.safetensors:tensor.name; append :T to transpose
+
+  -n RANKS           the number of processes (default 1)
+  --split K0,K1,...  each rank's part of the dimension that is sharded first
+  --dtype TYPE       convert to f32, bf16 or f16 (default: the type of x)
+  --threads N        per rank (default: MC2_NUM_THREADS, or its share of cores)
+  --target TARGET    avx512, avx2, neon or generic (default: this CPU's best)
+  --repeat N         call the op N times, and print the median time
+  --with RESULT      also compute an optional result, such as gathered
+  --library LIB.so   take OP from a library made by ops-compile
+  -o DIR             write DIR/y.npy (bf16 as f32)
+
+Exit status: 0 success, 1 failure, 2 bad usage or input.
+)";
+
+namespace {
+
+struct Options {
+  bool help = false;
+  CallRequest request;
+  std::optional<int> ranks;
+  std::optional<mc2_dtype> type;
+  std::map<std::string, std::string> sources;
+  std::string library, outputFolder;
+};
+
+} // namespace
+
+static Shape parseSplit(std::string_view text) {
+  Shape split;
+  for (size_t start = 0; start <= text.size();) {
+    size_t end = std::min(text.find(',', start), text.size());
+    split.push_back(parseInteger("a part of --split",
+                                 text.substr(start, end - start), 0,
+                                 int64_t{1} << 48));
+    start = end + 1;
+  }
+  if (std::ssize(split) > maxRanks)
+    reject("--split has {} parts, but there can be at most {} ranks",
+           split.size(), maxRanks);
+  return split;
+}
+
+static void addPositional(Options &options, std::string_view text) {
+  size_t equals = text.find('=');
+  if (equals == text.npos && options.request.op.empty()) {
+    options.request.op = text;
+    return;
+  }
+  if (equals == text.npos || equals == 0 || equals + 1 == text.size())
+    reject("expected NAME=FILE, but got '{}'", text);
+  if (!options.sources.emplace(text.substr(0, equals), text.substr(equals + 1))
+           .second)
+    reject("{} is given twice", text.substr(0, equals));
+}
+
+static Options parseOptions(CommandLine line) {
+  Options options;
+  CallRequest &request = options.request;
+  while (!line.empty() && !options.help) {
+    if (line.flag("--help") || line.flag("-h"))
+      options.help = true;
+    else if (auto ranks = line.option("-n"))
+      options.ranks = parseInteger("-n", *ranks, 1, maxRanks);
+    else if (auto split = line.option("--split"))
+      request.split = parseSplit(*split);
+    else if (auto threads = line.option("--threads"))
+      request.options.threads =
+          static_cast<int>(parseInteger("--threads", *threads, 1, maxThreads));
+    else if (auto target = line.option("--target"))
+      request.options.target = *target;
+    else if (auto repeat = line.option("--repeat"))
+      request.repeat =
+          static_cast<int>(parseInteger("--repeat", *repeat, 1, INT_MAX));
+    else if (auto result = line.option("--with"))
+      request.optionalResults.emplace_back(*result);
+    else if (auto library = line.option("--library"))
+      options.library = *library;
+    else if (auto folder = line.option("-o"))
+      options.outputFolder = *folder;
+    else if (auto type = line.option("--dtype"); !type)
+      addPositional(options, line.positional());
+    else if (options.type = parseDType(*type); !options.type)
+      reject("--dtype is '{}', but must be f32, bf16 or f16", *type);
+  }
+  if (request.op.empty() && !options.help)
+    reject("no op given; see --help");
+  return options;
+}
+
+static int countRanks(const Options &options, const std::optional<Job> &job) {
+  auto parts = static_cast<int>(options.request.split.size());
+  int ranks = job ? job->size : options.ranks.value_or(std::max(parts, 1));
+  if (options.ranks && options.ranks != ranks)
+    reject("-n is {}, but the launcher started {} ranks", *options.ranks,
+           ranks);
+  if (parts != 0 && parts != ranks)
+    reject("--split has {} parts, but there are {} ranks", parts, ranks);
+  return ranks;
+}
+
+/// Loads the arguments in the op's types. Returns a note for each that was
+/// rounded unasked.
+static std::vector<std::string> loadArguments(const Library &library,
+                                              Options &options) {
+  const Kernel &any = library.find(options.request.op);
+  std::map<std::string, StoredTensor> stored;
+  for (const auto &[name, source] : options.sources) {
+    any.parameterIndex(name);
+    stored.emplace(name, openTensor(source));
+  }
+  auto first = stored.find(any.parameters.front().name);
+  mc2_dtype type = options.type.value_or(first == stored.end()
+                                             ? any.parameters.front().type
+                                             : first->second.nearestType());
+  const Kernel &kernel = library.find(any.op, type);
+
+  std::vector<std::string> notes;
+  for (const auto &[name, tensor] : stored) {
+    mc2_dtype wanted = kernel.parameters[kernel.parameterIndex(name)].type;
+    options.request.arguments.emplace(name, tensor.convert(wanted));
+    if (!options.type && !tensor.fitsIn(wanted))
+      notes.push_back(fmt::format(
+          "{} is {}, and is rounded to {}; --dtype chooses the type", name,
+          tensor.typeName(), nameOf(wanted)));
+  }
+  return notes;
+}
+
+static void run(Options options) {
+  const Library &library = options.library.empty()
+                               ? Library::of(mc2_ops_library)
+                               : Library::open(options.library);
+  std::optional<Job> job = jobFromLauncher();
+  options.request.ranks = countRanks(options, job);
+  // Join first: if this rank's input is bad, the others then see it leave.
+  std::optional<Communicator> comm;
+  if (job)
+    comm.emplace(*job);
+
+  std::vector<std::string> notes = loadArguments(library, options);
+  ShardedCall call(library, options.request);
+  comm ? call.runRank(*comm) : call.run();
+  if (comm && comm->rank() != 0)
+    return;
+
+  if (!options.outputFolder.empty())
+    saveTensors(options.outputFolder, call.results());
+  for (const std::string &note : notes)
+    fmt::print(stderr, "mc2-run: note: {}\n", note);
+  for (const auto &[name, tensor] : call.results())
+    fmt::print("{}: {} {}, digest {}\n", name, describeShape(tensor.shape()),
+               nameOf(tensor.type()), digest(tensor));
+  if (options.request.repeat > 1)
+    fmt::print("median of {} calls: {:.3f} ms\n", options.request.repeat,
+               call.seconds() * 1e3);
+}
+
+int main(int argc, char **argv) {
+  return runTool("mc2-run", [&] {
+    Options options = parseOptions({argc, argv});
+    options.help ? fmt::print("{}", usage) : run(std::move(options));
+  });
+}
