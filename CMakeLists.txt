@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(MC2 VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MC2_BUILD_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_options(-Wall -Wextra -Wno-missing-designated-field-initializers
+  -ffp-contract=off)
+include_directories(${PROJECT_SOURCE_DIR})
+# Generated headers are TableGen's code, not ours to warn about.
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(MC2Toolchain)
+include(MC2Ops)
+
+add_subdirectory(runtime)
+add_subdirectory(dialects)
+add_subdirectory(compiler)
+add_subdirectory(ops)
+add_subdirectory(harness)
+add_subdirectory(tools)
+if(MC2_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

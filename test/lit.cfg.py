@@ -1,0 +1,36 @@
+"""The tests that run our programs. Those in unit/ are a suite of their own."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import lit.formats
+
+source = Path(config.mc2_source_dir)
+build = Path(config.mc2_build_dir)
+
+config.name = "mc2"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".py", ".test"]
+config.excludes = ["Inputs", "lit.cfg.py", "support"]
+config.test_source_root = str(source / "test")
+config.test_exec_root = str(build / "test")
+
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+)
+config.environment["PYTHONPATH"] = str(source / "test" / "support")
+config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+
+python = shlex.quote(sys.executable)
+config.substitutions += [
+    ("%refuses", f"{python} -m programs"),
+    ("%python", python),
+    ("%cc", config.c_compiler),
+    ("%{source}", str(source)),
+    ("%{build}", str(build)),
+]
+
+if (build / "bin" / "mc2-bench").exists():
+    config.available_features.add("benchmark-peers")

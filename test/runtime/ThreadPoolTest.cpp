@@ -1,0 +1,78 @@
+#include "runtime/threads/ThreadPool.h"
+
+#include "test/support/RunOp.h"
+
+#include <latch>
+#include <sys/wait.h>
+#include <xmmintrin.h>
+
+namespace mc2::test {
+namespace {
+
+template <typename Task>
+void runTasks(runtime::ThreadPool &pool, int threads, int64_t count,
+              Task task) {
+  pool.run(
+      threads, count,
+      [](void *closure, int64_t index, int64_t thread) {
+        (*static_cast<Task *>(closure))(index, thread);
+      },
+      &task);
+}
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  runtime::ThreadPool pool(5);
+  for (int round = 0; round < 3000; ++round) {
+    int threads = 1 + round % 5;
+    std::vector<int> runs(round % 37);
+    runTasks(pool, threads, std::ssize(runs),
+             [&](int64_t task, int64_t thread) {
+               runs[task] += thread < threads ? 1 : 100;
+             });
+    ASSERT_THAT(runs, testing::Each(1));
+    if (round % 500 == 0)
+      usleep(2000); // Lets the helpers fall asleep.
+  }
+}
+
+TEST(ThreadPool, HelpersTakePartInTheContractsFloatMode) {
+  constexpr unsigned standard = 0x1F80, flushToZero = 0x8040,
+                     statusFlags = 0x3F;
+  _mm_setcsr(standard | flushToZero); // New threads inherit it.
+  runtime::ThreadPool pool(3);
+  _mm_setcsr(standard);
+  std::latch allInside(3);
+  std::array<unsigned, 3> modes{};
+  runTasks(pool, 3, 3, [&](int64_t, int64_t thread) {
+    modes.at(thread) = _mm_getcsr() & ~statusFlags;
+    allInside.arrive_and_wait();
+  });
+  EXPECT_THAT(modes, testing::Each(standard));
+}
+
+TEST(ThreadPool, AForkedChildComputesAndExits) {
+  Problem problem = reference::sampleProblem(Type::F32, 40, 300, 300);
+  Matrix expected = matmul(problem);
+  auto isRight = [&] {
+    Buffer x(Type::F32, problem.x), w(Type::F32, problem.w),
+        y(Type::F32, 40, 300);
+    runtime::call(bundledOps(), "matmul", nullptr,
+                  std::array<const mc2_tensor *, 5>{
+                      &x.tensor(), &w.tensor(), nullptr, nullptr, &y.tensor()},
+                  {.threads = 2});
+    return static_cast<bool>(sameBits(y.read(), expected));
+  };
+  ASSERT_TRUE(isRight());
+  std::fflush(nullptr);
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    std::exit(isRight() ? 0 : 1); // Runs the pool's destructor.
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+} // namespace
+} // namespace mc2::test

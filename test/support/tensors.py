@@ -1,0 +1,50 @@
+"""Tensors for tests of mc2-run, which use the current folder."""
+
+import hashlib
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+from programs import succeeds
+
+
+def mixed(seed, *shape):
+    """Distinct values of mixed magnitude, on which the order of a sum shows."""
+    random = np.random.RandomState(seed)
+    return (random.randn(*shape) * 2.0 ** random.randint(-4, 3, shape)).astype(np.float32)
+
+
+def digest(array):
+    return hashlib.sha256(array.astype("<f4").tobytes()).hexdigest()[:16]
+
+
+def assert_same_bits(actual, expected):
+    assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)
+    assert actual.shape == expected.shape, (actual.shape, expected.shape)
+    assert actual.tobytes() == expected.tobytes(), (actual, expected)
+
+
+def as_arguments(**tensors):
+    for name, tensor in tensors.items():
+        np.save(f"{name}.npy", tensor)
+    return [f"{name}={name}.npy" for name in tensors]
+
+
+def run_op(*arguments, **tensors):
+    """Returns the y that mc2-run saves, after checking the digest that it prints."""
+    printed = succeeds("mc2-run", *arguments, *as_arguments(**tensors), "-o", "out").stdout
+    y = np.load("out/y.npy")
+    assert printed.splitlines()[0].endswith(f"digest {digest(y)}"), printed
+    return y
+
+
+def save_safetensors(path, tensors):
+    """`tensors` maps names to a safetensors type and an array."""
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, (dtype, array) in tensors.items():
+        offsets = [len(data), len(data) + array.nbytes]
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
