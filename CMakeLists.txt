@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(MC2 VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MC2_BUILD_TESTS "Build the tests" ON)
+set(MC2_SANITIZER "" CACHE STRING
+  "Build only the runtime and its tests, with this value of -fsanitize")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,8 +13,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-add_compile_options(-Wall -Wextra -Wno-missing-designated-field-initializers
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   -ffp-contract=off)
+if(MC2_SANITIZER)
+  add_compile_options(-fsanitize=${MC2_SANITIZER} -fno-sanitize-recover=all
+    -gline-tables-only -fno-omit-frame-pointer
+    # C callers may pass any int as an enum, and we refuse it by name.
+    -fno-sanitize=enum)
+  add_link_options(-fsanitize=${MC2_SANITIZER})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 # Generated headers are TableGen's code, not ours to warn about.
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
@@ -23,15 +32,24 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
-include(MC2Toolchain)
-include(MC2Ops)
+include(GNUInstallDirs)
 
 add_subdirectory(runtime)
+if(MC2_SANITIZER)
+  add_subdirectory(test/runtime)
+  return()
+endif()
+
+include(MC2Toolchain)
+include(MC2Ops)
+include(MC2Package)
+
 add_subdirectory(dialects)
 add_subdirectory(compiler)
 add_subdirectory(ops)
 add_subdirectory(harness)
 add_subdirectory(tools)
+add_subdirectory(examples)
 if(MC2_BUILD_TESTS)
   add_subdirectory(test)
 endif()

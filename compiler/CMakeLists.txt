@@ -19,6 +19,7 @@ add_library(mc2_compiler STATIC
   passes/Bufferize.cpp
   passes/KernelSignature.cpp
   passes/Overlap.cpp
+  passes/Restart.cpp
   passes/SizeAnalysis.cpp
   pipelines/Dialects.cpp
   pipelines/Pipelines.cpp

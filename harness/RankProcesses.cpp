@@ -1,11 +1,10 @@
 #include "harness/RankProcesses.h"
 
-#include "runtime/comm/LocalSocket.h"
+#include "runtime/sockets/Socket.h"
 
 #include <csignal>
 #include <cstring>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,8 +24,7 @@ struct Report {
 /// A child process, which is killed if it is still running at the end.
 class Child {
 public:
-  explicit Child(pid_t pid)
-      : pid(pid), handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
+  explicit Child(pid_t pid) : pid(pid), handle(watchProcess(pid)) {}
   Child(Child &&other) noexcept
       : pid(std::exchange(other.pid, 0)), handle(std::move(other.handle)) {}
   ~Child() {
@@ -61,8 +59,8 @@ private:
 } // namespace
 
 [[noreturn]] static void
-runRank(const Job &job, const CommSettings &settings, pid_t parent,
-        Report &report, const std::function<void(Communicator &)> &body) {
+runRank(const Job &job, const Settings &settings, pid_t parent, Report &report,
+        const std::function<void(Communicator &)> &body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent)
     _exit(1);
@@ -109,7 +107,8 @@ static std::optional<Error> awaitRanks(std::span<Child> children,
 
 void runInProcesses(int ranks,
                     const std::function<void(Communicator &)> &body) {
-  CommSettings settings = CommSettings::fromEnvironment();
+  Settings settings = loadSettings();
+  settings.root.reset(); // They are all here.
   std::string name = uniqueJobName();
   Mapping memory = Mapping::inherited(ranks * int64_t{sizeof(Report)});
   std::span reports(reinterpret_cast<Report *>(memory.data()), ranks);
@@ -120,8 +119,9 @@ void runInProcesses(int ranks,
     pid_t pid = fork();
     if (pid == 0)
       runRank({name, rank, ranks}, settings, parent, reports[rank], body);
-    if (pid < 0 || children.emplace_back(pid).descriptor() < 0)
+    if (pid < 0)
       failWithErrno(fmt::format("start rank {}", rank));
+    children.emplace_back(pid);
   }
   if (std::optional<Error> cause = awaitRanks(children, reports))
     throw Error(*cause);

@@ -1,6 +1,7 @@
 #include "harness/ShardedCall.h"
 
 #include "harness/RankProcesses.h"
+#include "runtime/collectives/Collectives.h"
 #include "runtime/support/DType.h"
 
 #include <algorithm>

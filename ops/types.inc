@@ -1,4 +1,5 @@
 // Shared by the bundled ops, which are compiled once for each DTYPE.
+#pragma once
 !T = DTYPE
 !Vector = tensor<?x!T>
 !Matrix = tensor<?x?x!T>

@@ -1,35 +1,103 @@
+# Only its headers: the library is loaded when a job spans hosts.
+find_path(MC2_FABRIC_HEADERS rdma/fabric.h REQUIRED)
+
 # The C headers alone: all that the compiler sees of the runtime.
 add_library(mc2_headers INTERFACE)
-target_include_directories(mc2_headers INTERFACE include)
+target_include_directories(mc2_headers INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+add_library(mc2_support STATIC
+  support/Error.cpp
+  support/Handles.cpp
+  support/Log.cpp
+  support/Process.cpp
+  support/Text.cpp
+  support/Token.cpp
+  support/Waiting.cpp)
+target_link_libraries(mc2_support
+  PUBLIC mc2_headers fmt::fmt Threads::Threads)
 
 # The runtime with its C++ interface, for our own tools and tests.
 add_library(mc2_runtime_core STATIC
+  collectives/Algorithms.cpp
+  collectives/Blocks.cpp
+  collectives/Collectives.cpp
+  collectives/Reduction.cpp
+  collectives/Transfers.cpp
   comm/Communicator.cpp
-  comm/Job.cpp
-  comm/LocalSocket.cpp
-  comm/Peers.cpp
-  comm/Rendezvous.cpp
   comm/Schedule.cpp
-  comm/Signature.cpp
+  comm/Slots.cpp
+  comm/Trace.cpp
+  comm/Waiter.cpp
   kernel/Arguments.cpp
   kernel/Call.cpp
   kernel/Context.cpp
   kernel/Library.cpp
   kernel/Manifest.cpp
+  net/ControlLinks.cpp
+  net/DataLinks.cpp
+  net/Fabric.cpp
+  net/FabricLibrary.cpp
+  net/Gate.cpp
+  net/Network.cpp
+  net/Recovery.cpp
+  net/RetryRules.cpp
+  net/Updates.cpp
   plan/Plan.cpp
-  support/Error.cpp
-  support/Handles.cpp
-  support/Settings.cpp
-  support/Waiting.cpp
+  ranks/Peers.cpp
+  ranks/SharedMemory.cpp
+  ranks/Signature.cpp
+  settings/Profile.cpp
+  settings/Settings.cpp
+  settings/StrayVariables.cpp
+  settings/Values.cpp
+  settings/Variables.cpp
+  sockets/Address.cpp
+  sockets/Channel.cpp
+  sockets/LocalSocket.cpp
+  sockets/Socket.cpp
+  sockets/Tcp.cpp
+  startup/Job.cpp
+  startup/Launcher.cpp
+  startup/Meeting.cpp
+  startup/RankTable.cpp
+  startup/Startup.cpp
   threads/Cpu.cpp
   threads/ThreadPool.cpp)
+target_include_directories(mc2_runtime_core SYSTEM PRIVATE ${MC2_FABRIC_HEADERS})
 target_link_libraries(mc2_runtime_core
-  PUBLIC mc2_headers fmt::fmt Threads::Threads
+  PUBLIC mc2_support
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-# What programs link: it exports the C API and nothing else.
-add_library(mc2_runtime SHARED capi/Runtime.cpp)
-add_library(MC2::runtime ALIAS mc2_runtime)
-target_link_libraries(mc2_runtime PUBLIC mc2_headers PRIVATE mc2_runtime_core)
-target_link_options(mc2_runtime PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map")
+# mc2_public_library(<target> <name> <symbols> <source>...)
+#
+# A library for programs, MC2::<name>, which exports <symbols> and nothing else.
+function(mc2_public_library target name symbols)
+  add_library(${target} SHARED ${ARGN})
+  add_library(MC2::${name} ALIAS ${target})
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${symbols}; local: *; };\n")
+  # Its threads and fork handlers last as long as the process.
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${script}" LINKER:-z,nodelete)
+  target_link_libraries(${target} PUBLIC mc2_headers)
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} LINK_DEPENDS ${script} INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${target} EXPORT MC2Targets)
+endfunction()
+
+mc2_public_library(mc2_runtime runtime mc2_*
+  capi/Collectives.cpp capi/Communicators.cpp capi/Ops.cpp capi/Process.cpp)
+target_link_libraries(mc2_runtime PRIVATE mc2_runtime_core)
+
+mc2_public_library(ascendcl ascendcl "acl*; mc2_acl_*"
+  acl/Events.cpp acl/Memory.cpp acl/Process.cpp acl/Streams.cpp)
+target_link_libraries(ascendcl PRIVATE mc2_runtime mc2_support)
+
+mc2_public_library(hccl hccl "Hccl*; mc2_comm_of_hccl"
+  hccl/Collectives.cpp hccl/Comm.cpp hccl/Communicators.cpp)
+target_link_libraries(hccl PUBLIC ascendcl PRIVATE mc2_runtime mc2_support)
+
+install(TARGETS mc2_headers EXPORT MC2Targets)
+install(DIRECTORY include/ TYPE INCLUDE)

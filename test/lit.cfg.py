@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,14 +24,25 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["PYTHONPATH"] = str(source / "test" / "support")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 
+config.environment["MC2_TEST_LIBRARIES"] = str(build / "lib")
+config.environment["OPENBLAS_NUM_THREADS"] = "1"
+
 python = shlex.quote(sys.executable)
 config.substitutions += [
-    ("%refuses", f"{python} -m programs"),
+    ("%refuses", f"{python} {shlex.quote(str(source / 'test/support/programs.py'))}"),
     ("%python", python),
     ("%cc", config.c_compiler),
     ("%{source}", str(source)),
     ("%{build}", str(build)),
 ]
+
+hosts = subprocess.run(
+    [sys.executable, source / "test" / "support" / "hosts.py"], capture_output=True, text=True
+)
+if hosts.returncode == 0:
+    config.available_features.add("network-namespaces")
+else:
+    lit_config.warning(f"skipping tests on network namespaces: {hosts.stderr.strip()}")
 
 if (build / "bin" / "mc2-bench").exists():
     config.available_features.add("benchmark-peers")

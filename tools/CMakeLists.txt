@@ -9,4 +9,11 @@ foreach(tool mc2-demo mc2-run)
   target_link_libraries(${tool} PRIVATE mc2_harness mc2_ops)
 endforeach()
 
+add_executable(mc2-info mc2-info/main.cpp)
+target_link_libraries(mc2-info PRIVATE mc2_harness nlohmann_json::nlohmann_json)
+
+set_target_properties(mc2-info mc2-opt mc2-run ops-compile PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${LLVM_LIBRARY_DIR}")
+install(TARGETS mc2-info mc2-opt mc2-run ops-compile EXPORT MC2Targets)
+
 add_subdirectory(mc2-bench)

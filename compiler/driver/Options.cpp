@@ -23,7 +23,8 @@ uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
                     overlapped, target, llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
   --target T[,T...] avx512, avx2, generic; by default all, chosen at load
-  -D NAME[=VALUE]   define a macro
+  -D NAME[=VALUE]   define a macro; AICORE_EXCEPTION_RESTART lets ops run again
+                    after a link fails
   -U NAME           undefine a macro
   -I FOLDER         look for includes in FOLDER
   -MF FILE          list the files that were read, for Make or Ninja

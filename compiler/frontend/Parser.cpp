@@ -127,6 +127,8 @@ OwningOpRef<ModuleOp> parse(const PreprocessedSource &source, StringRef path,
   if (failed(verify(*module)))
     return nullptr;
   keepArgumentNames(*module, state);
+  if (source.isRestartable)
+    module.get()->setAttr(attr::restart, UnitAttr::get(&context));
   return module;
 }
 

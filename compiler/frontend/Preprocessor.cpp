@@ -19,6 +19,23 @@ static bool continuesName(char c) {
   return isAsciiIdentifierContinue(c, /*AllowDollar=*/true) || c == '.';
 }
 
+/// Whether the macro `name` is defined, as nothing or as 1.
+static bool isSwitchedOn(Preprocessor &preprocessor, StringRef name) {
+  const MacroInfo *macro =
+      preprocessor.getMacroInfo(preprocessor.getIdentifierInfo(name));
+  if (!macro)
+    return false;
+  std::string value;
+  for (const Token &token : macro->tokens())
+    value += preprocessor.getSpelling(token);
+  if (!value.empty() && value != "0" && value != "1") {
+    unsigned id = preprocessor.getDiagnostics().getCustomDiagID(
+        DiagnosticsEngine::Error, "%0 is '%1', but must be 0 or 1");
+    preprocessor.Diag(macro->getDefinitionLoc(), id) << name << value;
+  }
+  return value != "0";
+}
+
 namespace {
 
 class MacroWatcher : public PPCallbacks {
@@ -74,6 +91,8 @@ private:
       inName = (inName || isSigil(spelling.back())) && continuesName(next);
     }
     output.text += '\n';
+    output.isRestartable =
+        isSwitchedOn(preprocessor, "AICORE_EXCEPTION_RESTART");
     for (const auto &file :
          llvm::make_range(sources.fileinfo_begin(), sources.fileinfo_end()))
       output.files.insert(file.first.getName());

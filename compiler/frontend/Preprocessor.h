@@ -34,6 +34,8 @@ struct PreprocessedSource {
   llvm::StringSet<> files;
   /// The macros that were expanded.
   llvm::StringSet<> usedMacros;
+  /// Whether AICORE_EXCEPTION_RESTART is on at the end of the source.
+  bool isRestartable = false;
 };
 
 /// Prints any errors.

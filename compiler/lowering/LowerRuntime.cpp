@@ -45,6 +45,7 @@ private:
   Value bufferOf(BlockArgument argument);
   void moveBodyHere(Operation *op, Value argument);
   void outline(rt::ParallelOp op);
+  void loopOverAttempts();
   Values loadIndices(Value base, ArrayRef<size_t> offsets);
 
   Values lower(rt::ScheduleOp op);
@@ -56,6 +57,12 @@ private:
   Values lower(rt::PlanStepOp op);
   Values lower(rt::HasBf16DotOp op);
   Values lower(memref::AllocOp op);
+  Values lower(rt::AttemptOp op) {
+    op->getBlock()->getOperations().splice(op->getIterator(),
+                                           op.getBody()->getOperations());
+    hasAttempt = true;
+    return {};
+  }
   Values lower(rt::PartCountOp op) {
     return {b.loadIndex(op.getParts(), offsetof(mc2_parts, count))};
   }
@@ -89,6 +96,7 @@ private:
   func::FuncOp function;
   SymbolTable &symbols;
   Value context, buffers;
+  bool hasAttempt = false;
 };
 
 } // namespace
@@ -330,6 +338,31 @@ void EntryLowering::readBuffers() {
   function.setType(b.getFunctionType(entry.getArgumentTypes(), {}));
 }
 
+/// The body becomes a function, so that a failed wait leaves it by returning.
+void EntryLowering::loopOverAttempts() {
+  auto attempt = func::FuncOp::create(function.getLoc(), "attempt",
+                                      function.getFunctionType());
+  attempt.setPrivate();
+  symbols.insert(attempt);
+  attempt.getBody().takeBody(function.getBody());
+
+  Block *entry = function.addEntryBlock();
+  Block *turn = function.addBlock(), *exit = function.addBlock();
+  b.setLoc(function.getLoc());
+  b.setInsertionPointToEnd(entry);
+  LLVM::BrOp::create(b, turn);
+  b.setInsertionPointToEnd(turn);
+  func::CallOp::create(b, attempt, entry->getArguments());
+  Value verdict =
+      b.call(entry->getArgument(0), offsetof(mc2_context, end_attempt),
+             b.getI64Type(), {});
+  Value runsAgain =
+      LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, verdict, b.constant(0));
+  LLVM::CondBrOp::create(b, runsAgain, turn, exit);
+  b.setInsertionPointToEnd(exit);
+  func::ReturnOp::create(b);
+}
+
 LogicalResult EntryLowering::run() {
   for (BlockArgument argument : function.getArguments())
     if (!isa<MemRefType, CommType>(argument.getType()))
@@ -355,21 +388,23 @@ LogicalResult EntryLowering::run() {
   buffers = function.front().addArgument(b.getPointerType(), function.getLoc());
   for (Operation *op : work)
     TypeSwitch<Operation *>(op)
-        .Case<rt::ScheduleOp, rt::TileOp, rt::SendOp, rt::ReceiveOp, rt::PartOp,
-              rt::PartCountOp, rt::PlanOp, rt::PlanSizeOp, rt::PlanStepOp,
-              rt::ThreadCountOp, rt::HasBf16DotOp, rt::PackedOp,
-              memref::AllocOp, memref::DeallocOp, ShareSizeOp, TotalSizeOp>(
-            [&](auto known) {
-              b.setLoc(op->getLoc());
-              b.setInsertionPoint(op);
-              for (auto [result, value] :
-                   llvm::zip_equal(op->getResults(), lower(known)))
-                result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
-              op->erase();
-            });
+        .Case<rt::AttemptOp, rt::ScheduleOp, rt::TileOp, rt::SendOp,
+              rt::ReceiveOp, rt::PartOp, rt::PartCountOp, rt::PlanOp,
+              rt::PlanSizeOp, rt::PlanStepOp, rt::ThreadCountOp,
+              rt::HasBf16DotOp, rt::PackedOp, memref::AllocOp,
+              memref::DeallocOp, ShareSizeOp, TotalSizeOp>([&](auto known) {
+          b.setLoc(op->getLoc());
+          b.setInsertionPoint(op);
+          for (auto [result, value] :
+               llvm::zip_equal(op->getResults(), lower(known)))
+            result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
+          op->erase();
+        });
   readBuffers();
   for (rt::ParallelOp op : parallel)
     outline(op);
+  if (hasAttempt)
+    loopOverAttempts();
   return success();
 }
 

@@ -38,6 +38,16 @@ def OverlapPass : Pass<"mc2-overlap", "::mlir::func::FuncOp"> {
   ];
 }
 
+def RestartPass : Pass<"mc2-restart", "::mlir::ModuleOp"> {
+  let summary = "Let kernels run again after a link fails";
+  let description = [{
+    In a module that has `mc2.restart`, puts the body of each kernel that
+    communicates into an `mc2rt.attempt`, and says so in its manifest. That is
+    sound because a kernel on buffers never writes to its inputs.
+  }];
+  let dependentDialects = ["::mc2::rt::RTDialect"];
+}
+
 def CpuCodegenPass : Pass<"mc2-cpu-codegen", "::mlir::ModuleOp"> {
   let summary = "Pack, tile, vectorise and thread reductions for one CPU target";
   let description = [{

@@ -44,8 +44,10 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
   if (includes(Stage::Buffers))
     passes.addPass(createBufferizePass());
   // Slots are memory, so tiles are scheduled on buffers.
-  if (includes(Stage::Overlapped))
+  if (includes(Stage::Overlapped)) {
     passes.addNestedPass<func::FuncOp>(createOverlapPass());
+    passes.addPass(createRestartPass());
+  }
   if (includes(Stage::Target))
     buildTargetStage(passes, target);
   if (includes(Stage::LLVMDialect))

@@ -16,6 +16,8 @@ inline constexpr llvm::StringLiteral optional = "mc2.optional";
 inline constexpr llvm::StringLiteral kernel = "mc2.kernel";
 /// On an argument: weights that the caller may pass packed.
 inline constexpr llvm::StringLiteral packable = "mc2.packable";
+/// On a module: its source had the macro AICORE_EXCEPTION_RESTART.
+inline constexpr llvm::StringLiteral restart = "mc2.restart";
 /// On a module: the one target that its code was generated for.
 inline constexpr llvm::StringLiteral target = "mc2.target";
 /// On a function: the instruction set extensions that it uses.

@@ -47,6 +47,7 @@ LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
+      (name == attr::restart && isa<UnitAttr>(value)) ||
       ((name == attr::target || name == attr::features) &&
        isa<StringAttr>(value)))
     return success();

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -84,6 +85,18 @@ LogicalResult ReceiveOp::verify() {
   auto types = getRegion().getArgumentTypes();
   if (types.size() != 1 || !isa<PartsType>(types[0]))
     return refuseArguments(*this, "!mc2.parts");
+  return success();
+}
+
+LogicalResult AttemptOp::verify() {
+  if (!isa<FunctionOpInterface>((*this)->getParentOp()))
+    return emitOpError() << "is in '" << (*this)->getParentOp()->getName()
+                         << "', but must be directly in a function";
+  for (Operation &other : (*this)->getBlock()->without_terminator())
+    if (&other != getOperation() &&
+        (!other.isBeforeInBlock(*this) || !isMemoryEffectFree(&other)))
+      return emitOpError() << "must hold all of the kernel, but '"
+                           << other.getName() << "' is outside it";
   return success();
 }
 

@@ -15,6 +15,22 @@ defvar NamesResults =
 // Communication
 //===----------------------------------------------------------------------===//
 
+def RT_AttemptOp : RT_Op<"attempt", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "Runs its region again if a link fails";
+  let description = [{
+    The region is left early when a wait in it is interrupted. However it ends,
+    the ranks then decide together whether it stands or runs again, from the same
+    inputs and with all scratch freed.
+
+    It holds all of a kernel's effects: only ops without any may come before it,
+    and none after.
+  }];
+  let arguments = (ins MC2_Comm:$comm);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$comm attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
 def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
   let summary = "Starts a collective on a matrix";
   let description = [{

@@ -1,137 +1,262 @@
+// A communicator's life, and that of its calls.
 #include "runtime/comm/Communicator.h"
 
-#include "runtime/comm/Rendezvous.h"
-#include "runtime/support/Sizes.h"
-
-#include <algorithm>
-#include <cstring>
+#include "runtime/net/Network.h"
+#include "runtime/support/Process.h"
 
 namespace mc2::runtime {
 
-static constexpr int64_t pageBytes = 4096;
-static constexpr int64_t controlBytes =
-    roundUp(sizeof(ControlBlock), pageBytes);
-static constexpr int64_t slotsPerRoute = 2;
+Gate *Communicator::join(const Settings &settings, const GatherCards &gather) {
+  auto prepare = [&](const Card &own) {
+    if (own.listener.family() != AF_UNSPEC)
+      Fabric::requireProvider(own.listener);
+    if (!settings.tracePath.empty())
+      tracer = std::make_unique<Trace>(settings.tracePath, own);
+  };
+  auto adopt = [&](std::unique_ptr<Peers> joined) {
+    peers = std::move(joined);
+  };
+  auto link = [&](Socket listener) {
+    network = std::make_unique<Network>(*peers, std::move(listener), settings);
+    network->gate().enter();
+    network->gate().leave();
+  };
+  startUp(ownJob, settings, gather, {prepare, adopt, link});
+  return network ? &network->gate() : nullptr;
+}
 
-Communicator::Communicator(const Job &job, const CommSettings &settings)
-    : job(job), bytesPerRank(2 * settings.bufferMegabytes << 20),
-      bytesPerSlot(bytesPerRank / (MC2_ROUTE_COUNT * slotsPerRoute) /
-                   pageBytes * pageBytes),
-      occasion{0, nullptr, settings.connectTimeout} {
-  if (job.size < 1 || job.size > maxRanks)
-    reject("a communicator has 1 to {} ranks, not {}", maxRanks, job.size);
-  if (job.rank < 0 || job.rank >= job.size)
-    reject("rank {} is outside [0, {})", job.rank, job.size);
-
-  int64_t bytes = controlBytes + job.size * bytesPerRank;
-  Meeting meeting = meetRanks(job, settings, bytes);
-  // Mapped apart from the slots, which may not fit: peers must then be told.
-  control = Mapping::shared(meeting.memory, controlBytes);
-  peers =
-      std::make_unique<Peers>(*reinterpret_cast<ControlBlock *>(control.data()),
-                              job.rank, std::move(meeting.processes));
-  try {
-    memory = Mapping::shared(meeting.memory, bytes);
-  } catch (const Error &error) {
-    Error explained(error.status(),
-                    fmt::format("{} (HCCL_BUFFSIZE is {})", error.what(),
-                                settings.bufferMegabytes));
-    peers->fail(explained);
-    throw Error(explained);
-  }
-  bounds.resize(job.size + 1);
-
+static int shareOfCores(const Peers &peers) {
+  const Card &own = peers.card(peers.rank());
   int rivals = 0;
-  for (int peer = 0; peer < job.size; ++peer) {
-    peers->await(peer, (*peers)[peer].joined, 1, occasion);
+  for (int peer = 0; peer < peers.size(); ++peer) {
     cpu_set_t common;
-    CPU_AND(&common, &peers->self().cores, &(*peers)[peer].cores);
-    rivals += CPU_COUNT(&common) != 0;
+    CPU_AND(&common, &own.cores, &peers.card(peer).cores);
+    rivals += peers.card(peer).host == own.host && CPU_COUNT(&common) != 0;
   }
-  cores = std::max(1, CPU_COUNT(&peers->self().cores) / std::max(1, rivals));
-  occasion.timeout = settings.execTimeout;
+  return std::max(1, CPU_COUNT(&own.cores) / std::max(1, rivals));
 }
 
-std::span<const int64_t> Communicator::agree(const Signature &signature,
-                                             int64_t extent) {
-  size_t turn = ++collectives % 2;
-  RankState::Posting &own = peers->self().postings[turn];
-  own.signature = signature;
-  own.extent = extent;
-  peers->advance(own.sequence, collectives);
-  occasion.signature = &own.signature;
+Communicator::Communicator(const Job &job, const Settings &settings,
+                           const GatherCards &gather)
+    : ownJob(job), generation(forkGeneration()), gate(join(settings, gather)),
+      announcer(*peers, gate), waiter(*peers, gate, tracer.get()),
+      execLimit{settings.execTimeout, "HCCL_EXEC_TIMEOUT"},
+      bytesPerSlot(std::ssize(peers->bufferOf(rank())) / slotsPerBuffer),
+      cores(shareOfCores(*peers)), leastLevel(settings.leastLevel),
+      bounds(size() + 1) {
+  log(LogLevel::Info, "{} has joined {} ranks, {} of them on other servers",
+      peers->nameOf(rank()), size(), peers->remoteRanks().size());
+}
 
+Communicator::~Communicator() = default;
+
+bool Communicator::isInherited() const {
+  return generation != forkGeneration();
+}
+
+int Communicator::nextLevel() const {
+  return std::max(ownLevel ? *ownLevel : deterministicLevel(), leastLevel);
+}
+
+void Communicator::requireOwn() const {
+  if (isInherited())
+    reject("this communicator belongs to rank {} in the process that this one "
+           "was forked from; create a new one",
+           rank());
+}
+
+void Communicator::abort(const Error &error) {
+  requireOwn();
+  peers->fail(
+      error.status(),
+      fmt::format("{}; reported by {}", error.what(), peers->nameOf(rank())),
+      rank());
+  if (gate)
+    gate->wake();
+}
+
+void Communicator::throwIfUnusable() const {
+  requireOwn();
+  peers->throwIfFailed();
+  std::vector<Departure> departures = peers->departures();
+  for (int peer = 0; peer < size(); ++peer)
+    if (departures[peer] == Departure::Died)
+      fail(MC2_PEER_FAILED, "{}", peers->describe(peer, Departure::Died));
+}
+
+int64_t Communicator::count(mc2_counter counter) const {
+  switch (counter) {
+  case MC2_COUNTER_LINK_FAILURES:
+    return network ? network->linkFailures() : 0;
+  case MC2_COUNTER_RETRIES:
+    return network ? network->retries() : 0;
+  case MC2_COUNTER_RERUNS:
+    return reruns;
+  }
+  reject("there is no counter {}", static_cast<int>(counter));
+}
+
+std::string Communicator::describeCall() const {
+  if (!current.isCollective)
+    return fmt::format("{} after call {}", current.op, calls);
+  return fmt::format("call {}, {}", calls,
+                     current.signature ? current.signature->describe()
+                                       : std::string(current.op));
+}
+
+void Communicator::record(std::string_view failure) const {
+  if (tracer)
+    tracer->endCall(current.op, failure.empty() ? describeCall() : failure);
+  if (!failure.empty())
+    log(LogLevel::Info, "{}", failure);
+  else if (isLogged(LogLevel::Debug))
+    log(LogLevel::Debug, "rank {} finished {}", rank(), describeCall());
+}
+
+/// Shares the exception being handled, unless it came from a peer.
+Error Communicator::failCall() {
+  auto explain = [&](const Error &error, std::string_view verb) {
+    return Error(error.status(),
+                 fmt::format("{}; {} {} in {}, after {:.2f} s of waiting",
+                             error.what(), verb, peers->nameOf(rank()),
+                             describeCall(), inSeconds(waiter.waited())));
+  };
+  try {
+    throw;
+  } catch (const SharedError &error) {
+    return explain(error, "this reached");
+  } catch (...) {
+    try {
+      Error error = explain(currentError(), "seen by");
+      peers->fail(error.status(), error.what(), rank());
+      return error;
+    } catch (const std::bad_alloc &) {
+      peers->fail(MC2_OUT_OF_MEMORY, "a rank ran out of memory", rank());
+      throw;
+    }
+  }
+}
+
+void Communicator::run(std::string_view op, bool isCollective,
+                       const std::function<void()> &body, Waiter::Limit limit) {
+  requireOwn();
+  if (isBusy.exchange(true, std::memory_order_acquire)) {
+    Error error(
+        MC2_INVALID_ARGUMENT,
+        fmt::format("{} was called while another thread was in a call on "
+                    "the same communicator",
+                    op));
+    abort(error);
+    throw Error(error);
+  }
+  auto leave = [](Communicator *comm) {
+    if (comm->gate) {
+      comm->gate->leave();
+      if (comm->peers->hasFailed())
+        comm->gate->wake();
+    }
+    comm->isBusy.store(false, std::memory_order_release);
+  };
+  std::unique_ptr<Communicator, decltype(leave)> leaving(this);
+
+  calls += isCollective ? 1 : 0;
+  current = {.op = op, .isCollective = isCollective, .limit = limit};
+  rerunRefusal = isCollective ? "" : "sends and receives are not re-executed";
+  waiter.reset(limit);
+  if (tracer)
+    tracer->beginCall();
+  try {
+    peers->throwIfFailed();
+    current.level = nextLevel();
+    if (gate) {
+      Trace::Scope traced(trace(), Trace::Phase::Wait);
+      beginAttempt(gate->enter());
+    }
+    while (!current.isSettled) {
+      std::exception_ptr failure;
+      try {
+        body();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      if (failure || !current.isSettled)
+        endAttempt(failure);
+    }
+  } catch (...) {
+    Error error = failCall();
+    record(error.what());
+    throw Error(error);
+  }
+  record("");
+}
+
+void Communicator::beginAttempt(Epoch epoch) {
+  if (epoch.number != announcer.epoch.number)
+    postings = 0;
+  announcer.epoch = epoch;
+  current.isChecked = true;
+  waiter.reset(current.limit);
+}
+
+/// Across hosts, a rank stays until all have their output. Once it has
+/// returned, its inputs may change and its process may end, with data still on
+/// the way.
+void Communicator::commit() {
+  checkSignatures();
+  Counter &finished = peers->self().progress.finishedCalls;
+  if (current.isCollective)
+    announcer.advance(finished, calls);
+  if (!gate)
+    return;
+
+  auto hasFinished = [&](int peer) {
+    return !current.isCollective ||
+           countOf((*peers)[peer].progress.finishedCalls) >= calls;
+  };
+  auto stands = [&] {
+    return current.isCollective && gate->hasAnyReturned(calls);
+  };
   for (int peer = 0; peer < size(); ++peer) {
-    const RankState::Posting &theirs = (*peers)[peer].postings[turn];
-    peers->await(peer, theirs.sequence, collectives, occasion);
-    if (theirs.signature != signature)
-      reject("ranks disagree in call {}: {} runs {}, but {} runs {}",
-             occasion.call, peers->nameOf(rank()), signature.describe(),
-             peers->nameOf(peer), theirs.signature.describe());
-    bounds[peer + 1] = bounds[peer] + theirs.extent;
+    auto isOver = [&] { return hasFinished(peer) || stands(); };
+    if (!isOver())
+      waiter.await({peer, false, std::cref(isOver), std::not_fn(hasFinished)});
   }
-  return bounds;
+  // A pause makes up for what it loses, but only in a collective.
+  auto isFlushed = [&] {
+    return gate->isFlushed() || gate->isPaused() || peers->hasFailed();
+  };
+  if (!isFlushed())
+    waiter.await({peers->remoteRanks().front(), false, std::cref(isFlushed),
+                  [](int) { return false; }});
 }
 
-std::byte *Communicator::slot(int owner, int64_t route, uint64_t round) const {
-  int64_t index =
-      route * slotsPerRoute + static_cast<int64_t>(round % slotsPerRoute);
-  return memory.data() + controlBytes + owner * bytesPerRank +
-         index * bytesPerSlot;
+bool Communicator::prepareRerun() {
+  if (!rerunRefusal.empty())
+    fail(MC2_LINK_FAILED, "{}; no retry: {}", gate->cause(), rerunRefusal);
+  Trace::Scope traced(trace(), Trace::Phase::Wait);
+  peers->self().awaited = 0;
+  std::optional<Epoch> epoch = gate->awaitVerdict(calls);
+  if (!epoch)
+    return false;
+  beginAttempt(*epoch);
+  announcer.advance(peers->self().progress.finishedCalls, calls - 1);
+  ++reruns;
+  return true;
 }
 
-std::byte *Communicator::acquire(int64_t route) {
-  uint64_t round = peers->self().routes[route].published;
-  if (round >= slotsPerRoute)
-    for (int peer = 0; peer < size(); ++peer)
-      peers->await(peer, (*peers)[peer].routes[route].released,
-                   round - slotsPerRoute + 1, occasion);
-  return slot(rank(), route, round);
-}
-
-void Communicator::publish(int64_t route) {
-  Counter &published = peers->self().routes[route].published;
-  peers->advance(published, published + 1);
-}
-
-const std::byte *Communicator::read(int64_t route, int peer) {
-  uint64_t round = peers->self().routes[route].released;
-  peers->await(peer, (*peers)[peer].routes[route].published, round + 1,
-               occasion);
-  return slot(peer, route, round);
-}
-
-void Communicator::release(int64_t route) {
-  Counter &released = peers->self().routes[route].released;
-  peers->advance(released, released + 1);
-}
-
-std::vector<std::vector<std::byte>>
-gatherBytes(Communicator &comm, std::span<const std::byte> bytes, int root) {
-  std::vector<std::vector<std::byte>> gathered;
-  comm.call([&] {
-    std::span<const int64_t> bounds = comm.agree(
-        Signature("gather", Signature::GatherBytes), std::ssize(bytes));
-    int64_t longest = 0;
-    for (int peer = 0; peer < comm.size(); ++peer) {
-      longest = std::max(longest, bounds[peer + 1] - bounds[peer]);
-      if (comm.rank() == root)
-        gathered.emplace_back(bounds[peer + 1] - bounds[peer]);
-    }
-    int64_t piece = std::min<int64_t>(comm.slotBytes(), 1 << 20);
-    for (int64_t offset = 0; offset < longest; offset += piece) {
-      std::byte *slot = comm.acquire(MC2_ROUTE_ALL);
-      if (int64_t left = std::ssize(bytes) - offset; left > 0)
-        std::memcpy(slot, &bytes[offset], std::min(left, piece));
-      comm.publish(MC2_ROUTE_ALL);
-      for (int peer = 0; peer < std::ssize(gathered); ++peer)
-        if (int64_t left = std::ssize(gathered[peer]) - offset; left > 0)
-          std::memcpy(&gathered[peer][offset], comm.read(MC2_ROUTE_ALL, peer),
-                      std::min(left, piece));
-      comm.release(MC2_ROUTE_ALL);
-    }
-  });
-  return gathered;
+bool Communicator::endAttempt(const std::exception_ptr &failure) {
+  try {
+    if (failure)
+      std::rethrow_exception(failure);
+    commit();
+  } catch (const Interrupted &) {
+    if (prepareRerun())
+      return true;
+  }
+  if (gate && current.isCollective)
+    peers->self().returnedCalls = calls;
+  current.isSettled = true;
+  return false;
 }
 
 } // namespace mc2::runtime

@@ -1,72 +1,166 @@
-// Ranks on one host that pass slots of shared memory to each other.
+// Ranks that make calls together, and pass slots of memory to each other.
 #ifndef MC2_RUNTIME_COMM_COMMUNICATOR_H
 #define MC2_RUNTIME_COMM_COMMUNICATOR_H
 
-#include "runtime/comm/Peers.h"
-#include "runtime/support/Settings.h"
-
-#include <memory>
-#include <span>
+#include "runtime/comm/Announcer.h"
+#include "runtime/comm/Waiter.h"
+#include "runtime/startup/Startup.h"
 
 namespace mc2::runtime {
+
+class Network;
 
 /// Each route works in rounds. In a round, every rank acquires, fills and
 /// publishes one slot; then it reads the slots that concern it, and releases
 /// the round. A rank may publish one round ahead of the slowest reader.
 class Communicator {
 public:
-  /// Returns once all ranks have joined.
-  explicit Communicator(const Job &job, const CommSettings &settings =
-                                            CommSettings::fromEnvironment());
+  /// Returns once all ranks have joined. Without `gather`, they meet as `job`
+  /// says.
+  explicit Communicator(const Job &job,
+                        const Settings &settings = readSettings(),
+                        const GatherCards &gather = {});
+  ~Communicator();
 
-  int rank() const { return job.rank; }
-  int size() const { return job.size; }
-  int64_t slotBytes() const { return bytesPerSlot; }
+  int rank() const { return peers->rank(); }
+  int size() const { return peers->size(); }
+  const Job &job() const { return ownJob; }
   /// This rank's share of the cores that it may run on; at least 1.
   int coreShare() const { return cores; }
+  /// Null unless MC2_TRACE is set.
+  Trace *trace() const { return tracer.get(); }
+  /// Whether this process has it only because it was forked.
+  bool isInherited() const;
+  void requireOwn() const;
 
-  /// Runs `body`, which all ranks run, as one call. If it throws on any rank,
-  /// the communicator has failed for good, on all of them.
+  /// The deterministic level of the call in progress, and of the next.
+  int currentLevel() const { return current.level; }
+  int nextLevel() const;
+  /// Takes `newLevel` in place of the process's.
+  void setLevel(std::optional<int> newLevel) { ownLevel = newLevel; }
+
+  // Any thread may call these three.
+  void abort(const Error &error);
+  void throwIfUnusable() const;
+  int64_t count(mc2_counter counter) const;
+
+  //===--------------------------------------------------------------------===//
+  // Calls
+  //===--------------------------------------------------------------------===//
+
+  /// Runs `body`, which all ranks run, as one call; again if a link fails. If
+  /// it throws on any rank, the communicator has failed for good, on all of
+  /// them.
   template <typename Body>
-  void call(Body body) {
-    peers->throwIfFailed();
-    ++occasion.call;
-    try {
-      body();
-    } catch (...) {
-      peers->fail(currentError());
-      throw;
-    }
-    peers->self().finishedCalls = occasion.call;
+  void call(std::string_view op, const Body &body) {
+    run(op, /*isCollective=*/true, std::cref(body), execLimit);
+  }
+  /// The same for a call that only some ranks make. It is never run again.
+  template <typename Body>
+  void callAmongSome(std::string_view op, const Body &body,
+                     std::optional<Waiter::Limit> limit = std::nullopt) {
+    run(op, /*isCollective=*/false, std::cref(body), limit.value_or(execLimit));
   }
 
-  /// Starts a collective: checks that all ranks give the same signature, and
-  /// returns the running sums of their extents, from 0 to the total.
+  /// `reason` must outlive the call.
+  void forbidRerun(std::string_view reason) { rerunRefusal = reason; }
+  /// Lets a body loop by itself. Returns whether it must run again, and throws
+  /// if `failure` is final.
+  bool endAttempt(const std::exception_ptr &failure);
+
+  //===--------------------------------------------------------------------===//
+  // Collectives
+  //===--------------------------------------------------------------------===//
+
+  /// Starts a collective. This rank reads no slot, and does not return, before
+  /// it has checked that all give the same signature. The op and level are
+  /// filled in.
+  void post(Signature signature, int64_t extent = 0);
+  /// The same, but waits for the running sums of the extents, from 0 to the
+  /// total.
   std::span<const int64_t> agree(const Signature &signature, int64_t extent);
 
+  int64_t slotBytes() const { return bytesPerSlot; }
   std::byte *acquire(int64_t route);
-  void publish(int64_t route);
+  /// A part of a slot.
+  struct Range {
+    int64_t offset = 0, bytes = 0;
+  };
+  /// `partFor(peer)` is exactly what that rank will read.
+  template <typename PartFor>
+  void publish(int64_t route, PartFor partFor) {
+    Counter &published = peers->self().progress.routes[route].published;
+    uint64_t round = countOf(published);
+    for (int peer : peers->remoteRanks()) {
+      Range part = partFor(peer);
+      announcer.deliver(peer, slot(rank(), route, round) + part.offset,
+                        part.bytes);
+    }
+    announcer.advance(published, round + 1);
+  }
   /// The slot of `peer` in the oldest round that this rank has not released.
   const std::byte *read(int64_t route, int peer);
   void release(int64_t route);
 
 private:
+  friend class Transfers;
+
+  Gate *join(const Settings &settings, const GatherCards &gather);
+  void run(std::string_view op, bool isCollective,
+           const std::function<void()> &body, Waiter::Limit limit);
+  void beginAttempt(Epoch epoch);
+  void commit();
+  bool prepareRerun();
+  Error failCall();
+  void record(std::string_view failure) const;
+  std::string describeCall() const;
+
+  uint64_t countOf(const Counter &counter) const {
+    return announcer.epoch.currentCount(counter);
+  }
   std::byte *slot(int owner, int64_t route, uint64_t round) const;
+  /// What the routes' slots leave of a rank's buffer.
+  std::span<std::byte> spareMemory(int owner) const;
+  void await(int peer, const Counter &counter, uint64_t count);
+  void checkSignatures();
 
-  Job job;
-  int64_t bytesPerRank;
-  int64_t bytesPerSlot;
-  Mapping control, memory;
+  Job ownJob;
+  uint64_t generation;
+  // `join` sets these four.
+  std::unique_ptr<Trace> tracer;
   std::unique_ptr<Peers> peers;
-  Peers::Occasion occasion;
-  uint64_t collectives = 0;
-  std::vector<int64_t> bounds;
-  int cores = 1;
-};
+  /// Null if all ranks share memory.
+  std::unique_ptr<Network> network;
+  Gate *gate;
+  Announcer announcer;
+  Waiter waiter;
+  Waiter::Limit execLimit;
+  /// Each route has two slots, and as much again is spare.
+  static constexpr int64_t slotsPerRoute = 2;
+  static constexpr int64_t slotsPerBuffer =
+      (MC2_ROUTE_COUNT + 1) * slotsPerRoute;
+  int64_t bytesPerSlot;
+  int cores, leastLevel;
+  std::optional<int> ownLevel;
+  std::atomic<int64_t> reruns = 0;
 
-/// Every rank's bytes, in rank order, on `root`; nothing on the others.
-std::vector<std::vector<std::byte>>
-gatherBytes(Communicator &comm, std::span<const std::byte> bytes, int root);
+  std::atomic<bool> isBusy = false;
+  /// Collective calls so far, and their postings in this epoch.
+  uint64_t calls = 0, postings = 0;
+  std::vector<int64_t> bounds;
+
+  struct Call {
+    std::string_view op;
+    bool isCollective = false;
+    Waiter::Limit limit{};
+    int level = 0;
+    /// The newest, once one is posted.
+    const Signature *signature = nullptr;
+    bool isChecked = true, isSettled = false;
+  };
+  Call current;
+  std::string_view rerunRefusal;
+};
 
 } // namespace mc2::runtime
 

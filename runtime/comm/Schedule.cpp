@@ -22,8 +22,8 @@ void Schedule::agreeOnGather(Signature signature,
   std::span<const int64_t> bounds =
       comm->agree(signature, collective.input_rows);
   if (bounds.back() != collective.output_rows)
-    reject("{}: the ranks hold {} rows in all, but the result has {}",
-           signature.op.data(), bounds.back(), collective.output_rows);
+    reject("the ranks hold {} rows in all, but the result has {}",
+           bounds.back(), collective.output_rows);
   rowBounds.assign(bounds.begin(), bounds.end());
 }
 
@@ -31,8 +31,11 @@ void Schedule::agreeOnSum(Signature signature,
                           const mc2_collective &collective) {
   signature.rows = collective.input_rows;
   signature.leaf = collective.leaf;
-  planSplit(collective.leaf, comm->agree(signature, collective.terms),
-            comm->rank(), plan);
+  std::span<const int64_t> bounds = comm->agree(signature, collective.terms);
+  if (comm->currentLevel() == invariantLevel)
+    planSplit(collective.leaf, bounds, comm->rank(), plan);
+  else
+    planChainPerRank(bounds, comm->rank(), plan);
 
   bool scatters = collective.kind == MC2_REDUCE_SCATTER;
   int64_t group = scatters ? std::max<int64_t>(collective.row_group, 1) : 1;
@@ -42,10 +45,9 @@ void Schedule::agreeOnSum(Signature signature,
         rowBounds.back() +
         group * evenShare(collective.input_rows / group, comm->size(), rank));
   if (scatters && collective.output_rows != ownedRows(comm->rank()))
-    reject("{}: rank {} of {} gets {} of the {} rows, but its result has {}",
-           signature.op.data(), comm->rank(), comm->size(),
-           ownedRows(comm->rank()), collective.input_rows,
-           collective.output_rows);
+    reject("rank {} of {} gets {} of the {} rows, but its result has {}",
+           comm->rank(), comm->size(), ownedRows(comm->rank()),
+           collective.input_rows, collective.output_rows);
 }
 
 int64_t Schedule::rowsInFirstTile() const {
@@ -83,7 +85,6 @@ void Schedule::chooseTileSize(int64_t bytesPerElement) {
 }
 
 const mc2_schedule &Schedule::begin(Communicator &communicator,
-                                    std::string_view op,
                                     const mc2_collective &collective) {
   comm = &communicator;
   columns = collective.columns;
@@ -91,12 +92,14 @@ const mc2_schedule &Schedule::begin(Communicator &communicator,
   for (Tile &tile : recentTiles)
     tile.index = -1;
 
-  Signature signature(op, collective.kind);
-  signature.partType = collective.part_type;
-  signature.resultType = collective.result_type;
-  signature.rowGroup = collective.row_group;
-  signature.columns = columns;
-  int64_t bytes = bytesOf(static_cast<mc2_dtype>(collective.result_type));
+  resultBytes = bytesOf(static_cast<mc2_dtype>(collective.result_type));
+  Signature signature{.kind = static_cast<int32_t>(collective.kind),
+                      .partType = static_cast<int32_t>(collective.part_type),
+                      .resultType =
+                          static_cast<int32_t>(collective.result_type),
+                      .rowGroup = collective.row_group,
+                      .columns = columns};
+  int64_t bytes = resultBytes;
   if (collective.kind == MC2_ALL_GATHER) {
     agreeOnGather(signature, collective);
   } else {
@@ -148,6 +151,7 @@ const mc2_slot &Schedule::acquire(int64_t route, int64_t index) {
   int64_t count = route == MC2_ROUTE_NEXT     ? view.handover.output_count
                   : route == MC2_ROUTE_OWNERS ? view.own.output_count
                                               : 1;
+  routes[route].tile = index;
   // Rows are outermost, so that what goes to one rank is contiguous.
   return routes[route].slot = {
              .data = isUnused(route) ? nullptr : comm->acquire(route),
@@ -160,8 +164,21 @@ const mc2_slot &Schedule::acquire(int64_t route, int64_t index) {
 }
 
 void Schedule::publish(int64_t route) {
-  if (!isUnused(route))
-    comm->publish(route);
+  if (isUnused(route))
+    return;
+  const mc2_slot &slot = routes[route].slot;
+  int64_t rowBytes =
+      slot.row_stride * (route == MC2_ROUTE_ALL ? resultBytes : partBytes);
+  comm->publish(route, [&](int peer) -> Communicator::Range {
+    if (route == MC2_ROUTE_OWNERS) {
+      const std::vector<int64_t> &positions =
+          tileAt(routes[route].tile).positions;
+      return {positions[peer] * rowBytes,
+              (positions[peer + 1] - positions[peer]) * rowBytes};
+    }
+    bool isRead = route == MC2_ROUTE_ALL || peer == plan.handoverRank;
+    return {0, isRead ? slot.rows * rowBytes : 0};
+  });
 }
 
 const mc2_parts &Schedule::wait(int64_t route, int64_t index) {

@@ -12,7 +12,7 @@ namespace mc2::runtime {
 /// allocation.
 class Schedule {
 public:
-  const mc2_schedule &begin(Communicator &communicator, std::string_view op,
+  const mc2_schedule &begin(Communicator &communicator,
                             const mc2_collective &collective);
 
   const mc2_tile &tile(int64_t index) { return tileAt(index).view; }
@@ -44,13 +44,15 @@ private:
   Communicator *comm = nullptr;
   mc2_schedule view{};
   SplitPlan plan;
-  int64_t columns = 0, partBytes = 0;
+  int64_t columns = 0, partBytes = 0, resultBytes = 0;
   /// Rank r owns rows [rowBounds[r], rowBounds[r + 1]).
   std::vector<int64_t> rowBounds;
   int64_t rowsPerOwner = 0, tileColumns = 0, columnTiles = 0;
 
   std::array<Tile, 4> recentTiles;
   struct Route {
+    /// Of the slot that was acquired last.
+    int64_t tile = 0;
     mc2_slot slot{};
     mc2_parts view{};
     std::vector<mc2_part> parts;

@@ -2,6 +2,7 @@
 
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Sizes.h"
 
 #include <fmt/format.h>
 
@@ -68,14 +69,12 @@ static std::span<const int64_t> checkedSizes(const Kernel &kernel,
     reject("{}: {} has {} dimensions, but must have {}", kernel.op,
            parameter.name, tensor.dims, parameter.dims.size());
   std::span<const int64_t> sizes(tensor.sizes, tensor.dims);
-  // More than any address space holds, and far from overflow in a kernel.
-  constexpr int64_t limit = int64_t{1} << 48;
   int64_t elements = 1;
   for (int64_t size : sizes)
     if (size < 0 ||
         __builtin_mul_overflow(elements, std::max<int64_t>(size, 1),
                                &elements) ||
-        elements > limit)
+        elements > maxElements)
       reject("{}: {} has the impossible shape {}", kernel.op, parameter.name,
              describeShape(sizes));
   return sizes;

@@ -41,9 +41,9 @@ private:
 /// "8x3072".
 std::string describeShape(std::span<const int64_t> sizes);
 
-/// The tensor that has the type and shape of `tensor`, packed or not.
-inline const mc2_tensor &shapeOf(const mc2_tensor &tensor) {
-  return tensor.packed ? tensor.packed->shape : tensor;
+/// Packed or not.
+inline mc2_dtype typeOf(const mc2_tensor &tensor) {
+  return (tensor.packed ? tensor.packed->shape : tensor).dtype;
 }
 
 /// Turns tensors into the buffers that a kernel takes. Reusing one avoids

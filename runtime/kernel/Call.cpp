@@ -12,8 +12,7 @@ static int chooseThreads(const CallOptions &options, const Communicator *comm) {
     reject("a call takes 1 to {} threads, not {}", maxThreads, options.threads);
   if (options.threads != 0)
     return options.threads;
-  static const std::optional<int> configured = threadsFromEnvironment();
-  if (configured)
+  if (std::optional<int> configured = processSettings().threads)
     return *configured;
   if (comm)
     return comm->coreShare();
@@ -28,34 +27,46 @@ static void callOnThisRank(const Library &library, std::string_view op,
                            const CallOptions &options) {
   const Kernel &kernel = tensors.empty() || !tensors.front()
                              ? library.find(op)
-                             : library.find(op, shapeOf(*tensors[0]).dtype);
+                             : library.find(op, typeOf(*tensors[0]));
   if (kernel.communicates && !comm)
     reject("{} needs a communicator", op);
   const Variant &variant = kernel.variantFor(options.target);
 
   thread_local Arguments arguments;
   Context &context = Context::ofThisThread();
-  context.workspace().popAll();
+  context.workspace().popTo(0);
+  int level = !comm                 ? deterministicLevel()
+              : kernel.communicates ? comm->currentLevel()
+                                    : comm->nextLevel();
+  if (kernel.communicates && !kernel.isRestartable)
+    comm->forbidRerun(
+        "the kernel was compiled without -DAICORE_EXCEPTION_RESTART");
   bool useDot = options.useBf16Dot && hasExactBf16Dot();
   context.run(
-      {.op = kernel.op,
-       .entry = variant.entry,
+      {.entry = variant.entry,
        .buffers = arguments.bind(kernel, variant, tensors, context.workspace()),
        .comm = comm,
        .threads = chooseThreads(options, comm),
-       .features = useDot ? MC2_FEATURE_BF16_DOT : 0});
+       .features = useDot ? MC2_FEATURE_BF16_DOT : 0,
+       .level = level});
 }
 
 void call(const Library &library, std::string_view op, Communicator *comm,
           std::span<const mc2_tensor *const> tensors,
           const CallOptions &options) {
+  if (comm)
+    comm->requireOwn();
   auto body = [&] { callOnThisRank(library, op, comm, tensors, options); };
   // Peers cannot tell that a call is wrong, unknown ops included: they must be
   // told, or they would wait.
   if (comm && !library.isLocal(op))
-    comm->call(body);
-  else
-    body();
+    return comm->call(op, body);
+  Trace *trace = comm ? comm->trace() : nullptr;
+  if (trace)
+    trace->beginCall();
+  body();
+  if (trace)
+    trace->endCall(op, "no collective");
 }
 
 std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
@@ -63,7 +74,7 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                                  const mc2_tensor &weights,
                                  const CallOptions &options) {
   size_t index = library.find(op).parameterIndex(argument);
-  const Kernel &kernel = library.find(op, shapeOf(weights).dtype, index);
+  const Kernel &kernel = library.find(op, typeOf(weights), index);
   const Variant &variant = kernel.variantFor(options.target);
   const Parameter &parameter = kernel.parameters[index];
   const Packer *packer = variant.packerFor(argument);
@@ -88,12 +99,12 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                  columnAxis, variant.target, packer->layout});
   packed->shape.data = nullptr;
   buffers[1] = {packed->memory.data(), nullptr, {bytes}, {1}};
-  Context::ofThisThread().run({.op = kernel.op,
-                               .entry = packer->entry,
+  Context::ofThisThread().run({.entry = packer->entry,
                                .buffers = buffers.data(),
                                .comm = nullptr,
                                .threads = chooseThreads(options, nullptr),
-                               .features = 0});
+                               .features = 0,
+                               .level = invariantLevel});
   return packed;
 }
 

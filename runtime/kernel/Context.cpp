@@ -37,7 +37,8 @@ Context::Context()
                   .acquire = Callback<&Context::onAcquire>::function,
                   .publish = Callback<&Context::onPublish>::function,
                   .wait = Callback<&Context::onWait>::function,
-                  .release = Callback<&Context::onRelease>::function} {}
+                  .release = Callback<&Context::onRelease>::function,
+                  .end_attempt = Callback<&Context::onEndAttempt>::function} {}
 
 Context &Context::ofThisThread() {
   thread_local Context context;
@@ -50,6 +51,7 @@ Context &Context::ofThisThread() {
 
 void Context::run(const Invocation &invocation) {
   current = invocation;
+  callersBlocks = scratch.depth();
   threads = invocation.threads;
   features = invocation.features;
   if (threads > 1 && (!pool || pool->size() < threads))
@@ -64,6 +66,8 @@ void Context::run(const Invocation &invocation) {
 
 void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
                          void *closure) {
+  Trace::Scope traced(current.comm ? current.comm->trace() : nullptr,
+                      Trace::Phase::Compute);
   // Less work than this is done before a helper could take its share.
   constexpr int64_t costPerThread = 8192;
   int64_t useful = std::min({threads, tasks, tasks * cost / costPerThread});
@@ -76,14 +80,16 @@ void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
 }
 
 const mc2_plan *Context::onPlan(int64_t leaf, int64_t terms) {
-  planWhole(leaf, terms, wholePlan);
+  if (current.level == invariantLevel)
+    planWhole(leaf, terms, wholePlan);
+  else
+    planChain(terms, wholePlan);
   wholePlanView = wholePlan.view();
   return &wholePlanView;
 }
 
 const int64_t *Context::onTotalSize(int64_t size) {
-  return &current.comm->agree(Signature(current.op, Signature::Extents), size)
-              .back();
+  return &current.comm->agree({.kind = Signature::Extents}, size).back();
 }
 
 int64_t Context::onShareSize(int64_t size) {
@@ -91,7 +97,12 @@ int64_t Context::onShareSize(int64_t size) {
 }
 
 const mc2_schedule *Context::onSchedule(const mc2_collective *collective) {
-  return &tiles.begin(*current.comm, current.op, *collective);
+  return &tiles.begin(*current.comm, *collective);
+}
+
+int64_t Context::onEndAttempt() {
+  scratch.popTo(callersBlocks);
+  return current.comm->endAttempt(std::exchange(failure, nullptr)) ? 1 : 0;
 }
 
 } // namespace mc2::runtime

@@ -19,12 +19,12 @@ public:
   Workspace &workspace() { return scratch; }
 
   struct Invocation {
-    std::string_view op;
     mc2_entry_function entry;
     const mc2_buffer *buffers;
     Communicator *comm;
     int threads;
     int64_t features;
+    int level;
   };
   /// Runs a kernel in the contract's floating-point mode.
   void run(const Invocation &invocation);
@@ -51,7 +51,11 @@ private:
   }
   void onRelease(int64_t route) { tiles.release(route); }
 
+  int64_t onEndAttempt();
+
   Invocation current{};
+  /// The blocks of scratch that the caller took before the kernel began.
+  size_t callersBlocks = 0;
   std::exception_ptr failure;
   Workspace scratch;
   std::unique_ptr<ThreadPool> pool;

@@ -2,6 +2,7 @@
 
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Process.h"
 
 #include <algorithm>
 #include <dlfcn.h>
@@ -10,7 +11,6 @@
 #include <fmt/format.h>
 #include <fstream>
 #include <map>
-#include <mutex>
 #include <set>
 
 namespace mc2::runtime {
@@ -45,10 +45,9 @@ const Library &Library::open(const std::string &path) {
 }
 
 const Library &Library::of(const mc2_library &exported) {
-  static std::mutex mutex;
   // Never destroyed: other threads may be in a call while the process exits.
   static auto &libraries = *new std::map<const mc2_library *, Library>;
-  std::scoped_lock lock(mutex);
+  auto lock = lockProcessTables();
   auto found = libraries.find(&exported);
   if (found == libraries.end())
     found = libraries.emplace(&exported, Library(exported)).first;

@@ -29,6 +29,7 @@ const Variant &Kernel::variantFor(std::string_view target) const {
       return *found;
 
   std::vector<std::string_view> built;
+  built.reserve(variants.size());
   for (const Variant &variant : variants)
     built.emplace_back(variant.target);
   reject("{} was compiled for {}, not for {}", op, fmt::join(built, ", "),
@@ -85,7 +86,7 @@ static Parameter readParameter(const json &object, size_t dimensions) {
   Parameter parameter;
   parameter.name = object.at("name");
   std::optional<mc2_dtype> type =
-      parseDType(object.at("type").get<std::string>());
+      parseKernelDType(object.at("type").get<std::string>());
   require(type.has_value(), "unknown type " + object["type"].dump());
   parameter.type = type.value_or(MC2_F32);
   for (const json &dim : object.at("dims"))
@@ -125,6 +126,7 @@ static Kernel readKernel(const mc2_library &library, const json &object) {
   Kernel kernel;
   kernel.op = object.at("op");
   kernel.communicates = object.at("communicates");
+  kernel.isRestartable = object.value("restartable", false);
   const json &dimensions = object.at("dimensions");
   for (const json &dimension : dimensions)
     kernel.dimensions.push_back(readDimension(dimension, dimensions.size()));

@@ -65,6 +65,8 @@ struct Variant {
 struct Kernel {
   std::string op;
   bool communicates = false;
+  /// Whether it can run again after a link has failed.
+  bool isRestartable = false;
   std::vector<Dimension> dimensions;
   /// Arguments, then results.
   std::vector<Parameter> parameters;

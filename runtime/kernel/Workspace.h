@@ -25,7 +25,8 @@ public:
     return block.data();
   }
   void pop() { --used; }
-  void popAll() { used = 0; }
+  size_t depth() const { return used; }
+  void popTo(size_t depth) { used = depth; }
 
   int64_t reservedBytes() const {
     int64_t bytes = 0;

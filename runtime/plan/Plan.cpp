@@ -83,6 +83,20 @@ void planWhole(int64_t leaf, int64_t terms, Plan &plan) {
   pushSubtree({leaf, 0, terms}, 0, plan);
 }
 
+void planChain(int64_t terms, Plan &plan) {
+  plan.clear();
+  plan.pushChain(0, terms, MC2_START_FRESH);
+}
+
+static void reset(SplitPlan &plan, size_t ranks) {
+  plan.handover.clear();
+  plan.own.clear();
+  plan.join.clear();
+  plan.partCounts.assign(ranks, 0);
+  plan.seedRank = plan.handoverRank = std::nullopt;
+  plan.cutsLeaf = false;
+}
+
 /// The rank that holds the term before `end`; rank 0 if there is none.
 static int rankEnding(std::span<const int64_t> bounds, int64_t end) {
   std::span<const int64_t> ends = bounds.subspan(1);
@@ -110,17 +124,13 @@ static void planParts(Node node, std::span<const int64_t> bounds, int rank,
 void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
                SplitPlan &plan) {
   Node root{leaf, 0, bounds.back()};
-  plan.handover.clear();
-  plan.own.clear();
-  plan.join.clear();
-  plan.partCounts.assign(bounds.size() - 1, 0);
+  reset(plan, bounds.size() - 1);
   planParts(root, bounds, rank, plan);
 
   auto isCut = [&](int64_t bound) {
     return bound < root.hi && root.leafAt(bound).lo < bound;
   };
   plan.cutsLeaf = std::ranges::any_of(bounds, isCut);
-  plan.seedRank.reset();
   int64_t first = bounds[rank], end = bounds[rank + 1];
   if (first == end)
     return;
@@ -129,7 +139,18 @@ void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
   if (isCut(end)) {
     pushHeldChain(root.leafAt(end).lo, end, first, plan.handover);
     plan.handover.emit();
+    plan.handoverRank = rankEnding(bounds, end + 1);
   }
+}
+
+void planChainPerRank(std::span<const int64_t> bounds, int rank,
+                      SplitPlan &plan) {
+  size_t ranks = bounds.size() - 1;
+  reset(plan, ranks);
+  std::ranges::fill(plan.partCounts, 1);
+  planChain(bounds[rank + 1] - bounds[rank], plan.own);
+  plan.own.emit();
+  planWhole(1, static_cast<int64_t>(ranks), plan.join);
 }
 
 static void collectSizes(Node node, int depth, std::vector<int64_t> &sizes) {

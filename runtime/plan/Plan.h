@@ -34,6 +34,9 @@ private:
 /// Plans the tree over `terms` on one rank. The sum ends at level 0.
 void planWhole(int64_t leaf, int64_t terms, Plan &plan);
 
+/// For lower levels: one chain, which needs no stack.
+void planChain(int64_t terms, Plan &plan);
+
 /// One rank's part in a tree whose terms are spread over ranks. A leaf belongs
 /// to the rank that holds its last term.
 struct SplitPlan {
@@ -42,6 +45,8 @@ struct SplitPlan {
   std::vector<int64_t> partCounts;
   /// The rank whose accumulator this rank continues.
   std::optional<int> seedRank;
+  /// The rank that continues this rank's.
+  std::optional<int> handoverRank;
   /// Whether any boundary between ranks falls inside a leaf.
   bool cutsLeaf = false;
 };
@@ -50,6 +55,10 @@ struct SplitPlan {
 /// start of this rank's run.
 void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
                SplitPlan &plan);
+
+/// For lower levels: each rank sends one chain, whatever the split.
+void planChainPerRank(std::span<const int64_t> bounds, int rank,
+                      SplitPlan &plan);
 
 /// Shard sizes that cut no leaf and need few partial results. The largest is at
 /// most a quarter above the mean, unless there are too few leaves.

@@ -19,6 +19,11 @@ private:
   mc2_status code;
 };
 
+/// A failure that the other ranks know of already.
+struct SharedError : Error {
+  using Error::Error;
+};
+
 template <typename... Args>
 [[noreturn]] void fail(mc2_status status, fmt::format_string<Args...> format,
                        Args &&...args) {
@@ -34,6 +39,13 @@ template <typename... Args>
 /// Fails with "cannot <action>: <errno's text>".
 [[noreturn]] void failWithErrno(std::string_view action,
                                 mc2_status status = MC2_SYSTEM_ERROR);
+
+template <typename T>
+T *nonNull(T *pointer, std::string_view name) {
+  if (!pointer)
+    reject("{} is null", name);
+  return pointer;
+}
 
 /// The exception being handled, as an Error.
 Error currentError();

@@ -4,6 +4,7 @@
 #include "runtime/support/Sizes.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace mc2::runtime {
@@ -11,6 +12,13 @@ namespace mc2::runtime {
 FileDescriptor::~FileDescriptor() {
   if (fd >= 0)
     close(fd);
+}
+
+FileDescriptor watchProcess(int pid) {
+  FileDescriptor process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!process)
+    failWithErrno("open a pidfd, which needs Linux 5.3");
+  return process;
 }
 
 Mapping::Mapping(int64_t bytes, int protection, int flags, int fd)
@@ -31,6 +39,13 @@ Mapping Mapping::anonymous(int64_t bytes) {
                   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   if (huge)
     madvise(mapping.data(), mapping.size(), MADV_HUGEPAGE); // Only a hint.
+  return mapping;
+}
+
+Mapping Mapping::sparse(int64_t bytes) {
+  Mapping mapping(bytes, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  madvise(mapping.data(), bytes, MADV_NOHUGEPAGE);
   return mapping;
 }
 

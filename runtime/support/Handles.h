@@ -27,11 +27,16 @@ private:
   int fd = -1;
 };
 
+/// A descriptor that becomes readable when the process ends.
+FileDescriptor watchProcess(int pid);
+
 /// Page-aligned memory. A page costs nothing until it is touched.
 class Mapping {
 public:
   /// Zeroed, and on huge pages if it is large enough.
   static Mapping anonymous(int64_t bytes);
+  /// Zeroed, for use here and there: it reserves no swap and no huge pages.
+  static Mapping sparse(int64_t bytes);
   /// Zeroed, and shared with children forked later.
   static Mapping inherited(int64_t bytes);
   static Mapping shared(const FileDescriptor &file, int64_t bytes);

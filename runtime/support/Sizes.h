@@ -6,6 +6,10 @@
 
 namespace mc2::runtime {
 
+inline constexpr int64_t pageBytes = 4096;
+/// More than any address space holds, and far from overflow.
+inline constexpr int64_t maxElements = int64_t{1} << 48;
+
 constexpr int64_t ceilDiv(int64_t size, int64_t divisor) {
   return (size + divisor - 1) / divisor;
 }

@@ -5,12 +5,17 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <sched.h>
 
 namespace mc2::runtime {
 
 using Clock = std::chrono::steady_clock;
+
+inline double inSeconds(Clock::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
 
 /// Polls `ready` for about as long as a sleep and a wake-up would cost.
 template <typename Ready>
@@ -47,10 +52,12 @@ public:
                    std::optional<Clock::duration> limit = std::nullopt) {
     // Counted before the check: a ringer either sees us, or we see its store.
     sleepers.fetch_add(1);
+    // `ready` may throw.
+    auto leave = [](std::atomic<uint32_t> *count) { count->fetch_sub(1); };
+    std::unique_ptr<std::atomic<uint32_t>, decltype(leave)> leaving(&sleepers);
     uint32_t seen = rings.load();
     if (!ready())
       sleep(seen, limit);
-    sleepers.fetch_sub(1);
   }
 
   template <typename Ready>

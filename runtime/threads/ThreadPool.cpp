@@ -1,43 +1,20 @@
 #include "runtime/threads/ThreadPool.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/support/Process.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/FloatMode.h"
 
-#include <csignal>
-#include <system_error>
-
 namespace mc2::runtime {
 
-namespace {
-
-/// Threads started meanwhile inherit the mask, so that the signals of the
-/// process that hosts us never land on ours.
-class SignalsBlocked {
-public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved, nullptr); }
-
-private:
-  sigset_t saved{};
-};
-
-} // namespace
-
 ThreadPool::ThreadPool(int threads) : ranges(threads) {
-  SignalsBlocked blocked;
   helpers.reserve(threads);
   try {
     for (int thread = 1; thread < threads; ++thread)
-      helpers.emplace_back([this, thread] { serve(thread); });
-  } catch (const std::system_error &error) {
+      helpers.push_back(
+          startThread("mc2-compute", [this, thread] { serve(thread); }));
+  } catch (...) {
     stop();
-    fail(MC2_SYSTEM_ERROR, "cannot start {} threads: {}", threads,
-         error.what());
+    throw;
   }
 }
 

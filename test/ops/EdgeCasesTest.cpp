@@ -147,7 +147,7 @@ TEST_P(EdgeCases, TheCallersFloatModeIsIgnoredAndRestored) {
                         .threads = 3,
                         .prepare = [] { _mm_setcsr(hostile); },
                         .check =
-                            [] {
+                            [](auto &) {
                               EXPECT_EQ(_mm_getcsr(), unsigned{hostile});
                               _mm_setcsr(standard);
                             }};

@@ -45,9 +45,10 @@ TEST_P(Invariance, ARowIsTheSameAloneFirstLastAndAmongNans) {
 
     int64_t rows = 3 + random() % 40, depth = token.x.columns;
     Matrix mates = reference::sample(random(), token.type, rows, depth);
-    for (auto [position, others] : {std::pair{int64_t{0}, mates},
-                                    {rows - 1, mates},
-                                    {rows / 2, Matrix(rows, depth, NAN)}}) {
+    for (const auto &[position, others] :
+         {std::pair{int64_t{0}, mates},
+          {rows - 1, mates},
+          {rows / 2, Matrix(rows, depth, NAN)}}) {
       Problem batch = token;
       batch.x = others;
       paste(batch.x, position, 0, token.x);

@@ -102,6 +102,26 @@ TEST_P(KnownAnswers, AtAnyRankCountSplitAndBufferSize) {
   }
 }
 
+TEST_P(KnownAnswers, AcrossServers) {
+  auto [target, op, type] = GetParam();
+  std::mt19937 random(2);
+  for (const KnownAnswer &answer : knownAnswers) {
+    Problem problem = answer.problem(type);
+    for (auto [ranks, servers] : {std::pair{4, 2}, {3, 3}}) {
+      Conditions conditions{.op = op,
+                            .target = target,
+                            .ranks = ranks,
+                            .servers = servers,
+                            .bufferMegabytes = 1};
+      if (random() % 2)
+        conditions.split = unevenSplit(splitSize(op, problem), ranks, random);
+      ASSERT_EQ(digest(run(problem, conditions)), answer.digest(type))
+          << answer.m << 'x' << answer.k << 'x' << answer.n << ", "
+          << conditions;
+    }
+  }
+}
+
 std::string
 caseName(const testing::TestParamInfo<KnownAnswers::ParamType> &info) {
   auto [target, op, type] = info.param;

@@ -16,7 +16,7 @@ int64_t scratchBytes(Op op, int64_t m, int64_t k, int64_t n) {
        .ranks = 2,
        .threads = 2,
        .weights = Weights::RowMajor,
-       .check = [&] {
+       .check = [&](auto &) {
          bytes += runtime::Context::ofThisThread().workspace().reservedBytes();
        }});
   return bytes / 2;

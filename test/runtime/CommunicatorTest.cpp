@@ -1,4 +1,5 @@
-// Start-up, and ranks that disagree, are late or fail. Ranks are threads here.
+// Ranks that disagree, are late or fail. Ranks are threads here.
+#include "runtime/collectives/Collectives.h"
 #include "test/support/RunOp.h"
 
 #include <latch>
@@ -26,48 +27,24 @@ Error allReduce(Communicator &comm, int64_t rows = 4, int64_t columns = 8,
 TEST(Communicator, SlotsFitInTwiceTheBufferSize) {
   for (int64_t megabytes : {1, 200})
     onRanks(2, testSettings(megabytes), [&](Communicator &comm) {
-      int64_t used = comm.slotBytes() * 2 * MC2_ROUTE_COUNT;
-      EXPECT_LE(used, 2 * megabytes << 20);
-      EXPECT_GT(used, (2 * megabytes << 20) * 98 / 100);
+      // Two for each route, and two for sends.
+      EXPECT_EQ(comm.slotBytes() * 2 * (MC2_ROUTE_COUNT + 1),
+                2 * megabytes << 20);
     });
 }
 
-TEST(Communicator, DifferentBufferSizesFailAtStartUp) {
-  std::string name = uniqueJobName();
-  onThreads(3, [&](int rank) {
-    EXPECT_THAT(errorOf([&] {
-                  Communicator comm({name, rank, 3},
-                                    testSettings(rank == 2 ? 5 : 1));
-                }),
-                isError(MC2_INVALID_ARGUMENT,
-                        "HCCL_BUFFSIZE is 5 on rank 2, but 1 on rank 0"));
-  });
-}
+/// Each test runs on one server, and with each rank on its own.
+class Calls : public testing::TestWithParam<int> {
+protected:
+  static void onRanks(int ranks, const Settings &settings,
+                      const RankBody &body) {
+    onServers(ranks, std::min(ranks, GetParam()), settings, body);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Servers, Calls, testing::Values(1, 4),
+                         testing::PrintToStringParamName());
 
-TEST(Communicator, ARankThatNeverComesIsNamed) {
-  std::string name = uniqueJobName();
-  CommSettings settings{.connectTimeout = 1s};
-  onThreads(2, [&](int thread) {
-    EXPECT_THAT(
-        errorOf([&] { Communicator comm({name, 2 * thread, 3}, settings); }),
-        isError(MC2_TIMEOUT, "rank 1 did not join job .* within 1 s"));
-  });
-  settings.connectTimeout = 50ms;
-  EXPECT_THAT(errorOf([&] { Communicator comm({name, 1, 2}, settings); }),
-              isError(MC2_TIMEOUT, "rank 0 did not open job"));
-}
-
-TEST(Communicator, AJobNameServesOneCommunicatorAfterAnother) {
-  std::string name = uniqueJobName() + std::string(200, 'x');
-  onThreads(3, [&](int rank) {
-    for (int turn = 0; turn < 20; ++turn) {
-      Communicator comm({name, rank, 3}, testSettings());
-      EXPECT_EQ(allReduce(comm).status(), MC2_OK);
-    }
-  });
-}
-
-TEST(Communicator, RanksThatDisagreeAllFailShowingBoth) {
+TEST_P(Calls, RanksThatDisagreeAllFailShowingBoth) {
   struct Case {
     std::function<Error(Communicator &)> odd;
     const char *signature;
@@ -82,17 +59,37 @@ TEST(Communicator, RanksThatDisagreeAllFailShowingBoth) {
            {[](Communicator &comm) {
               return callPlain("all_gather", comm, 1, 4, 8);
             },
-            "all-gather of 4x8 f32"}})
-    onRanks(3, testSettings(), [&](Communicator &comm) {
+            "all-gather of 4x8 f32"},
+           {[](Communicator &comm) {
+              comm.setLevel(1);
+              return allReduce(comm);
+            },
+            "leaf 1, level 1"},
+           {[](Communicator &comm) { return errorOf([&] { barrier(comm); }); },
+            "barrier (level 3)"}})
+    onRanks(4, testSettings(), [&](Communicator &comm) {
       Error error = comm.rank() == 1 ? each.odd(comm) : allReduce(comm);
-      EXPECT_THAT(error.what(),
-                  testing::AllOf(testing::HasSubstr("ranks disagree in call 1"),
-                                 testing::HasSubstr("all-reduce of 4x8 f32"),
-                                 testing::HasSubstr(each.signature)));
+      EXPECT_THAT(
+          error.what(),
+          testing::AllOf(testing::ContainsRegex("ranks disagree.* in call 1"),
+                         testing::HasSubstr("all-reduce of 4x8 f32"),
+                         testing::HasSubstr(each.signature)));
     });
 }
 
-TEST(Communicator, ResultsOfTheWrongSizeFailOnAllRanks) {
+TEST_P(Calls, RanksThatEachTakeThemselvesForTheRootDoNotWait) {
+  // More than the slots hold, so that each would wait for the others to read.
+  onRanks(4, testSettings(), [&](Communicator &comm) {
+    std::vector<float> data(1 << 20);
+    EXPECT_THAT(errorOf([&] {
+                  broadcast(comm, data.data(), 1 << 20, MC2_F32, comm.rank());
+                }).what(),
+                testing::ContainsRegex(
+                    R"(runs broadcast \(1048576 f32, root .*, but .* root )"));
+  });
+}
+
+TEST_P(Calls, ResultsOfTheWrongSizeFailOnAllRanks) {
   onRanks(3, testSettings(), [&](Communicator &comm) {
     EXPECT_THAT(callPlain("all_gather", comm, 2, 7, 8).what(),
                 testing::HasSubstr(
@@ -105,72 +102,135 @@ TEST(Communicator, ResultsOfTheWrongSizeFailOnAllRanks) {
   });
 }
 
-TEST(Communicator, OneRanksBadArgumentIsFinalForAll) {
+TEST_P(Calls, OneRanksBadArgumentIsFinalForAll) {
   onRanks(3, testSettings(), [&](Communicator &comm) {
     if (comm.rank() == 2)
       EXPECT_THAT(callPlain("all_reduce", comm, 4, 5, 8),
                   isError(MC2_INVALID_ARGUMENT, "has 5 rows"));
     else
       EXPECT_THAT(allReduce(comm),
-                  isError(MC2_PEER_FAILED, "rank 2 .* reports: .* has 5 rows"));
+                  isError(MC2_PEER_FAILED, "has 5 rows.*; seen by rank 2 "));
     EXPECT_THAT(allReduce(comm).what(), testing::HasSubstr("has 5 rows"));
   });
 }
 
-TEST(Communicator, ALateRankIsNamedAfterTheTimeout) {
+TEST_P(Calls, ALateRankIsNamedAfterTheTimeout) {
   std::latch othersGaveUp(2);
-  onRanks(3, {.execTimeout = 50ms}, [&](Communicator &comm) {
+  onRanks(3, testSettings(1, {"HCCL_EXEC_TIMEOUT=0.05"}), [&](Communicator &comm) {
     if (comm.rank() == 1)
       othersGaveUp.wait();
     EXPECT_THAT(
-        allReduce(comm).what(),
-        testing::ContainsRegex(
-            R"(waited .* s for rank 1 .* in call 1, all_reduce \(all-reduce of 4x8 f32.*HCCL_EXEC_TIMEOUT)"));
+        allReduce(comm),
+        isError(
+            MC2_TIMEOUT,
+            R"(timed out waiting for rank 1 \(pid [0-9]+ on .+\) \(HCCL_EXEC_TIMEOUT is 0.05 s\); )"
+            R"(seen by rank . .* in call 1, all_reduce \(all-reduce of 4x8 f32.*, after [0-9.]+ s of waiting)"));
     if (comm.rank() != 1)
       othersGaveUp.count_down();
   });
 }
 
-TEST(Communicator, ATimeoutBlamesTheRankThatHoldsUpTheOthers) {
+TEST(Communicator, TheTimeoutCoversAllWaitsOfACallAndNoIdleTime) {
+  onRanks(2, testSettings(1, {"HCCL_EXEC_TIMEOUT=1"}), [&](Communicator &comm) {
+    std::this_thread::sleep_for(1200ms);
+    barrier(comm);
+    Error error = errorOf([&] {
+      comm.call("slow", [&] {
+        for (int step = 0; step < 20; ++step) {
+          std::this_thread::sleep_for(comm.rank() * 300ms);
+          comm.agree({}, 0);
+          comm.throwIfUnusable();
+        }
+      });
+    });
+    EXPECT_THAT(error, isError(MC2_TIMEOUT, "waiting for rank 1 .* in call 2"));
+  });
+}
+
+TEST_P(Calls, ATimeoutBlamesTheRankThatHoldsUpTheOthers) {
   std::latch gaveUp(2);
   std::string name = uniqueJobName();
   onThreads(3, [&](int rank) {
     // Rank 0 waits for rank 1, which is itself waiting for rank 2.
-    Communicator comm({name, rank, 3},
-                      {.execTimeout = rank == 0 ? 500ms : 60s});
+    Communicator comm({.name = name,
+                       .rank = rank,
+                       .size = 3,
+                       .server = std::to_string(rank % GetParam())},
+                      testSettings(1, {rank == 0 ? "HCCL_EXEC_TIMEOUT=0.5"
+                                                 : "HCCL_EXEC_TIMEOUT=60"}));
     Error error = errorOf([&] {
-      comm.call([&] {
-        comm.agree(Signature("test", Signature::Extents), 0);
+      comm.call("test", [&] {
+        comm.agree({}, 0);
         rank == 2 ? gaveUp.wait() : void(comm.read(MC2_ROUTE_ALL, rank + 1));
       });
     });
     if (rank != 2) {
-      EXPECT_THAT(error.what(),
-                  testing::ContainsRegex("rank 0 .* waited .* s for rank 2 "));
+      EXPECT_THAT(error.what(), testing::ContainsRegex(
+                                    "waiting for rank 2 .* seen by rank 0"));
       gaveUp.count_down();
     }
   });
 }
 
-TEST(Communicator, ZeroMeansNoTimeLimit) {
-  onRanks(2, {.execTimeout = 0ms}, [&](Communicator &comm) {
+TEST_P(Calls, ZeroMeansNoTimeLimit) {
+  onRanks(2, testSettings(1, {"HCCL_EXEC_TIMEOUT=0"}), [&](Communicator &comm) {
     std::this_thread::sleep_for(comm.rank() * 200ms);
     EXPECT_EQ(allReduce(comm).status(), MC2_OK);
   });
 }
 
-TEST(Communicator, ARankThatLeavesIsNamed) {
+TEST_P(Calls, AnotherThreadCanEndAWait) {
+  std::latch waiting(2);
+  onRanks(3, testSettings(), [&](Communicator &comm) {
+    if (comm.rank() == 0) {
+      waiting.wait();
+      comm.abort({MC2_ABORTED, "the user pressed Ctrl-C"});
+      EXPECT_EQ(allReduce(comm).status(), MC2_ABORTED);
+      return;
+    }
+    waiting.count_down();
+    EXPECT_THAT(allReduce(comm),
+                isError(MC2_PEER_FAILED, "Ctrl-C; reported by rank 0"));
+  });
+}
+
+TEST(Communicator, TwoThreadsInOneAreRefused) {
+  onRanks(1, testSettings(), [&](Communicator &comm) {
+    comm.call("outer", [&] {
+      std::thread([&] {
+        EXPECT_THAT(allReduce(comm),
+                    isError(MC2_INVALID_ARGUMENT,
+                            "while another thread was in a call"));
+      }).join();
+    });
+  });
+}
+
+TEST(Communicator, ThoseOfDifferentThreadsDoNotDisturbEachOther) {
+  onThreads(3, [](int group) {
+    onRanks(3, testSettings(), [&](Communicator &comm) {
+      for (int turn = 0; turn < 100; ++turn) {
+        std::vector<int> values(20'000, group * 1000 + turn);
+        runtime::allReduce(comm, values.data(), values.data(), 20'000, MC2_I32,
+                           MC2_SUM);
+        ASSERT_EQ(std::ranges::count(values, 3 * (group * 1000 + turn)),
+                  20'000);
+      }
+    });
+  });
+}
+
+TEST_P(Calls, ARankThatLeavesIsNamed) {
   onRanks(3, testSettings(), [&](Communicator &comm) {
     EXPECT_EQ(allReduce(comm).status(), MC2_OK);
     if (comm.rank() != 0)
       EXPECT_THAT(allReduce(comm),
                   isError(MC2_PEER_FAILED,
-                          "rank 0 .* destroyed its communicator "
-                          "before it finished call 2"));
+                          "rank 0 .* destroyed its communicator.* in call 2"));
   });
 }
 
-TEST(Communicator, GathersBytesOfAnyLength) {
+TEST_P(Calls, GathersBytesOfAnyLength) {
   onRanks(3, testSettings(), [&](Communicator &comm) {
     auto bytesOf = [](int rank) {
       std::vector<std::byte> bytes(rank * 1'000'003);

@@ -38,11 +38,12 @@ void expectNamed(int victimRank,
         matmulAllReduce(comm);
     });
     EXPECT_THAT(
-        error, isError(MC2_PEER_FAILED,
-                       fmt::format(
-                           R"(rank {} \(pid {}\) died before it finished call )"
-                           R"([0-9]+, matmul_all_reduce)",
-                           victimRank, pid)));
+        error,
+        isError(
+            MC2_PEER_FAILED,
+            fmt::format(R"(rank {} \(pid {} on .+\) died; seen by .* in call )"
+                        R"([0-9]+, matmul_all_reduce)",
+                        victimRank, pid)));
   });
   int status = 0;
   waitpid(pid, &status, 0);

@@ -1,10 +1,17 @@
 #include "runtime/threads/ThreadPool.h"
 
+#include "runtime/support/Process.h"
 #include "test/support/RunOp.h"
 
 #include <latch>
 #include <sys/wait.h>
 #include <xmmintrin.h>
+
+/// A forked child cannot help leaking what other threads held.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __lsan_is_turned_off() {
+  return mc2::runtime::forkGeneration() != 0;
+}
 
 namespace mc2::test {
 namespace {

@@ -1,6 +1,5 @@
 #include "test/support/RunOp.h"
 
-#include "mc2_ops.h"
 #include "runtime/threads/Cpu.h"
 
 #include <fmt/format.h>
@@ -16,14 +15,19 @@ const char *nameOf(Op op) {
   return names[static_cast<size_t>(op)];
 }
 
-const Library &bundledOps() { return Library::of(mc2_ops_library); }
+const Library &bundledOps() {
+  static const Library &library = Library::open(MC2_OPS_LIBRARY);
+  return library;
+}
 
 std::ostream &operator<<(std::ostream &out, const Conditions &conditions) {
-  return out << fmt::format(
-             "{} on {}, {} ranks split [{}], {} threads, {} MB, weights {}",
-             nameOf(conditions.op), conditions.target, conditions.ranks,
-             fmt::join(conditions.split, ","), conditions.threads,
-             conditions.bufferMegabytes, static_cast<int>(conditions.weights));
+  return out << fmt::format("{} on {}, {} ranks split [{}], {} threads, {} MB, "
+                            "weights {}, {} servers, cuts [{}]",
+                            nameOf(conditions.op), conditions.target,
+                            conditions.ranks, fmt::join(conditions.split, ","),
+                            conditions.threads, conditions.bufferMegabytes,
+                            static_cast<int>(conditions.weights),
+                            conditions.servers, conditions.cuts);
 }
 
 CallOptions optionsFor(std::string_view target, int threads) {
@@ -157,7 +161,7 @@ static Matrix runRank(const Problem &problem, const Conditions &conditions,
   }
   call(bundledOps(), nameOf(conditions.op), &comm, tensors, options);
   if (conditions.check)
-    conditions.check();
+    conditions.check(comm);
 
   if (gathered)
     EXPECT_TRUE(
@@ -168,10 +172,17 @@ static Matrix runRank(const Problem &problem, const Conditions &conditions,
 
 Matrix run(const Problem &problem, const Conditions &conditions) {
   std::vector<Matrix> parts(conditions.ranks);
-  onRanks(conditions.ranks, testSettings(conditions.bufferMegabytes),
-          [&](Communicator &comm) {
-            parts[comm.rank()] = runRank(problem, conditions, comm);
-          });
+  Settings settings =
+      conditions.cuts.empty()
+          ? testSettings(conditions.bufferMegabytes)
+          : retrySettings(
+                {"MC2_CUT_LINKS=" + conditions.cuts,
+                 "HCCL_OP_RETRY_PARAMS=MaxCnt:10,HoldTime:0,IntervalTime:0"});
+  onServers(conditions.ranks, conditions.servers, settings,
+            [&](Communicator &comm) {
+              comm.setLevel(conditions.level);
+              parts[comm.rank()] = runRank(problem, conditions, comm);
+            });
   Matrix y(problem.x.rows, problem.w.columns);
   for (int rank = 0; rank < conditions.ranks; ++rank) {
     Shard shard = findShard(problem, conditions, rank);

@@ -28,13 +28,17 @@ struct Conditions {
   int ranks = 1;
   /// The parts of `splitSize`; even if empty.
   std::vector<int64_t> split;
+  int servers = 1;
+  /// MC2_CUT_LINKS; with any, retry is on.
+  std::string cuts;
+  int level = 3;
   int64_t bufferMegabytes = 200;
   int threads = 1;
   Weights weights = Weights::Packed;
   /// Runs before the call on each rank.
   std::function<void()> prepare;
   /// Runs after it.
-  std::function<void()> check;
+  std::function<void(runtime::Communicator &)> check;
   /// Elements between the rows of every matrix, if not adjacent.
   int64_t stride = 0;
 };

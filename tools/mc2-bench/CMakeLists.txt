@@ -6,18 +6,25 @@ find_path(openblas_headers openblas_config.h
 find_library(dnnl_library dnnl HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
 find_library(openblas_library openblas HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
 find_library(gomp_library libgomp.so.1 HINTS ${MC2_PEERS_PREFIX}/lib NO_CACHE)
+find_package(MPI QUIET COMPONENTS C)
 if(NOT (dnnl_headers AND openblas_headers AND dnnl_library AND openblas_library
-        AND gomp_library))
-  message(STATUS "Leaving out mc2-bench: it needs oneDNN and OpenBLAS")
+        AND gomp_library AND MPI_C_FOUND))
+  message(STATUS "Leaving out mc2-bench: it needs oneDNN, OpenBLAS and Open MPI")
   return()
 endif()
 
+add_ops_library(mc2_unrestartable_ops SOURCES unrestartable.mlir)
+add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
+
 add_executable(mc2-bench
-  main.cpp MatmulSuite.cpp OneDnn.cpp OpenBlas.cpp Report.cpp Timing.cpp)
+  CollectivesSuite.cpp CrowdingSuite.cpp main.cpp MatmulSuite.cpp OneDnn.cpp
+  OpenBlas.cpp OverlapSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
+target_compile_definitions(mc2-bench PRIVATE
+  OMPI_SKIP_MPICXX MC2_MPIRUN="${MPIEXEC_EXECUTABLE}")
 target_include_directories(mc2-bench SYSTEM PRIVATE
   ${dnnl_headers} ${openblas_headers})
 target_link_libraries(mc2-bench PRIVATE
-  mc2_harness mc2_ops nlohmann_json::nlohmann_json
+  mc2_harness mc2_ops mc2_unrestartable_ops nlohmann_json::nlohmann_json MPI::MPI_C
   ${dnnl_library} ${openblas_library} ${gomp_library})
 # Current peers bring a newer C++ library along, which is found at run time.
 target_link_options(mc2-bench PRIVATE LINKER:--allow-shlib-undefined)

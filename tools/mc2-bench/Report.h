@@ -10,7 +10,7 @@ namespace mc2::bench {
 
 class Report {
 public:
-  Report(std::vector<std::string> peers, bool asJson);
+  Report(std::vector<std::string> peerNames, bool asJson);
 
   /// `peerTimes` follows the order of the peers; it is empty for one that sat
   /// out. `control` is our own code once more, which shows the noise.

@@ -7,9 +7,15 @@ namespace mc2::bench {
 struct SuiteOptions {
   int rounds = 9;
   bool json = false;
+  /// Of this program.
+  char **arguments = nullptr;
 };
 
 void runMatmulSuite(const SuiteOptions &options);
+/// Starts this program again under mpirun.
+void runCollectivesSuite(const SuiteOptions &options);
+void runCrowdingSuite(const SuiteOptions &options);
+void runOverlapSuite(const SuiteOptions &options);
 
 } // namespace mc2::bench
 

@@ -1,5 +1,7 @@
 #include "tools/mc2-bench/Timing.h"
 
+#include "runtime/collectives/Collectives.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -44,6 +46,43 @@ timeInterleaved(std::span<const std::function<void()>> contenders, int rounds) {
       repeatFor(contenders[index],
                 20ms); // Wakes its threads, and fills the caches.
       times[index].push_back(median(repeatFor(contenders[index], 50ms)));
+    }
+  return times;
+}
+
+/// Seconds per call, until the last rank is done.
+static double timeBatch(runtime::Communicator &comm,
+                        const std::function<void()> &call, int64_t calls) {
+  runtime::barrier(comm);
+  Clock::time_point start = Clock::now();
+  for (int64_t turn = 0; turn < calls; ++turn)
+    call();
+  double own = runtime::inSeconds(Clock::now() - start), longest = 0;
+  runtime::allReduce(comm, &own, &longest, 1, MC2_F64, MC2_MAX);
+  return longest / static_cast<double>(calls);
+}
+
+std::vector<Times>
+timeTogether(runtime::Communicator &comm,
+             std::span<const std::function<void()>> contenders, int rounds) {
+  constexpr double batchSeconds = 0.01, turnSeconds = 0.05;
+  std::vector<Times> times(contenders.size());
+  std::vector<double> estimates(contenders.size());
+  for (size_t index = 0; index < contenders.size(); ++index)
+    estimates[index] = timeBatch(comm, contenders[index], 1);
+  for (int round = 0; round < rounds; ++round)
+    for (size_t turn = 0; turn < contenders.size(); ++turn) {
+      size_t index = (round + turn) % contenders.size();
+      double &estimate = estimates[index];
+      std::vector<double> batches;
+      for (double spent = 0; spent < turnSeconds;) {
+        double calls = std::ceil(batchSeconds / estimate);
+        estimate =
+            timeBatch(comm, contenders[index], static_cast<int64_t>(calls));
+        batches.push_back(estimate);
+        spent += estimate * calls;
+      }
+      times[index].push_back(median(batches));
     }
   return times;
 }

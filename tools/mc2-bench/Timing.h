@@ -6,6 +6,10 @@
 #include <span>
 #include <vector>
 
+namespace mc2::runtime {
+class Communicator;
+} // namespace mc2::runtime
+
 namespace mc2::bench {
 
 /// Seconds per call, one figure for each round.
@@ -14,6 +18,12 @@ using Times = std::vector<double>;
 /// Each round gives each contender a turn, and starts with another.
 std::vector<Times>
 timeInterleaved(std::span<const std::function<void()>> contenders, int rounds);
+
+/// The same for contenders that all ranks of `comm` run together, equally
+/// often.
+std::vector<Times>
+timeTogether(runtime::Communicator &comm,
+             std::span<const std::function<void()>> contenders, int rounds);
 
 double median(std::vector<double> values);
 double geometricMean(std::span<const double> values);

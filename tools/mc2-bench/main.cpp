@@ -3,7 +3,9 @@
 #include "tools/mc2-bench/Suites.h"
 
 #include <cstdlib>
+#include <fmt/format.h>
 #include <unistd.h>
+#include <vector>
 
 using namespace mc2;
 
@@ -12,10 +14,30 @@ static constexpr std::string_view usage =
 
 Times mc2 beside other libraries, interleaved in one run.
 
-SUITE     matmul (the default)
+SUITE     matmul        against oneDNN and OpenBLAS (the default)
+          collectives   all-reduce on two ranks, against Open MPI
+          crowding      8 ranks of 2 threads on few cores, against 2 ranks
+          overlap       fused ops on a slow link, against their two halves
 --quick   fewer rounds
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
+
+using Suite =
+    std::pair<std::string_view, void (*)(const bench::SuiteOptions &)>;
+static constexpr std::array suites{
+    Suite{"matmul", bench::runMatmulSuite},
+    Suite{"collectives", bench::runCollectivesSuite},
+    Suite{"crowding", bench::runCrowdingSuite},
+    Suite{"overlap", bench::runOverlapSuite}};
+
+static Suite findSuite(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (Suite suite : suites)
+    if (names.emplace_back(suite.first) == name)
+      return suite;
+  runtime::reject("unknown suite '{}'; the suites are: {}", name,
+                  fmt::join(names, ", "));
+}
 
 /// These tie OpenBLAS to kernels for an older CPU. It reads them as it is
 /// loaded, so the program has to start again.
@@ -30,7 +52,8 @@ static void restartIfPeersAreHeldBack(char **argv) {
 
 int main(int argc, char **argv) {
   return harness::runTool("mc2-bench", [&] {
-    bench::SuiteOptions options;
+    bench::SuiteOptions options{.arguments = argv};
+    auto suite = suites.front();
     for (harness::CommandLine line(argc, argv); !line.empty();) {
       if (line.flag("--help") || line.flag("-h")) {
         fmt::print("{}", usage);
@@ -40,10 +63,10 @@ int main(int argc, char **argv) {
         options.rounds = 3;
       else if (line.flag("--json"))
         options.json = true;
-      else if (std::string_view suite = line.positional(); suite != "matmul")
-        runtime::reject("unknown suite '{}'; the suites are: matmul", suite);
+      else
+        suite = findSuite(line.positional());
     }
     restartIfPeersAreHeldBack(argv);
-    bench::runMatmulSuite(options);
+    suite.second(options);
   });
 }

@@ -3,7 +3,10 @@
 #include "harness/ShardedCall.h"
 #include "mc2_ops.h"
 #include "runtime/comm/Communicator.h"
+#include "runtime/startup/Launcher.h"
 #include "runtime/support/DType.h"
+
+#include "runtime/support/Sizes.h"
 
 #include <climits>
 
@@ -49,13 +52,8 @@ struct Options {
 
 static Shape parseSplit(std::string_view text) {
   Shape split;
-  for (size_t start = 0; start <= text.size();) {
-    size_t end = std::min(text.find(',', start), text.size());
-    split.push_back(parseInteger("a part of --split",
-                                 text.substr(start, end - start), 0,
-                                 int64_t{1} << 48));
-    start = end + 1;
-  }
+  for (std::string_view part : mc2::runtime::split(text, ','))
+    split.push_back(parseInteger("a part of --split", part, 0, maxElements));
   if (std::ssize(split) > maxRanks)
     reject("--split has {} parts, but there can be at most {} ranks",
            split.size(), maxRanks);
@@ -101,7 +99,7 @@ static Options parseOptions(CommandLine line) {
       options.outputFolder = *folder;
     else if (auto type = line.option("--dtype"); !type)
       addPositional(options, line.positional());
-    else if (options.type = parseDType(*type); !options.type)
+    else if (options.type = parseKernelDType(*type); !options.type)
       reject("--dtype is '{}', but must be f32, bf16 or f16", *type);
   }
   if (request.op.empty() && !options.help)
@@ -152,7 +150,7 @@ static void run(Options options) {
   const Library &library = options.library.empty()
                                ? Library::of(mc2_ops_library)
                                : Library::open(options.library);
-  std::optional<Job> job = jobFromLauncher();
+  std::optional<Job> job = jobFromLauncher(readSettings());
   options.request.ranks = countRanks(options, job);
   // Join first: if this rank's input is bad, the others then see it leave.
   std::optional<Communicator> comm;

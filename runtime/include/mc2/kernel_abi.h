@@ -26,7 +26,21 @@ enum {
   MC2_PANEL_HEADER_BYTES = 64,
 };
 
-typedef enum mc2_dtype { MC2_F32 = 0, MC2_BF16 = 1, MC2_F16 = 2 } mc2_dtype;
+/// Kernels take the first three; the runtime's own collectives take all.
+typedef enum mc2_dtype {
+  MC2_F32 = 0,
+  MC2_BF16 = 1,
+  MC2_F16 = 2,
+  MC2_F64 = 3,
+  MC2_I8 = 4,
+  MC2_I16 = 5,
+  MC2_I32 = 6,
+  MC2_I64 = 7,
+  MC2_U8 = 8,
+  MC2_U16 = 9,
+  MC2_U32 = 10,
+  MC2_U64 = 11,
+} mc2_dtype;
 
 /// An argument or result. Weights may come as `packed` in place of `data`.
 typedef struct mc2_buffer {
@@ -159,6 +173,10 @@ struct mc2_context {
   void (*publish)(mc2_context *, int64_t route);
   const mc2_parts *(*wait)(mc2_context *, int64_t route, int64_t tile);
   void (*release)(mc2_context *, int64_t route);
+
+  /// A restartable kernel calls this in place of returning, also after a
+  /// failure, and starts over if the result is not 0.
+  int64_t (*end_attempt)(mc2_context *);
 };
 
 /// `buffers` holds the arguments, then the results.

@@ -1,8 +1,10 @@
-// The C API of the mc2 runtime: load kernel libraries and call their ops.
+// The C API of the mc2 runtime: communicators, collectives and compiled ops.
 #ifndef MC2_RUNTIME_H
 #define MC2_RUNTIME_H
 
 #include "mc2/kernel_abi.h"
+
+#include <stddef.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,12 +19,200 @@ typedef enum mc2_status {
   MC2_TIMEOUT = 3,
   MC2_PEER_FAILED = 4,
   MC2_SYSTEM_ERROR = 5,
+  MC2_NOT_SUPPORTED = 6, ///< By the product that MC2_SOC names.
+  MC2_LINK_FAILED = 7,   ///< And no retry mended it.
+  MC2_ABORTED = 8,
 } mc2_status;
 
 /// Describes the calling thread's latest failure.
 MC2_API const char *mc2_last_error(void);
 
+//===----------------------------------------------------------------------===//
+// Settings
+//===----------------------------------------------------------------------===//
+
+/// Writes the value that the variable `name` has in effect, as mc2-info prints
+/// it. Fails on a bad value, also of a variable that it may depend on.
+MC2_API mc2_status mc2_get_setting(const char *name, char *out_value,
+                                   size_t capacity);
+
+/// The level, 0 to 3, of all later calls in this process. Until it is set, it
+/// is MC2_DETERMINISTIC_LEVEL.
+MC2_API mc2_status mc2_set_deterministic_level(int32_t level);
+MC2_API mc2_status mc2_get_deterministic_level(int32_t *out_level);
+
+//===----------------------------------------------------------------------===//
+// Communicators
+//
+// Ranks may be processes or threads. Each way of creating a communicator
+// returns once all ranks have joined. `settings` is null, or a list of strings
+// such as "HCCL_BUFFSIZE=64" that ends with null; they beat the environment.
+//
+// One thread at a time may make calls on a communicator. A call that fails does
+// so on every rank, and the communicator can then only be destroyed.
+//===----------------------------------------------------------------------===//
+
 typedef struct mc2_comm mc2_comm;
+
+/// Joins the ranks that pass the same `job`: those of this user on this host,
+/// or with MC2_ROOT, on any host.
+MC2_API mc2_status mc2_comm_create(const char *job, int32_t rank, int32_t size,
+                                   const char *const *settings,
+                                   mc2_comm **out_comm);
+
+/// Joins the ranks that mpirun, torchrun or srun started; without a launcher,
+/// this is the only rank. `name` may be null. It tells apart communicators that
+/// are created at the same time.
+MC2_API mc2_status mc2_comm_create_from_launcher(const char *name,
+                                                 const char *const *settings,
+                                                 mc2_comm **out_comm);
+
+/// Joins the ranks of an HCCL rank table, version 1.0 or 1.2.
+MC2_API mc2_status mc2_comm_create_from_table(const char *path, int32_t rank,
+                                              const char *name,
+                                              const char *const *settings,
+                                              mc2_comm **out_comm);
+
+/// The name, place and secret of a job. It is made once, on a host of the job,
+/// and copied to all ranks.
+typedef struct mc2_job_id {
+  char bytes[256];
+} mc2_job_id;
+
+MC2_API mc2_status mc2_job_id_create(mc2_job_id *out_id);
+MC2_API mc2_status mc2_comm_create_from_id(const mc2_job_id *id, int32_t rank,
+                                           int32_t size,
+                                           const char *const *settings,
+                                           mc2_comm **out_comm);
+
+/// Puts each rank's `bytes` at `own` into `all`, in rank order. Returns 0 on
+/// success.
+typedef int (*mc2_all_gather_function)(void *closure, const void *own,
+                                       void *all, size_t bytes);
+
+/// Lets MPI or a framework carry the handshake. `gather` is called equally
+/// often on all ranks, and only before this returns.
+MC2_API mc2_status mc2_comm_create_with_all_gather(
+    mc2_all_gather_function gather, void *closure, int32_t rank, int32_t size,
+    const char *const *settings, mc2_comm **out_comm);
+
+/// Called by the `count` listed ranks of `parent`, and no others. A rank's new
+/// number is its place in the list.
+MC2_API mc2_status mc2_comm_create_subset(mc2_comm *parent,
+                                          const int32_t *ranks, int32_t count,
+                                          const char *const *settings,
+                                          mc2_comm **out_comm);
+
+/// Across hosts, this lingers briefly for peers that are still in the last
+/// call.
+MC2_API void mc2_comm_destroy(mc2_comm *comm);
+
+/// -1 if `comm` is null.
+MC2_API int32_t mc2_comm_rank(const mc2_comm *comm);
+MC2_API int32_t mc2_comm_size(const mc2_comm *comm);
+
+/// Later calls on `comm` take `level` in place of the process's; -1 undoes
+/// that.
+MC2_API mc2_status mc2_comm_set_deterministic_level(mc2_comm *comm,
+                                                    int32_t level);
+
+// Any thread may call the next three at any time.
+
+/// The communicator's failure, if it has one or if a rank has died.
+MC2_API mc2_status mc2_comm_check(mc2_comm *comm);
+/// Fails the communicator on all ranks, which ends their waits.
+MC2_API mc2_status mc2_comm_abort(mc2_comm *comm, const char *reason);
+
+typedef enum mc2_counter {
+  MC2_COUNTER_LINK_FAILURES = 0, ///< Times that traffic had to stop.
+  MC2_COUNTER_RETRIES = 1,       ///< Attempts to reconnect and go on.
+  MC2_COUNTER_RERUNS = 2,        ///< Times that this rank ran a call again.
+} mc2_counter;
+
+MC2_API mc2_status mc2_comm_get_counter(const mc2_comm *comm,
+                                        mc2_counter counter,
+                                        int64_t *out_value);
+
+//===----------------------------------------------------------------------===//
+// Plain collectives
+//
+// Counts and offsets are in elements, and their arrays have one entry for each
+// rank. Input and output must not overlap, unless the smaller one is exactly
+// one rank's block of the other; an all-to-all never works in place.
+//===----------------------------------------------------------------------===//
+
+typedef enum mc2_reduction {
+  MC2_SUM = 0,
+  MC2_PRODUCT = 1,
+  MC2_MAX = 2,
+  MC2_MIN = 3,
+} mc2_reduction;
+
+MC2_API mc2_status mc2_barrier(mc2_comm *comm);
+MC2_API mc2_status mc2_broadcast(mc2_comm *comm, void *data, int64_t count,
+                                 mc2_dtype dtype, int32_t root);
+
+MC2_API mc2_status mc2_all_reduce(mc2_comm *comm, const void *input,
+                                  void *output, int64_t count, mc2_dtype dtype,
+                                  mc2_reduction reduction);
+/// Only `root` has an output.
+MC2_API mc2_status mc2_reduce(mc2_comm *comm, const void *input, void *output,
+                              int64_t count, mc2_dtype dtype,
+                              mc2_reduction reduction, int32_t root);
+/// The input has `count` elements for each rank.
+MC2_API mc2_status mc2_reduce_scatter(mc2_comm *comm, const void *input,
+                                      void *output, int64_t count,
+                                      mc2_dtype dtype, mc2_reduction reduction);
+MC2_API mc2_status mc2_reduce_scatter_v(mc2_comm *comm, const void *input,
+                                        const int64_t *counts,
+                                        const int64_t *offsets, void *output,
+                                        mc2_dtype dtype,
+                                        mc2_reduction reduction);
+
+/// The output has `count` elements from each rank.
+MC2_API mc2_status mc2_all_gather(mc2_comm *comm, const void *input,
+                                  void *output, int64_t count, mc2_dtype dtype);
+MC2_API mc2_status mc2_all_gather_v(mc2_comm *comm, const void *input,
+                                    void *output, const int64_t *counts,
+                                    const int64_t *offsets, mc2_dtype dtype);
+
+/// Only `root` has an input, with `count` elements for each rank.
+MC2_API mc2_status mc2_scatter(mc2_comm *comm, const void *input, void *output,
+                               int64_t count, mc2_dtype dtype, int32_t root);
+/// `count` elements go from each rank to each.
+MC2_API mc2_status mc2_all_to_all(mc2_comm *comm, const void *input,
+                                  void *output, int64_t count, mc2_dtype dtype);
+MC2_API mc2_status mc2_all_to_all_v(mc2_comm *comm, const void *input,
+                                    const int64_t *input_counts,
+                                    const int64_t *input_offsets, void *output,
+                                    const int64_t *output_counts,
+                                    const int64_t *output_offsets,
+                                    mc2_dtype dtype);
+
+/// A send returns once it has been received. Between two ranks, sends and
+/// receives pair up in order, and must have the same count and type.
+MC2_API mc2_status mc2_send(mc2_comm *comm, const void *data, int64_t count,
+                            mc2_dtype dtype, int32_t peer);
+MC2_API mc2_status mc2_receive(mc2_comm *comm, void *data, int64_t count,
+                               mc2_dtype dtype, int32_t peer);
+
+typedef struct mc2_message {
+  void *data;
+  int64_t count;
+  mc2_dtype dtype;
+  int32_t peer;
+} mc2_message;
+
+/// Sends and receives all at once, so that no order can deadlock.
+MC2_API mc2_status mc2_send_receive(mc2_comm *comm, const mc2_message *sends,
+                                    int32_t send_count,
+                                    const mc2_message *receives,
+                                    int32_t receive_count);
+
+//===----------------------------------------------------------------------===//
+// Compiled ops
+//===----------------------------------------------------------------------===//
+
 typedef struct mc2_packed mc2_packed;
 
 /// A view of the caller's memory. Strides count elements; if all are 0, the
@@ -36,21 +226,13 @@ typedef struct mc2_tensor {
   const mc2_packed *packed;
 } mc2_tensor;
 
-/// Joins the `size` ranks on this host that pass the same `job` name. They may
-/// be processes or threads. One thread at a time may use a communicator.
-MC2_API mc2_status mc2_comm_create(const char *job, int32_t rank, int32_t size,
-                                   mc2_comm **out_comm);
-/// Never waits for peers.
-MC2_API void mc2_comm_destroy(mc2_comm *comm);
-
 /// Loads a library made by ops-compile. It stays loaded.
 MC2_API mc2_status mc2_library_open(const char *path,
                                     const mc2_library **out_library);
 
 /// Runs `op`. `tensors` holds its arguments, then its results, with null for an
 /// optional one that is left out. `comm` may be null if the op has no
-/// collective. A failed collective fails on every rank, and `comm` can then
-/// only be destroyed.
+/// collective.
 MC2_API mc2_status mc2_call(const mc2_library *library, const char *op,
                             mc2_comm *comm, const mc2_tensor *const *tensors,
                             int32_t count);

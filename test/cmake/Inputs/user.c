@@ -15,7 +15,7 @@ int main(void) {
 
   mc2_comm *comm = NULL;
   mc2_packed *packed = NULL;
-  int failed = mc2_comm_create(job, rank, 2, &comm) ||
+  int failed = mc2_comm_create(job, rank, 2, NULL, &comm) ||
                mc2_pack(&my_ops_library, "my_layer", "w", &w, &packed) ||
                my_ops_my_layer(comm, &x, &(mc2_tensor){.packed = packed}, &y);
   if (rank == 0 && failed)

@@ -39,3 +39,24 @@ func.func @task(%n: index) {
   mc2rt.parallel %n cost %n { ^bb0(%task: index): }
   return
 }
+
+// -----
+
+func.func @effect_outside_attempt(%comm: !mc2.comm, %x: memref<?xf32>, %y: memref<?xf32>) {
+  memref.copy %x, %y : memref<?xf32> to memref<?xf32>
+  // expected-error @+1 {{must hold all of the kernel, but 'memref.copy' is outside it}}
+  mc2rt.attempt %comm {
+  }
+  return
+}
+
+// -----
+
+func.func @nested_attempt(%comm: !mc2.comm, %flag: i1) {
+  scf.if %flag {
+    // expected-error @+1 {{is in 'scf.if', but must be directly in a function}}
+    mc2rt.attempt %comm {
+    }
+  }
+  return
+}

@@ -54,7 +54,12 @@ class BadInput(unittest.TestCase):
         self.check_weights(r"w \(6x4\) has 6 rows, but x \(5x8\) has 8 columns", mixed(1, 6, 4))
         self.check_weights("w is 8x4x1, with 3 dimensions, but must have 2", mixed(1, 8, 4, 1))
         self.check_weights("w is a scalar", np.float32(1))
-        self.check("has 5 elements, but w .* has 4 columns", self.x, self.w, *as_arguments(bias=mixed(1, 5)))
+        self.check(
+            "has 5 elements, but w .* has 4 columns",
+            self.x,
+            self.w,
+            *as_arguments(bias=mixed(1, 5)),
+        )
         self.check("the same on all ranks, but would be 2, 2, 1", self.x, op="all_reduce")
 
     def test_types(self):

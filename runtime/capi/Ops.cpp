@@ -1,0 +1,40 @@
+// The C API: compiled ops.
+#include "runtime/capi/Guard.h"
+#include "runtime/kernel/Call.h"
+
+using namespace mc2::runtime;
+
+mc2_status mc2_library_open(const char *path, const mc2_library **out_library) {
+  return guard([&] {
+    *nonNull(out_library, "out_library") = nullptr;
+    *out_library = &Library::open(nonNull(path, "path")).exported();
+  });
+}
+
+mc2_status mc2_call(const mc2_library *library, const char *op, mc2_comm *comm,
+                    const mc2_tensor *const *tensors, int32_t count) {
+  return guard([&] {
+    const Library *loaded = nullptr;
+    std::span<const mc2_tensor *const> list;
+    checkForAll(comm, [&] {
+      loaded = &Library::of(*nonNull(library, "library"));
+      nonNull(op, "op");
+      list = toSpan(tensors, count, "tensors");
+    });
+    call(*loaded, op, comm, list);
+  });
+}
+
+mc2_status mc2_pack(const mc2_library *library, const char *op,
+                    const char *argument, const mc2_tensor *weights,
+                    mc2_packed **out_packed) {
+  return guard([&] {
+    *nonNull(out_packed, "out_packed") = nullptr;
+    *out_packed =
+        pack(Library::of(*nonNull(library, "library")), nonNull(op, "op"),
+             nonNull(argument, "argument"), *nonNull(weights, "weights"))
+            .release();
+  });
+}
+
+void mc2_packed_destroy(mc2_packed *packed) { delete packed; }

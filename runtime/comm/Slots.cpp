@@ -1,0 +1,89 @@
+// A communicator's signatures and slots.
+#include "runtime/comm/Communicator.h"
+#include "runtime/support/Sizes.h"
+
+namespace mc2::runtime {
+
+void Communicator::await(int peer, const Counter &counter, uint64_t count) {
+  uint64_t value = announcer.epoch.stamp(count);
+  auto isOver = [&] { return counter >= value; };
+  // A rank that has done its part in this call may go.
+  auto needs = [&](int other) {
+    return Epoch::countOf((*peers)[other].progress.finishedCalls) < calls;
+  };
+  if (!isOver())
+    waiter.await({peer, false, std::cref(isOver), std::cref(needs)});
+}
+
+void Communicator::post(Signature signature, int64_t extent) {
+  checkSignatures();
+  signature.op = current.op;
+  signature.level = current.level;
+  Progress::Posting &own = peers->self().progress.postings[++postings % 2];
+  own.content = {extent, signature};
+  announcer.deliver(own.content);
+  announcer.advance(own.sequence, postings);
+  current.signature = &own.content.signature;
+  current.isChecked = false;
+}
+
+void Communicator::checkSignatures() {
+  if (std::exchange(current.isChecked, true))
+    return;
+  for (int peer = 0; peer < size(); ++peer) {
+    const Progress::Posting &theirs =
+        (*peers)[peer].progress.postings[postings % 2];
+    await(peer, theirs.sequence, postings);
+    const auto &[extent, signature] = theirs.content;
+    if (signature != *current.signature)
+      reject("ranks disagree: rank {} runs {}, but {} runs {}", rank(),
+             current.signature->describe(), peers->nameOf(peer),
+             signature.describe());
+    if (extent < 0 || extent > maxElements)
+      reject("{} gives the impossible size {}", peers->nameOf(peer), extent);
+    bounds[peer + 1] = bounds[peer] + extent;
+  }
+}
+
+std::span<const int64_t> Communicator::agree(const Signature &signature,
+                                             int64_t extent) {
+  post(signature, extent);
+  checkSignatures();
+  return bounds;
+}
+
+std::byte *Communicator::slot(int owner, int64_t route, uint64_t round) const {
+  int64_t index =
+      route * slotsPerRoute + static_cast<int64_t>(round % slotsPerRoute);
+  return peers->bufferOf(owner).data() + index * bytesPerSlot;
+}
+
+std::span<std::byte> Communicator::spareMemory(int owner) const {
+  return peers->bufferOf(owner).last(slotsPerRoute * bytesPerSlot);
+}
+
+std::byte *Communicator::acquire(int64_t route) {
+  uint64_t round = countOf(peers->self().progress.routes[route].published);
+  for (int peer = 0; peer < size() && round >= slotsPerRoute; ++peer) {
+    const Counter &released = (*peers)[peer].progress.routes[route].released;
+    if (countOf(released) > round - slotsPerRoute)
+      continue;
+    checkSignatures(); // A rank in another collective would never release it.
+    await(peer, released, round - slotsPerRoute + 1);
+  }
+  return slot(rank(), route, round);
+}
+
+const std::byte *Communicator::read(int64_t route, int peer) {
+  checkSignatures();
+  uint64_t round = countOf(peers->self().progress.routes[route].released);
+  await(peer, (*peers)[peer].progress.routes[route].published, round + 1);
+  return slot(peer, route, round);
+}
+
+void Communicator::release(int64_t route) {
+  Counter &released = peers->self().progress.routes[route].released;
+  announcer.advance(released, countOf(released) + 1);
+}
+
+} // namespace mc2::runtime

@@ -1,0 +1,58 @@
+// MC2_TRACE: a rank's timeline, in the JSON format that Perfetto reads.
+#ifndef MC2_RUNTIME_COMM_TRACE_H
+#define MC2_RUNTIME_COMM_TRACE_H
+
+#include "runtime/ranks/Card.h"
+#include "runtime/support/Handles.h"
+#include "runtime/support/Waiting.h"
+
+namespace mc2::runtime {
+
+/// All ranks add to one file, which is whole after each call.
+class Trace {
+public:
+  enum class Phase { Transfer, Compute, Wait };
+
+  /// Empties the file, unless this process has traced to it before.
+  Trace(const std::string &path, const Card &card);
+
+  void beginCall();
+  void endCall(std::string_view op, std::string_view details);
+
+  /// A call's time counts as transfer, except while one of these lives.
+  class Scope {
+  public:
+    /// `trace` may be null.
+    Scope(Trace *trace, Phase phase)
+        : trace(trace), outer(trace ? trace->enter(phase) : phase) {}
+    ~Scope() {
+      if (trace)
+        trace->enter(outer);
+    }
+    Scope(const Scope &) = delete;
+    Scope &operator=(const Scope &) = delete;
+
+  private:
+    Trace *trace;
+    Phase outer;
+  };
+
+private:
+  /// Returns the phase that ends.
+  Phase enter(Phase next) noexcept;
+  void addSpan(std::string_view name, Clock::time_point begin,
+               Clock::time_point end, std::string_view arguments);
+  void flush();
+
+  std::string path;
+  FileDescriptor file;
+  int rank;
+  int thread = 0;
+  Phase phase = Phase::Transfer;
+  Clock::time_point callStart, phaseStart;
+  std::string events;
+};
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_COMM_TRACE_H

@@ -1,0 +1,62 @@
+// What a rank tells the others about itself at start-up.
+#ifndef MC2_RUNTIME_RANKS_CARD_H
+#define MC2_RUNTIME_RANKS_CARD_H
+
+#include "runtime/sockets/Address.h"
+#include "runtime/support/Text.h"
+#include "runtime/support/Token.h"
+
+#include <sched.h>
+
+namespace mc2::runtime {
+
+/// Plain data, which travels as bytes.
+struct Card {
+  /// Changes with any protocol between ranks, or the layout of their memory.
+  static constexpr int32_t currentVersion = 2;
+
+  /// "rank 2 (pid 123 on node7)".
+  std::string name() const {
+    return fmt::format("rank {} (pid {} on {})", rank, pid, host.view());
+  }
+  /// Why it cannot be in a job of `ranks` ranks, if it cannot.
+  std::optional<std::string> misfit(int ranks) const {
+    if (version != currentVersion)
+      return "the ranks run different versions of mc2";
+    if (size != ranks || rank < 0 || rank >= ranks)
+      return fmt::format("{} expects {} ranks, but another expects {}", name(),
+                         size, ranks);
+    return std::nullopt;
+  }
+  /// Only if it has failed.
+  SharedError error() const {
+    return {static_cast<mc2_status>(status),
+            fmt::format("{} [{}, start-up]", failure.view(), name())};
+  }
+  /// Whether the two exchange data through memory.
+  bool sharesMemoryWith(const Card &other) const {
+    return machine == other.machine && server == other.server;
+  }
+
+  int32_t version = currentVersion;
+  int32_t rank = 0, size = 0, pid = 0;
+  int64_t bufferMegabytes = 0;
+  /// How much longer it waits for the others.
+  int64_t patienceMicroseconds = 0;
+  /// Ranks with the same one reach each other's local sockets.
+  Token machine{};
+  /// Names its local socket. That of rank 0 is the token of all later links.
+  Token nonce{};
+  FixedText<64> host, server, supernode;
+  cpu_set_t cores{};
+  /// Where it takes control links, if the job spans hosts.
+  Address listener;
+
+  /// Why it cannot go on, unless this is MC2_OK.
+  int32_t status = MC2_OK;
+  FixedText<500> failure;
+};
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_RANKS_CARD_H

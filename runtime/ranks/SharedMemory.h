@@ -1,0 +1,21 @@
+// The memory that the ranks of one host share.
+#ifndef MC2_RUNTIME_RANKS_SHAREDMEMORY_H
+#define MC2_RUNTIME_RANKS_SHAREDMEMORY_H
+
+#include "runtime/support/Handles.h"
+
+#include <memory>
+
+namespace mc2::runtime {
+
+/// Zeroed memory with no name, which goes when its last user does.
+FileDescriptor createSharedMemory(int64_t bytes);
+
+/// Ranks in one process get the same mapping, which saves page tables and lets
+/// ThreadSanitizer see them meet. Forked children do not get it.
+std::shared_ptr<Mapping> mapSharedMemory(const FileDescriptor &file,
+                                         int64_t bytes);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_RANKS_SHAREDMEMORY_H

@@ -1,0 +1,35 @@
+// Sockets between one user's processes on one host. Their names are abstract,
+// so that nothing outlives a killed job.
+#ifndef MC2_RUNTIME_SOCKETS_LOCALSOCKET_H
+#define MC2_RUNTIME_SOCKETS_LOCALSOCKET_H
+
+#include "runtime/sockets/Socket.h"
+#include "runtime/support/Token.h"
+
+namespace mc2::runtime {
+
+/// Empty if the name is taken.
+Socket listenLocal(const Token &name);
+
+/// Empty if nobody listens. Fails if another user does.
+Socket connectLocal(const Token &name);
+
+/// Whether the other end is a local socket of another user.
+bool isOtherUser(const Socket &socket);
+
+struct Parcel {
+  int label;
+  std::vector<FileDescriptor> descriptors;
+};
+
+/// Does nothing if the peer has gone.
+void sendParcel(const Socket &socket, int label,
+                std::span<const int> descriptors);
+
+/// Empty if the peer has gone, or sends nothing by `deadline`.
+std::optional<Parcel> receiveParcel(const Socket &socket,
+                                    Clock::time_point deadline);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_SOCKETS_LOCALSOCKET_H

@@ -1,0 +1,23 @@
+// What mpirun, torchrun and srun tell the processes that they start.
+#ifndef MC2_RUNTIME_STARTUP_LAUNCHER_H
+#define MC2_RUNTIME_STARTUP_LAUNCHER_H
+
+#include "runtime/startup/Job.h"
+
+namespace mc2::runtime {
+
+/// The job that a launcher started this process in, if any.
+std::optional<Job> jobFromLauncher(const Settings &settings);
+
+/// What tells the launcher's jobs apart; empty without one.
+std::string launcherIdentity();
+
+/// Empty if there is no launcher, or if it does not say.
+std::optional<bool> launcherSpansHosts();
+
+/// The first host of a Slurm list such as "node[07-12,15],other".
+std::string firstHostOf(std::string_view list);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_STARTUP_LAUNCHER_H

@@ -1,0 +1,32 @@
+// From ranks that can exchange cards to ranks that share memory.
+#ifndef MC2_RUNTIME_STARTUP_STARTUP_H
+#define MC2_RUNTIME_STARTUP_STARTUP_H
+
+#include "runtime/ranks/Peers.h"
+#include "runtime/sockets/Socket.h"
+#include "runtime/startup/Job.h"
+
+#include <functional>
+
+namespace mc2::runtime {
+
+/// Returns all ranks' cards, in order.
+using GatherCards = std::function<std::vector<Card>(const Card &)>;
+
+/// The parts of start-up that are the caller's. Each runs on all ranks before
+/// any goes on, and may fail.
+struct StartupSteps {
+  std::function<void(const Card &own)> prepare;
+  std::function<void(std::unique_ptr<Peers>)> adopt;
+  /// Only if the job spans hosts, with the listener for control links.
+  std::function<void(Socket)> link;
+};
+
+/// Calls `gather` equally often on all ranks, and fails on all or on none.
+/// Ranks meet by themselves if it is empty.
+void startUp(Job job, const Settings &settings, const GatherCards &gather,
+             const StartupSteps &steps);
+
+} // namespace mc2::runtime
+
+#endif // MC2_RUNTIME_STARTUP_STARTUP_H

@@ -1,0 +1,134 @@
+// Bytes from other hosts: cut anywhere, or damaged.
+#include "runtime/net/Updates.h"
+#include "runtime/sockets/Channel.h"
+#include "runtime/sockets/Tcp.h"
+#include "test/support/Ranks.h"
+
+#include <numeric>
+#include <random>
+
+namespace mc2::test {
+namespace {
+
+using namespace runtime;
+using namespace std::chrono_literals;
+
+struct Memory {
+  Replica replica() {
+    return {progress.get(), std::as_writable_bytes(std::span(buffer))};
+  }
+
+  std::unique_ptr<Progress> progress = std::make_unique<Progress>();
+  std::vector<uint8_t> buffer = std::vector<uint8_t>(200);
+};
+
+TEST(Updates, ArriveWholeInFramesOfAnySize) {
+  for (size_t frameBytes : {1, 7, 24, 25, 1000}) {
+    Memory source, mirror;
+    std::iota(source.buffer.begin(), source.buffer.end(), 0);
+    UpdateWriter writer(source.replica());
+    writer.add({Update::WriteBuffer, 0, 150});
+    writer.add({Update::WriteBuffer, 200, 0});
+    writer.add({Update::WriteBuffer, 150, 50});
+    writer.add({Update::Store, offsetof(Progress, finishedCalls), 9});
+    UpdateReader reader(mirror.replica());
+    std::vector<std::byte> frame(frameBytes);
+    while (size_t bytes = writer.fill(frame)) {
+      EXPECT_EQ(mirror.progress->finishedCalls, 0U);
+      reader.apply(std::span(frame).first(bytes));
+    }
+    EXPECT_EQ(mirror.buffer, source.buffer);
+    EXPECT_EQ(mirror.progress->finishedCalls, 9U);
+  }
+}
+
+TEST(Updates, ThatReachOutsideAreRefused) {
+  for (Update update :
+       std::vector<Update>{{Update::WriteBuffer, 1, 200},
+                           {Update::WriteBuffer, 201, 0},
+                           {Update::WriteBuffer, 8, UINT64_MAX - 3},
+                           {Update::WriteProgress, 0, sizeof(Progress) + 1},
+                           {Update::Store, sizeof(Progress), 1},
+                           {Update::Store, 4, 1},
+                           {}}) {
+    Memory mirror;
+    EXPECT_THAT(errorOf([&] {
+                  UpdateReader(mirror.replica())
+                      .apply(std::as_bytes(std::span(&update, 1)));
+                }),
+                isError(MC2_LINK_FAILED, "does not fit"));
+  }
+}
+
+TEST(Signature, AnyBytesCanBeShown) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::string bytes(sizeof(Signature), '\0');
+    std::ranges::generate(
+        bytes, [&] { return random() % 2 ? random() : random() % 2 * 255; });
+    std::string_view view = bytes;
+    EXPECT_THAT(takeFrom<Signature>(view).value_or(Signature()).describe(),
+                testing::HasSubstr("level"));
+  }
+}
+
+class Door : public testing::Test {
+protected:
+  Door() {
+    Socket listener = listenTcp(Address::loopback(), portsFrom(std::nullopt));
+    address = boundAddress(listener);
+    doorman.emplace(std::move(listener), token);
+  }
+
+  Socket callAndSay(std::string_view bytes) {
+    int error = 0;
+    Socket socket = dialTcp(address, error);
+    PollSet set;
+    set.add(socket.get(), POLLOUT);
+    set.wait(Clock::now() + 60s);
+    EXPECT_EQ(send(socket.get(), bytes.data(), bytes.size(), 0),
+              std::ssize(bytes));
+    return socket;
+  }
+
+  /// Returns the first that get in.
+  std::vector<Channel> admit() {
+    std::vector<Channel> admitted;
+    while (doorman && admitted.empty()) {
+      PollSet set;
+      doorman->watch(set);
+      set.wait(Clock::now() + 10ms);
+      admitted = doorman->admit();
+    }
+    return admitted;
+  }
+
+  Token token = Token::random();
+  Address address;
+  std::optional<Doorman> doorman;
+};
+
+TEST_F(Door, StrangersNeitherGetInNorHoldUpOthers) {
+  std::vector<Socket> strangers;
+  for (int turn = 0; turn < 40; ++turn)
+    for (std::string_view greeting :
+         {std::string_view(), asBytes(token).substr(0, 15),
+          std::string_view("GET / HTTP/1.1\r\nHost: x\r\n\r\n")})
+      strangers.push_back(callAndSay(greeting));
+  Socket member =
+      callAndSay(std::string(asBytes(token)) + std::string("\2\0\0\0hi", 6));
+  std::vector<Channel> admitted = admit();
+  ASSERT_EQ(admitted.size(), 1U);
+  EXPECT_EQ(admitted.front().receive(), "hi");
+}
+
+TEST_F(Door, AMessageThatClaimsTooMuchEndsTheChannel) {
+  Socket member = callAndSay(std::string(asBytes(token)) + "\xFF\xFF\xFF\x7F");
+  Channel channel = std::move(admit().front());
+  EXPECT_FALSE(channel.receive());
+  EXPECT_TRUE(channel.hasEnded());
+  EXPECT_EQ(channel.error(), EBADMSG);
+}
+
+} // namespace
+} // namespace mc2::test

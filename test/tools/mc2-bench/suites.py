@@ -1,0 +1,29 @@
+"""The benchmarks check their results and report each case. Times are not judged."""
+
+# REQUIRES: benchmark-peers
+# RUN: %python %s matmul collectives crowding
+# RUN: %if network-namespaces %{ %python %s overlap %}
+
+import json
+import sys
+
+from programs import refuses, succeeds
+
+ON_A_LINK = ["no restart", "in turn", "compute", "transfer"]
+PEERS = {
+    "matmul": 8 * ["oneDNN", "OpenBLAS"],
+    "collectives": 8 * ["Open MPI"],
+    "crowding": 3 * ["2 ranks"],
+    "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
+}
+
+for suite in sys.argv[1:]:
+    results = json.loads(succeeds("mc2-bench", suite, "--quick", "--json").stdout)
+    for result in results:
+        assert set(result) == {"case", "ours_ms", "peer", "peer_ms"}, result
+        assert result["ours_ms"] > 0 and result["peer_ms"] > 0, result
+    # Whether a peer takes part in bf16 depends on the CPU.
+    peers = [result["peer"] for result in results if " bf16 " not in result["case"]]
+    assert peers == PEERS[suite], results
+
+assert "unknown suite 'gemm'" in refuses("mc2-bench", "gemm")

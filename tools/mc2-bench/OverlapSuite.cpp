@@ -1,0 +1,197 @@
+#include "harness/RankProcesses.h"
+#include "harness/Tensor.h"
+#include "mc2_ops.h"
+#include "mc2_unrestartable_ops.h"
+#include "runtime/collectives/Collectives.h"
+#include "runtime/kernel/Call.h"
+#include "tools/mc2-bench/Report.h"
+#include "tools/mc2-bench/SlowLink.h"
+#include "tools/mc2-bench/Suites.h"
+
+#include <future>
+
+namespace mc2::bench {
+
+using namespace harness;
+using namespace runtime;
+
+namespace {
+
+constexpr int ranks = 2;
+/// The layer is narrow x wide or wide x narrow, and the wide side is sharded.
+constexpr int64_t narrow = 1024, wide = 4096;
+
+struct FusedOp {
+  const char *name, *collective;
+  bool gathers, scatters;
+};
+
+constexpr std::array fusedOps{
+    FusedOp{"matmul_all_reduce", "all_reduce", false, false},
+    FusedOp{"matmul_reduce_scatter", "reduce_scatter", false, true},
+    FusedOp{"all_gather_matmul", "all_gather", true, false}};
+
+/// One rank's tensors, and the ways to compute on them.
+class Layer {
+public:
+  Layer(Communicator &comm, const FusedOp &op, int64_t rows)
+      : comm(comm), op(op), depth(op.gathers ? narrow : wide / ranks),
+        columns(op.gathers ? wide / ranks : narrow),
+        x(sample(comm.rank() + 1, MC2_F32,
+                 {op.gathers ? rows / ranks : rows, depth})),
+        between(MC2_F32, {rows, narrow}),
+        y(MC2_F32, {op.scatters ? rows / ranks : rows, columns}),
+        packed(pack(ours, op.name, "w",
+                    sample(9, MC2_F32, {depth, columns}).view())) {}
+
+  void fused() { multiply(ours, op.name, x, y); }
+  void unrestartable() {
+    multiply(Library::of(mc2_unrestartable_ops_library), op.name, x, y);
+  }
+  void compute() {
+    multiply(ours, "matmul", op.gathers ? between : x,
+             op.gathers ? y : between);
+  }
+  void transfer() {
+    mc2_tensor from = (op.gathers ? x : between).view(),
+               to = (op.gathers ? between : y).view();
+    call(ours, op.collective, &comm,
+         std::array<const mc2_tensor *, 2>{&from, &to}, oneThread);
+  }
+  void inTurn() {
+    op.gathers ? transfer() : compute();
+    op.gathers ? compute() : transfer();
+  }
+
+  /// Over both directions.
+  int64_t bytesOnTheLink() const {
+    return between.bytes() * (op.gathers || op.scatters ? 1 : 2);
+  }
+
+  /// The ranks hold the halves of the tree, so all ways give the same bits.
+  void check() {
+    std::string expected;
+    for (auto way : {&Layer::inTurn, &Layer::fused, &Layer::unrestartable}) {
+      std::fill_n(y.data(), y.bytes(), std::byte());
+      (this->*way)();
+      if (!expected.empty() && digest(y) != expected)
+        fail(MC2_SYSTEM_ERROR, "{} gives other bits than its two halves",
+             op.name);
+      expected = digest(y);
+    }
+  }
+
+  std::vector<Times> time(std::initializer_list<void (Layer::*)()> ways,
+                          int rounds) {
+    std::vector<std::function<void()>> contenders;
+    for (auto way : ways)
+      contenders.emplace_back([this, way] { (this->*way)(); });
+    return timeTogether(comm, contenders, rounds);
+  }
+
+private:
+  void multiply(const Library &library, std::string_view name,
+                const Tensor &lhs, const Tensor &out) {
+    mc2_tensor from = lhs.view(), w{.packed = packed.get()}, to = out.view();
+    std::array<const mc2_tensor *, 6> tensors{&from,   &w,  nullptr,
+                                              nullptr, &to, nullptr};
+    call(library, name, &comm,
+         std::span(tensors).first(library.find(name).parameters.size()),
+         oneThread);
+  }
+
+  static constexpr CallOptions oneThread{.threads = 1};
+  const Library &ours = Library::of(mc2_ops_library);
+  Communicator &comm;
+  const FusedOp &op;
+  int64_t depth, columns;
+  Tensor x, between, y;
+  std::unique_ptr<mc2_packed> packed;
+};
+
+} // namespace
+
+static void onRanks(bool onTwoServers,
+                    const std::function<void(Communicator &)> &body) {
+  std::string name = uniqueJobName();
+  std::array<std::future<void>, ranks> threads;
+  for (int rank = 0; rank < ranks; ++rank)
+    threads[rank] = std::async(std::launch::async, [&, rank] {
+      Communicator comm(
+          {name, rank, ranks},
+          loadSettings(std::array{
+              fmt::format("MC2_SERVER_ID={}", onTwoServers ? rank : 0),
+              std::string("HCCL_OP_RETRY_ENABLE=L1:1")}));
+      body(comm);
+    });
+  for (std::future<void> &thread : threads)
+    thread.get();
+}
+
+/// Returns a line that says how much was hidden, on rank 0.
+static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
+                                 int rounds, Report &report) {
+  constexpr int64_t rows = 4096;
+  Layer layer(comm, op, rows);
+  layer.check();
+  double rate = static_cast<double>(layer.bytesOnTheLink()) /
+                median(layer.time({&Layer::compute}, 3)[0]);
+  if (comm.rank() == 0)
+    limitRate(rate);
+  std::vector<Times> times =
+      layer.time({&Layer::fused, &Layer::fused, &Layer::unrestartable,
+                  &Layer::inTurn, &Layer::compute, &Layer::transfer},
+                 rounds);
+  if (comm.rank() != 0)
+    return "";
+  report.add(fmt::format("{} M={} link", op.name, rows), times[0], times[1],
+             {times.begin() + 2, times.end()});
+  std::vector<double> hidden(rounds);
+  for (int round = 0; round < rounds; ++round)
+    hidden[round] = (times[3][round] - times[0][round]) /
+                    std::min(times[4][round], times[5][round]);
+  return fmt::format("{} hides {:.0f}% of the shorter half, at {:.0f} MB/s\n",
+                     op.name, 100 * median(hidden), rate / 1e6);
+}
+
+static void runOnOneHost(Communicator &comm, const FusedOp &op, int rounds,
+                         Report &report) {
+  for (int64_t rows : {2, 256}) {
+    Layer layer(comm, op, rows);
+    layer.check();
+    std::vector<Times> times = layer.time(
+        {&Layer::fused, &Layer::fused, &Layer::unrestartable}, rounds);
+    if (comm.rank() == 0)
+      report.add(fmt::format("{} M={} host", op.name, rows), times[0], times[1],
+                 {times[2], {}, {}, {}});
+  }
+}
+
+void runOverlapSuite(const SuiteOptions &options) {
+  // In a child, which has none of the peers' threads.
+  runInProcesses(1, [&](Communicator &) {
+    enterOwnNetwork();
+    std::FILE *notes = options.json ? stderr : stdout;
+    fmt::print(notes,
+               "Two ranks, on a link as slow as they compute or on one host; "
+               "medians of {} rounds.\n",
+               options.rounds);
+    Report report({"no restart", "in turn", "compute", "transfer"},
+                  options.json);
+    std::array<std::string, ranks> summaries;
+    onRanks(/*onTwoServers=*/true, [&](Communicator &comm) {
+      for (const FusedOp &op : fusedOps)
+        summaries[comm.rank()] +=
+            runOnSlowLink(comm, op, options.rounds, report);
+    });
+    onRanks(/*onTwoServers=*/false, [&](Communicator &comm) {
+      for (const FusedOp &op : fusedOps)
+        runOnOneHost(comm, op, options.rounds, report);
+    });
+    report.finish();
+    fmt::print(notes, "\n{}", summaries.front());
+    std::fflush(stdout);
+  });
+}
+
+} // namespace mc2::bench
