@@ -12,7 +12,7 @@ class Network;
 
 /// Each route works in rounds. In a round, every rank acquires, fills and
 /// publishes one slot; then it reads the slots that concern it, and releases
-/// the round. A rank may publish one round ahead of the slowest reader.
+/// the round. A rank may publish a few rounds ahead of the slowest reader.
 class Communicator {
 public:
   /// Returns once all ranks have joined. Without `gather`, they meet as `job`
@@ -135,10 +135,8 @@ private:
   Announcer announcer;
   Waiter waiter;
   Waiter::Limit execLimit;
-  /// Each route has two slots, and as much again is spare.
-  static constexpr int64_t slotsPerRoute = 2;
-  static constexpr int64_t slotsPerBuffer =
-      (MC2_ROUTE_COUNT + 1) * slotsPerRoute;
+  /// Each route has this many slots, and as much again is spare.
+  uint64_t slotsPerRoute;
   int64_t bytesPerSlot;
   int cores, leastLevel;
   std::optional<int> ownLevel;

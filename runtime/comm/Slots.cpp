@@ -53,8 +53,7 @@ std::span<const int64_t> Communicator::agree(const Signature &signature,
 }
 
 std::byte *Communicator::slot(int owner, int64_t route, uint64_t round) const {
-  int64_t index =
-      route * slotsPerRoute + static_cast<int64_t>(round % slotsPerRoute);
+  uint64_t index = route * slotsPerRoute + round % slotsPerRoute;
   return peers->bufferOf(owner).data() + index * bytesPerSlot;
 }
 

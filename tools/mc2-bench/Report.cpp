@@ -13,7 +13,7 @@ Report::Report(std::vector<std::string> peerNames, bool asJson)
              "against itself.\n\n");
   fmt::print("{:<40}{:>10}{:>9}", "case", "mc2 ms", "control");
   for (const std::string &peer : peers)
-    fmt::print("{:>13}{:>7}", peer + " ms", "ratio");
+    fmt::print("{:>15}{:>7}", peer + " ms", "ratio");
   fmt::print("\n");
 }
 
@@ -25,13 +25,13 @@ void Report::add(const std::string &name, const Times &ours,
                                  controlRatios.back());
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     if (peerTimes[peer].empty()) {
-      line += fmt::format("{:>13}{:>7}", "-", "-");
+      line += fmt::format("{:>15}{:>7}", "-", "-");
       continue;
     }
     entries.push_back(
         {name, peers[peer], oursMs, 1e3 * median(peerTimes[peer])});
     ratios[peer].push_back(speedRatio(ours, peerTimes[peer]));
-    line += fmt::format("{:>13.4f}{:>7.2f}", entries.back().peerMs,
+    line += fmt::format("{:>15.4f}{:>7.2f}", entries.back().peerMs,
                         ratios[peer].back());
   }
   if (!asJson) {
@@ -53,7 +53,7 @@ void Report::finish() const {
   }
   fmt::print("{:<50}{:>9.2f}", "geometric mean", geometricMean(controlRatios));
   for (const std::vector<double> &ofPeer : ratios)
-    fmt::print("{:>20}", ofPeer.empty()
+    fmt::print("{:>22}", ofPeer.empty()
                              ? "-"
                              : fmt::format("{:.2f}", geometricMean(ofPeer)));
   fmt::print("\n");
