@@ -19,16 +19,19 @@ using Record = std::shared_future<Arrival>;
 
 } // namespace
 
-static Registry<Record> &events = *new Registry<Record>;
+static Registry<Record> &events() {
+  static auto &all = *new Registry<Record>;
+  return all;
+}
 
 /// Returns the event's record, after replacing it if `next` is given.
 static Record recordOf(aclrtEvent event,
                        const std::optional<Record> &next = std::nullopt) {
   auto lock = lockProcessTables();
-  std::shared_ptr<Record> record = events.find(required(event, "event"));
+  std::shared_ptr<Record> record = events().find(required(event, "event"));
   if (!record)
     throw Failure(ACL_ERROR_RT_INVALID_HANDLE, "the event {}",
-                  events.explainAbsence(event));
+                  events().explainAbsence(event));
   return *record = next.value_or(*record);
 }
 
@@ -47,7 +50,7 @@ static void await(const Record &record) {
 aclError aclrtCreateEvent(aclrtEvent *event) {
   return guardAcl(__func__, [&] {
     required(event, "event");
-    *event = events.add(std::make_shared<Record>());
+    *event = events().add(std::make_shared<Record>());
   });
 }
 
@@ -61,7 +64,7 @@ aclError aclrtCreateEventExWithFlag(aclrtEvent *event, uint32_t) {
 aclError aclrtDestroyEvent(aclrtEvent event) {
   return guardAcl(__func__, [&] {
     recordOf(event);
-    events.remove(event);
+    events().remove(event);
   });
 }
 

@@ -29,7 +29,7 @@ struct Failure : std::runtime_error {
 /// Returns 0, or reports what `body` throws and returns its code.
 template <typename Body>
 int guardWithCodes(const char *function, int outOfMemory, int internal,
-                   Body body) noexcept {
+                   const Body &body) noexcept {
   try {
     body();
     return 0;
@@ -54,7 +54,7 @@ T *required(T *pointer, std::string_view name,
 }
 
 template <typename Body>
-aclError guardAcl(const char *function, Body body) noexcept {
+aclError guardAcl(const char *function, const Body &body) noexcept {
   return guardWithCodes(function, ACL_ERROR_RT_MEMORY_ALLOCATION,
                         ACL_ERROR_RT_INTERNAL_ERROR, body);
 }

@@ -9,7 +9,10 @@
 using namespace mc2::runtime;
 
 /// Lets a second or stray free be an error, as it is in CANN.
-static std::set<void *> &allocations = *new std::set<void *>;
+static std::set<void *> &allocations() {
+  static auto &all = *new std::set<void *>;
+  return all;
+}
 
 aclError aclrtMallocHost(void **memory, size_t bytes) {
   return guardAcl("aclrtMalloc", [&] {
@@ -20,7 +23,7 @@ aclError aclrtMallocHost(void **memory, size_t bytes) {
       throw Failure(ACL_ERROR_RT_MEMORY_ALLOCATION, "cannot allocate {} bytes",
                     bytes);
     auto lock = lockProcessTables();
-    allocations.insert(*memory);
+    allocations().insert(*memory);
   });
 }
 
@@ -30,7 +33,7 @@ aclError aclrtMalloc(void **memory, size_t bytes, aclrtMemMallocPolicy) {
 
 aclError aclrtFree(void *memory) {
   return guardAcl(__func__, [&] {
-    if (auto lock = lockProcessTables(); allocations.erase(memory) == 0)
+    if (auto lock = lockProcessTables(); allocations().erase(memory) == 0)
       throw Failure(ACL_ERROR_INVALID_PARAM, "{} is not allocated", memory);
     std::free(memory);
   });

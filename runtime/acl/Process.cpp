@@ -12,12 +12,8 @@ static thread_local std::array<char, 2048> recentError;
 void mc2_acl_report(const char *function, const char *message) {
   recentError[std::string_view(message).copy(recentError.data(),
                                              recentError.size() - 1)] = '\0';
-  try {
-    if (function)
-      log(LogLevel::Error, "{}: {}", function, message);
-  } catch (
-      const std::bad_alloc &) { // NOLINT(bugprone-empty-catch): it is kept.
-  }
+  if (function && isLogged(LogLevel::Error))
+    writeLogLine(LogLevel::Error, {function, ": ", message});
 }
 
 const char *aclGetRecentErrMsg() {

@@ -57,28 +57,31 @@ std::optional<Failure> Stream::failure(bool clear) {
   return clear ? std::exchange(firstFailure, std::nullopt) : firstFailure;
 }
 
-static Registry<Stream> &streams = *new Registry<Stream>;
+static Registry<Stream> &streams() {
+  static auto &all = *new Registry<Stream>;
+  return all;
+}
 
 std::shared_ptr<Stream> findStream(aclrtStream handle) {
   if (handle) {
-    if (std::shared_ptr<Stream> stream = streams.find(handle))
+    if (std::shared_ptr<Stream> stream = streams().find(handle))
       return stream;
     throw Failure(ACL_ERROR_RT_INVALID_HANDLE, "the stream {}",
-                  streams.explainAbsence(handle));
+                  streams().explainAbsence(handle));
   }
   // Ranks in threads that set no device must not queue behind each other.
   int owner = currentDevice().value_or(-gettid());
   auto lock = lockProcessTables();
   static auto &defaults = *new std::map<int, aclrtStream>;
-  if (!streams.find(defaults[owner]))
+  if (!streams().find(defaults[owner]))
     defaults[owner] =
-        streams.add(std::make_shared<Stream>(currentDevice().value_or(0)));
-  return streams.find(defaults[owner]);
+        streams().add(std::make_shared<Stream>(currentDevice().value_or(0)));
+  return streams().find(defaults[owner]);
 }
 
 void synchronizeStreams(std::optional<int> device) {
   std::optional<Failure> first;
-  for (const std::shared_ptr<Stream> &stream : streams.all()) {
+  for (const std::shared_ptr<Stream> &stream : streams().all()) {
     if (device && stream->device() != device)
       continue;
     stream->drain();
@@ -108,7 +111,7 @@ aclError aclrtCreateStream(aclrtStream *stream) {
   return guardAcl(__func__, [&] {
     required(stream, "stream");
     *stream =
-        streams.add(std::make_shared<Stream>(currentDevice().value_or(0)));
+        streams().add(std::make_shared<Stream>(currentDevice().value_or(0)));
   });
 }
 
@@ -119,7 +122,7 @@ aclError aclrtCreateStreamWithConfig(aclrtStream *stream, uint32_t, uint32_t) {
 aclError aclrtDestroyStream(aclrtStream stream) {
   return guardAcl(__func__, [&] {
     findStream(required(stream, "stream"))->drain();
-    streams.remove(stream);
+    streams().remove(stream);
   });
 }
 

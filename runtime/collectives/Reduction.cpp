@@ -20,10 +20,7 @@ namespace {
 template <typename T>
 T withPlainNaN(T value) {
   if constexpr (std::is_floating_point_v<T>)
-    return value == value
-               ? value
-               : std::numeric_limits<
-                     T>::quiet_NaN(); // NOLINT(misc-redundant-expression)
+    return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
   return value;
 }
 
@@ -62,8 +59,9 @@ T combine(T left, T right) {
   constexpr bool isMax = Reduction == MC2_MAX;
   if constexpr (std::is_integral_v<T> && Reduction <= MC2_PRODUCT) {
     // Unsigned, so that it wraps.
-    using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
-    auto a = static_cast<Wrapping>(left), b = static_cast<Wrapping>(right);
+    using Unsigned = std::make_unsigned_t<T>;
+    std::common_type_t<Unsigned, unsigned> a = static_cast<Unsigned>(left),
+                                           b = static_cast<Unsigned>(right);
     return static_cast<T>(Reduction == MC2_SUM ? a + b : a * b);
   } else if constexpr (Reduction <= MC2_PRODUCT) {
     return Reduction == MC2_SUM ? left + right : left * right;

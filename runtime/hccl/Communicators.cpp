@@ -11,14 +11,17 @@
 
 using namespace mc2::runtime;
 
-static Registry<Comm> &comms = *new Registry<Comm>;
+static Registry<Comm> &openComms() {
+  static auto &all = *new Registry<Comm>;
+  return all;
+}
 
 std::shared_ptr<Comm> Comm::find(HcclComm handle) {
   if (std::shared_ptr<Comm> comm =
-          comms.find(required(handle, "comm", HCCL_E_PTR)))
+          openComms().find(required(handle, "comm", HCCL_E_PTR)))
     return comm;
   throw Failure(HCCL_E_PARA, "the communicator {}",
-                comms.explainAbsence(handle));
+                openComms().explainAbsence(handle));
 }
 
 template <size_t Size>
@@ -80,7 +83,7 @@ static void create(const HcclCommConfig *config, std::string name,
   std::ranges::transform(settings, list.begin(), &std::string::c_str);
   mc2_comm *handle = nullptr;
   check(join(name.c_str(), list.data(), &handle));
-  *comm = comms.add(
+  *comm = openComms().add(
       std::make_shared<Comm>(handle, name.substr(0, COMM_NAME_MAX_LENGTH - 1)));
 }
 
@@ -227,10 +230,10 @@ HcclResult HcclCreateSubCommConfig(HcclComm *comm, uint32_t rankNum,
 
 HcclResult HcclCommDestroy(HcclComm comm) {
   return guardHccl(__func__, [&] {
-    if (comms.isInherited(comm))
+    if (openComms().isInherited(comm))
       return;
     std::shared_ptr<Comm> found = Comm::find(comm);
-    comms.remove(comm);
+    openComms().remove(comm);
     found->close();
   });
 }
@@ -296,6 +299,6 @@ const char *HcclGetErrorString(HcclResult code) {
 }
 
 mc2_comm *mc2_comm_of_hccl(HcclComm comm) {
-  std::shared_ptr<Comm> found = comms.find(comm);
+  std::shared_ptr<Comm> found = openComms().find(comm);
   return found ? found->get() : nullptr;
 }

@@ -58,14 +58,14 @@ private:
   void onNewLink(int peer) override;
   void onNote(int peer, const Note &note, std::string_view text) override;
   void onClosed(int peer) override;
-  void onBroken(int peer, std::string_view cause) override;
-  void onDataLinkLost(int peer, std::string_view cause);
+  void onBroken(int peer, std::string_view why) override;
+  void onDataLinkLost(int peer, std::string_view why);
   void onPause(int peer, const Note &note, std::string_view text);
   void noteDeparture(int peer, Departure departure);
   void tellState(int peer);
   void tellAll();
 
-  Fault faultWith(int peer, std::string_view cause) const;
+  Fault faultWith(int peer, std::string_view why) const;
   bool mayRetry(const Fault &fault);
   void beginEpoch(uint64_t number, const Fault &fault,
                   Clock::duration longestHold = Clock::duration::max());

@@ -11,8 +11,8 @@ std::span<std::byte> Replica::bytesOf(const Update &update) const {
           : std::as_writable_bytes(std::span(progress, 1));
   bool isStore = update.kind == Update::Store;
   uint64_t bytes = isStore ? sizeof(Counter) : update.value;
-  if (update.kind < Update::Store || update.kind > Update::WriteBuffer ||
-      update.offset > area.size() || bytes > area.size() - update.offset ||
+  if (update.kind > Update::WriteBuffer || update.offset > area.size() ||
+      bytes > area.size() - update.offset ||
       (isStore && update.offset % sizeof(Counter) != 0))
     fail(MC2_LINK_FAILED,
          "an update of kind {} for {} bytes at {} does not fit in {} bytes",

@@ -11,7 +11,7 @@ namespace mc2::runtime {
 struct Update {
   enum Kind : uint64_t {
     /// Sets a counter of the Progress to `value`.
-    Store = 1,
+    Store,
     /// Followed by `value` bytes of the Progress, or of the buffer.
     WriteProgress,
     WriteBuffer,

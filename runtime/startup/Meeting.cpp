@@ -348,9 +348,11 @@ std::vector<Card> Meeting::host(const Card &own) {
     set.wait(std::min(deadline, Clock::now() + redialInterval));
   }
 
-  if (refusal) {
-    answer(std::string(asBytes<int32_t>(refusal->status())) + refusal->what());
-    throw SharedError(refusal->status(), refusal->what());
+  if (std::optional<Error> error = refusal) {
+    std::string message =
+        std::string(asBytes<int32_t>(error->status())) + error->what();
+    answer(message);
+    throw SharedError(error->status(), error->what());
   }
   std::string message(asBytes<int32_t>(MC2_OK));
   std::vector<Card> all;

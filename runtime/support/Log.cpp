@@ -19,11 +19,21 @@ bool isLogged(LogLevel level) {
   return level <= limit;
 }
 
-void writeLogLine(LogLevel level, std::string_view text) {
-  std::string line = fmt::format(
-      "mc2: {}: {}\n", logLevelNames[static_cast<size_t>(level)], text);
+void writeLogLine(LogLevel level,
+                  std::initializer_list<std::string_view> parts) noexcept {
+  std::array<char, 4096> line;
+  size_t size = 0;
+  auto append = [&](std::string_view text) {
+    size += text.copy(&line[size], line.size() - 1 - size);
+  };
+  append("mc2: ");
+  append(logLevelNames[static_cast<size_t>(level)]);
+  append(": ");
+  for (std::string_view part : parts)
+    append(part);
+  line[size++] = '\n';
   // One write, so that the lines of several ranks do not mix.
-  std::ignore = write(STDERR_FILENO, line.data(), line.size());
+  std::ignore = write(STDERR_FILENO, line.data(), size);
 }
 
 } // namespace mc2::runtime

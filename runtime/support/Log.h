@@ -14,12 +14,14 @@ inline constexpr std::array<std::string_view, 5> logLevelNames{
     "off", "error", "warning", "info", "debug"};
 
 bool isLogged(LogLevel level);
-void writeLogLine(LogLevel level, std::string_view text);
+/// Allocates nothing, so it can report a lack of memory.
+void writeLogLine(LogLevel level,
+                  std::initializer_list<std::string_view> parts) noexcept;
 
 template <typename... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args &&...args) {
   if (isLogged(level))
-    writeLogLine(level, fmt::format(format, std::forward<Args>(args)...));
+    writeLogLine(level, {fmt::format(format, std::forward<Args>(args)...)});
 }
 
 } // namespace mc2::runtime

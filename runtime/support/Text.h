@@ -61,7 +61,7 @@ std::optional<T> takeFrom(std::string_view &bytes) {
   if (bytes.size() < sizeof(T))
     return std::nullopt;
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char *>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

@@ -19,7 +19,7 @@ inline double inSeconds(Clock::duration time) {
 
 /// Polls `ready` for about as long as a sleep and a wake-up would cost.
 template <typename Ready>
-bool spinUntil(Ready ready) {
+bool spinUntil(const Ready &ready) {
   constexpr int busyPolls = 64;
   constexpr std::chrono::microseconds patience(200);
   for (int poll = 0; poll < busyPolls; ++poll) {

@@ -20,6 +20,7 @@ protected:
     std::vector<Buffer> buffers;
     std::vector<const std::byte *> inputs;
     buffers.reserve(ranks.size());
+    inputs.reserve(ranks.size());
     for (const Matrix &values : ranks)
       inputs.push_back(static_cast<std::byte *>(
           buffers.emplace_back(type, values).tensor().data));
@@ -42,8 +43,7 @@ protected:
     std::vector<T> result(100);
     findReducer(type, reduction, GetParam())(
         inputs, std::as_writable_bytes(std::span(result)).data(), 100);
-    EXPECT_EQ(std::memcmp(&result.front(), &result.back(), sizeof(T)),
-              0); // NOLINT(bugprone-suspicious-memory-comparison)
+    EXPECT_EQ(asBytes(result.front()), asBytes(result.back()));
     return result.front();
   }
 };

@@ -28,14 +28,14 @@ std::string cutAfter(int64_t bytes) {
 
 /// Before anything, in a header, in a signature, before the first tile, in a
 /// payload, before the last acknowledgement, in it, and between two calls.
-const std::vector<int64_t> steps{0,
-                                 5,
-                                 header + 9,
-                                 postingEnd,
-                                 payloadEnd - 7,
-                                 callEnd - header,
-                                 callEnd - 1,
-                                 callEnd};
+constexpr std::array<int64_t, 8> steps{0,
+                                       5,
+                                       header + 9,
+                                       postingEnd,
+                                       payloadEnd - 7,
+                                       callEnd - header,
+                                       callEnd - 1,
+                                       callEnd};
 
 TEST(Retry, MendsACutAtEveryStep) {
   for (int64_t bytes : steps)

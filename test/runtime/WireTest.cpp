@@ -50,7 +50,7 @@ TEST(Updates, ThatReachOutsideAreRefused) {
                            {Update::WriteProgress, 0, sizeof(Progress) + 1},
                            {Update::Store, sizeof(Progress), 1},
                            {Update::Store, 4, 1},
-                           {}}) {
+                           {static_cast<Update::Kind>(3), 0, 0}}) {
     Memory mirror;
     EXPECT_THAT(errorOf([&] {
                   UpdateReader(mirror.replica())
