@@ -5,6 +5,40 @@ include_guard(GLOBAL)
 # expressions, so the order of the calls below does not matter.
 add_library(mc2_ops_options INTERFACE)
 
+set(MC2_SOC "" CACHE STRING "The SoC that selects among the options of \
+add_ops_compile_options; by default ASCEND_COMPUTE_UNIT, or host")
+
+# The family of a SoC, given its own name or that of a chip.
+function(_mc2_soc_family name out)
+  string(TOLOWER "${name}" lower)
+  file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/socs.def lines REGEX "^MC2_SOC")
+  set(families)
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "\"(.*)\", \"(.*)\"" line "${line}")
+    set(family ${CMAKE_MATCH_1})
+    string(REPLACE " " "|" chips "${CMAKE_MATCH_2}")
+    if(lower STREQUAL family OR (chips AND lower MATCHES "^(${chips})"))
+      set(${out} ${family} PARENT_SCOPE)
+      return()
+    endif()
+    list(APPEND families ${family})
+  endforeach()
+  list(JOIN families ", " known)
+  message(FATAL_ERROR
+    "unknown compute unit '${name}'; the units are ${known}, and their chips")
+endfunction()
+
+function(_mc2_current_soc out)
+  set(name host)
+  if(MC2_SOC)
+    set(name ${MC2_SOC})
+  elseif(ASCEND_COMPUTE_UNIT)
+    set(name ${ASCEND_COMPUTE_UNIT})
+  endif()
+  _mc2_soc_family("${name}" family)
+  set(${out} ${family} PARENT_SCOPE)
+endfunction()
+
 # MatmulAllReduce, MatMulAllReduce and matmul_all_reduce name the same op.
 function(_mc2_op_key name out)
   string(REGEX REPLACE "[^A-Za-z0-9]" "" name "${name}")
@@ -23,6 +57,7 @@ function(add_ops_library name)
       "expected add_ops_library(<name> SOURCES <file>...), but got: ${ARGV}")
   endif()
 
+  _mc2_current_soc(soc)
   set(work ${CMAKE_CURRENT_BINARY_DIR}/${name}.dir)
   file(MAKE_DIRECTORY ${work})
   set(objects)
@@ -37,6 +72,7 @@ function(add_ops_library name)
     set_property(GLOBAL APPEND PROPERTY MC2_DECLARED_OPS ${op})
     add_custom_command(OUTPUT ${object}
       COMMAND MC2::ops-compile -c ${source} -o ${object} -MF ${object}.d
+        --soc=${soc}
         "$<TARGET_PROPERTY:mc2_ops_options,MC2_OPTIONS_FOR_ALL>"
         "$<TARGET_PROPERTY:mc2_ops_options,MC2_OPTIONS_OF_${key}>"
       DEPENDS ${source} MC2::ops-compile
@@ -68,15 +104,18 @@ function(add_ops_library name)
   add_dependencies(${name} ${name}_build)
 endfunction()
 
-# add_ops_compile_options(<op>|ALL OPTIONS <option>...)
+# add_ops_compile_options([OP_NAME] <op>|ALL [COMPUTE_UNIT <soc>...]
+#                         OPTIONS <option>...)
 #
 # An op is named after its source file. Calls accumulate, and the options for
 # ALL come first, so that an op's own options win.
-function(add_ops_compile_options op)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" OPTIONS)
-  if(DEFINED arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "expected add_ops_compile_options(<op>|ALL OPTIONS "
-      "<option>...), but got: ${ARGV}")
+function(add_ops_compile_options)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" OP_NAME "COMPUTE_UNIT;OPTIONS")
+  set(op ${arg_OP_NAME} ${arg_UNPARSED_ARGUMENTS})
+  list(LENGTH op count)
+  if(NOT count EQUAL 1)
+    message(FATAL_ERROR "expected add_ops_compile_options([OP_NAME] <op>|ALL "
+      "[COMPUTE_UNIT <soc>...] OPTIONS <option>...), but got: ${ARGV}")
   endif()
   _mc2_op_key(${op} key)
   set(property MC2_OPTIONS_FOR_ALL)
@@ -84,7 +123,15 @@ function(add_ops_compile_options op)
     set(property MC2_OPTIONS_OF_${key})
     set_property(GLOBAL APPEND PROPERTY MC2_CONFIGURED_OPS ${op})
   endif()
-  set_property(TARGET mc2_ops_options APPEND PROPERTY ${property} ${arg_OPTIONS})
+  set(families)
+  foreach(unit IN LISTS arg_COMPUTE_UNIT)
+    _mc2_soc_family(${unit} family)
+    list(APPEND families ${family})
+  endforeach()
+  _mc2_current_soc(soc)
+  if(NOT families OR soc IN_LIST families)
+    set_property(TARGET mc2_ops_options APPEND PROPERTY ${property} "${arg_OPTIONS}")
+  endif()
 endfunction()
 
 function(_mc2_check_op_names)

@@ -8,5 +8,6 @@ install(EXPORT MC2Targets NAMESPACE MC2:: DESTINATION ${package_folder})
 install(FILES
   ${CMAKE_CURRENT_LIST_DIR}/MC2Config.cmake
   ${CMAKE_CURRENT_LIST_DIR}/MC2Ops.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/socs.def
   ${PROJECT_BINARY_DIR}/MC2ConfigVersion.cmake
   DESTINATION ${package_folder})

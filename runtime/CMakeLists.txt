@@ -95,7 +95,7 @@ mc2_public_library(ascendcl ascendcl "acl*; mc2_acl_*"
   acl/Events.cpp acl/Memory.cpp acl/Process.cpp acl/Streams.cpp)
 target_link_libraries(ascendcl PRIVATE mc2_runtime mc2_support)
 
-mc2_public_library(hccl hccl "Hccl*; mc2_comm_of_hccl"
+mc2_public_library(hccl hccl Hccl*
   hccl/Collectives.cpp hccl/Comm.cpp hccl/Communicators.cpp)
 target_link_libraries(hccl PUBLIC ascendcl PRIVATE mc2_runtime mc2_support)
 

@@ -5,6 +5,7 @@
 #include "compiler/target/CpuTarget.h"
 #include "dialects/mc2/AttributeNames.h"
 
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Pass/PassManager.h"
@@ -21,12 +22,17 @@ public:
   Compilation(StringRef path, const Options &options, const Backend &backend)
       : path(path), options(options), backend(backend),
         context(MLIRContext::Threading::DISABLED),
-        printDiagnostics(sourceFiles, &context), kernels(backend, llvmContext),
-        out(result.bytes) {
+        printDiagnostics(sourceFiles, &context),
+        kernels(backend, llvmContext, options.recorded), out(result.bytes) {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
     context.printOpOnDiagnostic(false);
+    // Each type repeats the same remarks.
+    context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+      return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark &&
+                     !(this->options.showsRemarks && isFirstType));
+    });
   }
 
   std::optional<Compiled> run();
@@ -39,6 +45,7 @@ private:
                           StringRef target);
   llvm::Error emitCode();
   void print(ModuleOp module);
+  void save(StringRef ending, function_ref<void(raw_ostream &)> write);
   LogicalResult report(llvm::Error error) {
     if (!error)
       return success();
@@ -54,6 +61,7 @@ private:
   SourceMgrDiagnosticHandler printDiagnostics;
   llvm::LLVMContext llvmContext;
   KernelModule kernels;
+  bool isFirstType = true;
   Compiled result;
   llvm::raw_string_ostream out;
 };
@@ -88,9 +96,29 @@ std::vector<std::string> Compilation::chooseTargets(ModuleOp module) {
 
 LogicalResult Compilation::runStages(ModuleOp module, Stage from, Stage to,
                                      StringRef target) {
-  PassManager passes(&context);
-  buildPipeline(passes, from, to, target);
-  return passes.run(module);
+  while (from < to) {
+    auto next = static_cast<Stage>(static_cast<int>(from) + 1);
+    PassManager passes(&context);
+    buildPipeline(passes, from, next, target);
+    if (next == Stage::LLVMDialect && options.hasDebugInfo)
+      passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
+    if (failed(passes.run(module)))
+      return failure();
+    save((nameOf(next) + ".mlir").str(),
+         [&](raw_ostream &text) { module.print(text); });
+    from = next;
+  }
+  return success();
+}
+
+void Compilation::save(StringRef ending,
+                       function_ref<void(raw_ostream &)> write) {
+  if (!options.savesStages)
+    return;
+  std::string &saved = result.stages[ending.str()];
+  llvm::raw_string_ostream text(saved);
+  text << (saved.empty() ? "" : "\n// -----\n\n");
+  write(text);
 }
 
 void Compilation::print(ModuleOp module) {
@@ -102,6 +130,7 @@ void Compilation::print(ModuleOp module) {
 LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
   for (StringRef file : source.files.keys())
     result.filesRead.insert(file.str());
+  save("input.mlir", [&](raw_ostream &text) { text << source.text; });
   if (options.product == Product::Preprocessed) {
     out << (result.bytes.empty() ? "" : "\n// -----\n\n") << source.text;
     return success();
@@ -134,6 +163,7 @@ llvm::Error Compilation::emitCode() {
   auto module = std::move(kernels).finish();
   if (!module)
     return module.takeError();
+  save("ll", [&](raw_ostream &text) { text << **module; });
   if (options.product == Product::LLVM) {
     out << **module;
     return llvm::Error::success();
@@ -150,6 +180,8 @@ std::optional<Compiled> Compilation::run() {
       });
   for (StringRef type : {"f32", "bf16", "f16"}) {
     PreprocessorOptions preprocessor = options.preprocessor;
+    if (!isFirstType)
+      preprocessor.flags.emplace_back("-w");
     if (!isTypeGiven)
       preprocessor.flags.push_back(("-DDTYPE=" + type).str());
     std::optional<PreprocessedSource> source = preprocess(path, preprocessor);
@@ -157,6 +189,7 @@ std::optional<Compiled> Compilation::run() {
       return std::nullopt;
     if (isTypeGiven || !source->usedMacros.contains("DTYPE"))
       break;
+    isFirstType = false;
   }
   if (failed(report(emitCode())))
     return std::nullopt;

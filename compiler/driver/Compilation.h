@@ -5,6 +5,7 @@
 #include "compiler/driver/Options.h"
 #include "compiler/emit/Backend.h"
 
+#include <map>
 #include <set>
 
 namespace mc2 {
@@ -13,6 +14,8 @@ struct Compiled {
   /// Text, or for a shared library an object.
   std::string bytes;
   std::set<std::string> filesRead;
+  /// For --save-temps: each stage's text, by the ending of its file's name.
+  std::map<std::string, std::string> stages;
 };
 
 /// Prints any errors, at their place in the source.

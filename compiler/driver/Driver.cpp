@@ -3,6 +3,7 @@
 #include "compiler/driver/Compilation.h"
 #include "compiler/emit/SharedLibrary.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -88,6 +89,7 @@ link(const Backend &backend, ArrayRef<ObjectFile> objects, StringRef output) {
 static ExitStatus build(const Options &options, const Backend &backend) {
   std::vector<ObjectFile> objects;
   std::set<std::string> filesRead;
+  std::vector<OutputFile> stages;
   for (const std::string &path :
        concat<const std::string>(options.sources, options.objects)) {
     Expected<std::string> bytes = readFile(path);
@@ -103,6 +105,10 @@ static ExitStatus build(const Options &options, const Backend &backend) {
         return BadInput;
       *bytes = std::move(compiled->bytes);
       filesRead.merge(compiled->filesRead);
+      SmallString<128> stem(sys::path::parent_path(options.output));
+      sys::path::append(stem, sys::path::stem(path));
+      for (auto &[ending, text] : compiled->stages)
+        stages.push_back({(stem + "." + ending).str(), std::move(text)});
     }
     objects.push_back({path, std::move(*bytes)});
   }
@@ -112,6 +118,7 @@ static ExitStatus build(const Options &options, const Backend &backend) {
     files.push_back({options.output, std::move(objects.front().bytes)});
   else if (Error error = link(backend, objects, options.output).moveInto(files))
     return report(BadInput, std::move(error));
+  append_range(files, stages);
   if (!options.dependencyFile.empty())
     files.push_back(
         {options.dependencyFile, printDependencies(options.output, filesRead)});
@@ -132,7 +139,11 @@ int runCompiler(ArrayRef<const char *> arguments) {
     outs() << "ops-compile " MC2_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
     return Success;
   }
-  Expected<Backend> backend = Backend::create();
+  if (!options->ignored.empty())
+    WithColor::note(errs(), "ops-compile")
+        << "ignoring what only Ascend's compiler takes: "
+        << join(options->ignored, " ") << '\n';
+  Expected<Backend> backend = Backend::create(options->optimizationLevel);
   if (!backend)
     return report(Failure, backend.takeError());
   return build(*options, *backend);

@@ -3,6 +3,9 @@
 #include "compiler/target/CpuTarget.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 #include <array>
 
@@ -17,17 +20,20 @@ Compiles mc2 operators. Each public function of a source is an op. A source that
 uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
 
   --shared          make libNAME.so, with NAME.h and NAME.json (the default)
-  -c                make an object, for a later --shared
-  -E                print the preprocessed source
+  -c, -E            make an object for a later --shared; or only preprocess
   --emit=STAGE      print the code after a stage: input, ordered, buffers,
                     overlapped, target, llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
+  --save-temps      also write each stage, beside the output
   --target T[,T...] avx512, avx2, generic; by default all, chosen at load
-  -D NAME[=VALUE]   define a macro; AICORE_EXCEPTION_RESTART lets ops run again
-                    after a link fails
-  -U NAME           undefine a macro
-  -I FOLDER         look for includes in FOLDER
-  -MF FILE          list the files that were read, for Make or Ninja
+  --soc NAME        define MC2_SOC_<FAMILY>, such as MC2_SOC_ASCEND910_93
+  -D NAME[=VALUE], -U NAME, -I FOLDER
+                    -DAICORE_EXCEPTION_RESTART lets ops rerun after a link fails
+  -O0 ... -O3, -g   the default is -O2; none changes the bits of a result
+  -Werror, -w, -Wno-NAME   what becomes of warnings
+  -Rpass            say what was fused, and what was not and why
+  -MD, -MF FILE     list the files that were read, for Make or Ninja
+  @FILE             read more arguments from FILE
   --help, --version
 
 Exit status: 0 success, 1 failure, 2 bad usage or input.
@@ -55,6 +61,10 @@ constexpr std::array<Emittable, 8> emittables{{
 
 } // namespace
 
+StringRef nameOf(Stage stage) {
+  return std::ranges::find(emittables, stage, &Emittable::stage)->name;
+}
+
 static Error setStage(Options &options, StringRef name) {
   const auto *found = std::ranges::find(emittables, name, &Emittable::name);
   if (found == emittables.end())
@@ -78,7 +88,88 @@ static Error addTargets(Options &options, StringRef list) {
   return Error::success();
 }
 
+static Error setSoc(Options &options, StringRef name) {
+  constexpr std::array families{
+#define MC2_SOC(family, chips) std::pair<StringRef, StringRef>(family, chips),
+#include "cmake/socs.def"
+#undef MC2_SOC
+  };
+  for (auto [family, chips] : families)
+    if (name.equals_insensitive(family) ||
+        any_of(split(chips, ' '), [&](StringRef chip) {
+          return !chip.empty() && name.starts_with_insensitive(chip);
+        })) {
+      options.preprocessor.flags.push_back("-DMC2_SOC_" + family.upper());
+      options.recorded.push_back(("--soc=" + family).str());
+      return Error::success();
+    }
+  return createStringError("unknown SoC '" + name + "'; the SoCs are " +
+                           join(make_first_range(families), ", ") +
+                           ", and their chips");
+}
+
+/// Takes an option that real projects pass to Ascend's compiler, if it is next.
+static bool parseAscendOption(Options &options,
+                              ArrayRef<const char *> &arguments) {
+  constexpr std::array prefixes{
+      "--cce-", "--tiling_key=", "--op_relocatable_kernel_binary=",
+      "--kernel-template-input="};
+  StringRef argument = arguments.front();
+  size_t count = 0;
+  if (argument == "-mllvm" && arguments.size() > 1 &&
+      StringRef(arguments[1]).starts_with("-cce-"))
+    count = 2;
+  else if (is_contained(
+               {"--oom", "--save-temp-files", "-sanitizer", "-fpermissive"},
+               argument) ||
+           any_of(prefixes, [&](StringRef prefix) {
+             return argument.starts_with(prefix);
+           }))
+    count = 1;
+  append_range(options.ignored, arguments.take_front(count));
+  arguments = arguments.drop_front(count);
+  return count != 0;
+}
+
+/// Returns whether `argument` is an option that has no value.
+static bool parseSwitch(Options &options, StringRef argument) {
+  for (auto [flag, product] : {std::pair{"--shared", Product::SharedLibrary},
+                               {"-c", Product::Object},
+                               {"-E", Product::Preprocessed},
+                               {"--help", Product::Help},
+                               {"-h", Product::Help},
+                               {"--version", Product::Version}})
+    if (argument == flag) {
+      options.product = product;
+      return true;
+    }
+  if (is_contained({"-O0", "-O1", "-O2", "-O3"}, argument))
+    options.optimizationLevel = argument.back() - '0';
+  else if (argument == "-g")
+    options.hasDebugInfo = true;
+  else if (argument == "--save-temps" || argument == "-save-temps")
+    options.savesStages = true;
+  else if (argument == "-Rpass" || argument.starts_with("-Rpass="))
+    options.showsRemarks = true;
+  else if (argument == "-MD")
+    options.listsDependencies = true;
+  else if (argument == "-w" || argument.starts_with("-W"))
+    options.preprocessor.flags.push_back(argument.str());
+  else
+    return false;
+  if (argument.starts_with("-O") || argument == "-g")
+    options.recorded.push_back(argument.str());
+  return true;
+}
+
 static Error setValue(Options &options, StringRef flag, StringRef value) {
+  if (flag == "--soc")
+    return setSoc(options, value);
+  if (flag == "-D" || flag == "-U") {
+    if (!json::isUTF8(value))
+      return createStringError("the value of " + flag + " is not UTF-8 text");
+    options.recorded.push_back((flag + value).str());
+  }
   if (flag == "--emit")
     return setStage(options, value);
   if (flag == "--target")
@@ -94,18 +185,13 @@ static Error setValue(Options &options, StringRef flag, StringRef value) {
 
 /// Takes one option or input off `arguments`.
 static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
+  if (parseAscendOption(options, arguments))
+    return Error::success();
   StringRef argument = arguments.consume_front();
-  for (auto [flag, product] : {std::pair{"--shared", Product::SharedLibrary},
-                               {"-c", Product::Object},
-                               {"-E", Product::Preprocessed},
-                               {"--help", Product::Help},
-                               {"-h", Product::Help},
-                               {"--version", Product::Version}})
-    if (argument == flag) {
-      options.product = product;
-      return Error::success();
-    }
-  for (StringRef flag : {"--emit", "--target", "-o", "-MF", "-D", "-U", "-I"}) {
+  if (parseSwitch(options, argument))
+    return Error::success();
+  for (StringRef flag :
+       {"--emit", "--target", "--soc", "-o", "-MF", "-D", "-U", "-I"}) {
     StringRef value = argument;
     if (!value.consume_front(flag))
       continue;
@@ -120,6 +206,9 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
   }
   if (argument.starts_with("-"))
     return createStringError("unknown option '" + argument + "'; see --help");
+  if (argument.starts_with("@"))
+    return createStringError("cannot read '" + argument.drop_front() +
+                             "': there is no such file");
   if (!argument.ends_with(".o") && !argument.ends_with(".mlir"))
     return createStringError(
         "'" + argument + "' is neither a source (.mlir) nor an object (.o)");
@@ -129,6 +218,13 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
 }
 
 Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
+  BumpPtrAllocator texts;
+  SmallVector<const char *> expanded(arguments);
+  if (Error error = cl::ExpansionContext(texts, cl::TokenizeGNUCommandLine)
+                        .expandResponseFiles(expanded))
+    return error;
+  arguments = expanded;
+
   Options options;
   while (!arguments.empty()) {
     if (Error error = parseOne(options, arguments))
@@ -150,6 +246,13 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
                              "' is also an input");
   if (options.output.empty())
     options.output = "-";
+  if (options.listsDependencies && options.dependencyFile.empty()) {
+    if (options.output == "-")
+      return createStringError("-MD needs -o FILE or -MF FILE");
+    SmallString<128> path(options.output);
+    sys::path::replace_extension(path, "d");
+    options.dependencyFile = path.str();
+  }
   return options;
 }
 

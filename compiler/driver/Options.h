@@ -27,15 +27,25 @@ struct Options {
   Stage stage = Stage::LLVMDialect;
   std::vector<std::string> sources, objects;
   std::string output;
+  bool listsDependencies = false;
   std::string dependencyFile;
   /// Empty means all.
   std::vector<std::string> targets;
   PreprocessorOptions preprocessor;
+  unsigned optimizationLevel = 2;
+  bool hasDebugInfo = false, savesStages = false, showsRemarks = false;
+  /// The options that shape the code, for the manifest.
+  std::vector<std::string> recorded;
+  /// Those that only Ascend's compiler has a use for.
+  std::vector<std::string> ignored;
 };
 
 llvm::Expected<Options> parseOptions(llvm::ArrayRef<const char *> arguments);
 
 llvm::StringRef getUsage();
+
+/// As --emit has it.
+llvm::StringRef nameOf(Stage stage);
 
 } // namespace mc2
 

@@ -11,12 +11,12 @@ using namespace llvm;
 
 namespace mc2 {
 
-Backend::Backend(std::unique_ptr<TargetMachine> machine)
-    : machine(std::move(machine)) {}
+Backend::Backend(std::unique_ptr<TargetMachine> machine, unsigned level)
+    : machine(std::move(machine)), level(level) {}
 Backend::Backend(Backend &&) noexcept = default;
 Backend::~Backend() = default;
 
-Expected<Backend> Backend::create() {
+Expected<Backend> Backend::create(unsigned level) {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -28,8 +28,10 @@ Expected<Backend> Backend::create() {
     return createStringError(problem);
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
-  return Backend(std::unique_ptr<TargetMachine>(
-      target->createTargetMachine(triple, "x86-64", "", options, Reloc::PIC_)));
+  return Backend(std::unique_ptr<TargetMachine>(target->createTargetMachine(
+                     triple, "x86-64", "", options, Reloc::PIC_, std::nullopt,
+                     static_cast<CodeGenOptLevel>(level))),
+                 level);
 }
 
 void Backend::adopt(Module &module) const {
@@ -50,6 +52,9 @@ void Backend::optimize(Module &module) const {
     if (!function.isDeclaration())
       function.addFnAttr("tune-cpu", "generic");
 
+  if (level == 0)
+    return;
+
   // The target stage has vectorised and unrolled all that it wants to be.
   PipelineTuningOptions tuning;
   tuning.LoopVectorization = tuning.LoopInterleaving = false;
@@ -64,7 +69,10 @@ void Backend::optimize(Module &module) const {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  builder.buildPerModuleDefaultPipeline(OptimizationLevel::O1)
+  // What is left to do is little, so -O2 too takes the quickest pipeline.
+  builder
+      .buildPerModuleDefaultPipeline(level == 3 ? OptimizationLevel::O3
+                                                : OptimizationLevel::O1)
       .run(module, modules);
 }
 

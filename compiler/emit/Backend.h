@@ -17,7 +17,8 @@ namespace mc2 {
 /// For baseline x86-64: each function names the extensions that it needs.
 class Backend {
 public:
-  static llvm::Expected<Backend> create();
+  /// `level` is that of -O. None changes a result's bits.
+  static llvm::Expected<Backend> create(unsigned level);
   Backend(Backend &&) noexcept;
   ~Backend();
 
@@ -29,10 +30,11 @@ public:
   llvm::Expected<std::string> emit(llvm::Module &module, Format format) const;
 
 private:
-  explicit Backend(std::unique_ptr<llvm::TargetMachine> machine);
+  Backend(std::unique_ptr<llvm::TargetMachine> machine, unsigned level);
   void adopt(llvm::Module &module) const;
 
   std::unique_ptr<llvm::TargetMachine> machine;
+  unsigned level;
 };
 
 } // namespace mc2

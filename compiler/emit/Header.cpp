@@ -27,7 +27,7 @@ static std::string describe(ArrayRef<const KernelInfo *> kernels,
       types.push_back(each->parameters[index].type);
   return formatv("{0} ({1}){2}{3}", join(sizes, " x "), join(types, ", "),
                  parameter.optional ? "; may be null" : "",
-                 parameter.columnAxis ? "; may come from mc2_pack" : "");
+                 parameter.columnAxis ? "; may be packed" : "");
 }
 
 static void printOp(raw_ostream &out, StringRef library,
@@ -35,8 +35,10 @@ static void printOp(raw_ostream &out, StringRef library,
   const KernelInfo &kernel = *kernels.front();
   SmallVector<std::string> declarations, names;
   if (kernel.communicates)
-    declarations.push_back("mc2_comm *comm");
+    declarations.push_back("void *comm");
   out << "\n/// Runs " << kernel.op << "; see mc2_call.\n";
+  if (kernel.communicates)
+    out << "/// \\param comm an mc2_comm or an HcclComm\n";
   for (auto [index, parameter] : enumerate(kernel.parameters)) {
     // The prefix keeps a tensor named `float` or `comm` from clashing.
     names.push_back((parameter.result ? "out_" : "in_") + parameter.name);
@@ -49,7 +51,17 @@ static void printOp(raw_ostream &out, StringRef library,
                  "  return mc2_call(&{4}, \"{1}\", {5}, tensors, {6});\n}\n",
                  library, kernel.op, join(declarations, ",\n    "),
                  join(names, ", "), getLibrarySymbol(library),
-                 kernel.communicates ? "comm" : "NULL", names.size());
+                 kernel.communicates ? "(mc2_comm *)comm" : "NULL",
+                 names.size());
+  for (const ParameterInfo &parameter : kernel.parameters)
+    if (parameter.columnAxis)
+      out << formatv(
+          "\n/// Packs {2} for {0}_{1}; see mc2_pack.\n"
+          "static inline mc2_status {0}_{1}_pack_{2}(\n"
+          "    const mc2_tensor *weights, mc2_packed **out_packed) {{\n"
+          "  return mc2_pack(&{3}, \"{1}\", \"{2}\", weights, "
+          "out_packed);\n}\n",
+          library, kernel.op, parameter.name, getLibrarySymbol(library));
 }
 
 std::string printHeader(StringRef library, const Manifest &manifest) {

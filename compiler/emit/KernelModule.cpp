@@ -86,6 +86,7 @@ Expected<Manifest> KernelModule::buildManifest() const {
   Manifest manifest;
   for (auto [kernel, variants] : kernels) {
     kernel["variants"] = std::move(variants);
+    kernel["options"] = options;
     if (Error error = manifest.add(std::move(kernel)))
       return error;
   }

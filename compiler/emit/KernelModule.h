@@ -18,8 +18,11 @@ inline constexpr llvm::StringLiteral manifestSection = ".mc2.manifest";
 
 class KernelModule {
 public:
-  KernelModule(const Backend &backend, llvm::LLVMContext &context)
-      : backend(backend), module(backend.createModule(context)) {}
+  /// The manifest records `options` for each kernel.
+  KernelModule(const Backend &backend, llvm::LLVMContext &context,
+               std::vector<std::string> options)
+      : backend(backend), options(std::move(options)),
+        module(backend.createModule(context)) {}
 
   /// Adds the kernels of `lowered`, which is in the LLVM dialect, as variants
   /// for `target`.
@@ -34,6 +37,7 @@ private:
   llvm::Expected<Manifest> buildManifest() const;
 
   const Backend &backend;
+  std::vector<std::string> options;
   std::unique_ptr<llvm::Module> module;
   std::vector<std::pair<llvm::json::Object, llvm::json::Array>> kernels;
 };

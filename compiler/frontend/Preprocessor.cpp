@@ -86,6 +86,8 @@ private:
         continue;
       std::string spelling = preprocessor.getSpelling(token);
       append(token, spelling, sources);
+      if (!followNesting(token, preprocessor))
+        return;
       char next =
           sources.getCharacterData(token.getLocation())[token.getLength()];
       inName = (inName || isSigil(spelling.back())) && continuesName(next);
@@ -96,6 +98,23 @@ private:
     for (const auto &file :
          llvm::make_range(sources.fileinfo_begin(), sources.fileinfo_end()))
       output.files.insert(file.first.getName());
+  }
+
+  /// MLIR's parser recurses without a limit of its own.
+  bool followNesting(const Token &token, Preprocessor &preprocessor) {
+    constexpr int limit = 256;
+    if (token.isOneOf(tok::l_paren, tok::l_square, tok::l_brace, tok::less,
+                      tok::lessless))
+      depth += static_cast<int>(token.getLength());
+    else if (token.isOneOf(tok::r_paren, tok::r_square, tok::r_brace,
+                           tok::greater, tok::greatergreater))
+      depth = std::max(0, depth - static_cast<int>(token.getLength()));
+    if (depth > limit)
+      preprocessor.Diag(token, preprocessor.getDiagnostics().getCustomDiagID(
+                                   DiagnosticsEngine::Error,
+                                   "brackets are nested more than %0 deep"))
+          << limit;
+    return depth <= limit;
   }
 
   void append(const Token &token, StringRef spelling,
@@ -115,6 +134,7 @@ private:
   }
 
   PreprocessedSource &output;
+  int depth = 0;
 };
 
 } // namespace

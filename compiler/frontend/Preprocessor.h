@@ -12,7 +12,7 @@
 namespace mc2 {
 
 struct PreprocessorOptions {
-  /// -D, -U and -I, each joined to its value, in the order given.
+  /// -D, -U, -I and -W, each joined to its value, in the order given.
   std::vector<std::string> flags;
 };
 

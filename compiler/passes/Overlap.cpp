@@ -315,8 +315,28 @@ static void emitTileProduct(Emitter &b, ReduceOp op, ReduceForm form, Value lhs,
     copyRegion(from, to);
 }
 
+static void remarkOnFusion(GatherOp gather, ReduceOp consumer) {
+  if (consumer) {
+    emitRemark(
+        consumer.getLoc(),
+        "fused with its all-gather: each tile is multiplied as it arrives");
+    return;
+  }
+  for (Operation *user : gather.getOut().getUsers())
+    if (auto product = dyn_cast<ReduceOp>(user);
+        product && product.getInputs().size() == 2)
+      emitRemark(product.getLoc(),
+                 "not fused with the all-gather that it reads: ")
+          << (product.getComm() ? "it has a collective of its own"
+              : product.getInputs()[0] != gather.getOut() ||
+                      llvm::count(product->getOperands(), gather.getOut()) != 1
+                  ? "the gathered rows are not just its left operand"
+                  : "another op comes between them");
+}
+
 static LogicalResult lowerGather(GatherOp gather) {
   ReduceOp consumer = findConsumer(gather);
+  remarkOnFusion(gather, consumer);
   std::optional<ReduceForm> form = consumer ? classify(consumer) : std::nullopt;
   if (consumer && !form)
     return failure();
@@ -403,6 +423,9 @@ struct Overlap : impl::OverlapPassBase<Overlap> {
     std::optional<ReduceForm> form = classify(cast<ReduceOp>(op));
     if (!form)
       return failure();
+    if (*form != ReduceForm::RankSum)
+      emitRemark(op->getLoc(), "fused with its sum over ranks: each tile "
+                               "travels while the next is multiplied");
     SumLowering(cast<ReduceOp>(op), *form).run();
     return success();
   }

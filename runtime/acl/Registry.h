@@ -24,6 +24,11 @@ public:
                        (reinterpret_cast<uintptr_t>(this) & UINT32_MAX);
     void *handle =
         reinterpret_cast<void *>(number); // NOLINT(performance-no-int-to-ptr)
+    return add(std::move(object), handle);
+  }
+
+  void *add(std::shared_ptr<T> object, void *handle) {
+    auto lock = lockProcessTables();
     objects[{forkGeneration(), handle}] = std::move(object);
     return handle;
   }

@@ -37,7 +37,6 @@ public:
   /// Destroys the handle, after the calls made so far.
   void close();
 
-  mc2_comm *get() const { return handle; }
   int rank() const { return ownRank; }
   int size() const { return ownSize; }
   /// mc2_comm_check, also while another thread closes it.

@@ -84,7 +84,8 @@ static void create(const HcclCommConfig *config, std::string name,
   mc2_comm *handle = nullptr;
   check(join(name.c_str(), list.data(), &handle));
   *comm = openComms().add(
-      std::make_shared<Comm>(handle, name.substr(0, COMM_NAME_MAX_LENGTH - 1)));
+      std::make_shared<Comm>(handle, name.substr(0, COMM_NAME_MAX_LENGTH - 1)),
+      handle);
 }
 
 static int32_t toRank(uint32_t number) {
@@ -296,9 +297,4 @@ const char *HcclGetErrorString(HcclResult code) {
                                     "out of memory"};
   return static_cast<size_t>(code) < texts.size() ? texts[code]
                                                   : "unknown error";
-}
-
-mc2_comm *mc2_comm_of_hccl(HcclComm comm) {
-  std::shared_ptr<Comm> found = openComms().find(comm);
-  return found ? found->get() : nullptr;
 }

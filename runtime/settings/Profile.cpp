@@ -2,6 +2,8 @@
 
 #include "runtime/support/Text.h"
 
+#include <algorithm>
+
 namespace mc2::runtime {
 
 std::span<const Profile> allProfiles() {
@@ -10,7 +12,6 @@ std::span<const Profile> allProfiles() {
   // Never destroyed: communicators that outlive main point into it.
   static const auto &profiles = *new std::vector<Profile>{
       {"host",
-       {},
        {"HOST", "HOST_TS", "AI_CPU", "AICPU_TS", "AICPU_CacheDisable", "AIV",
         "CCU_SCHED", "CCU_MS"},
        Fine,
@@ -18,7 +19,6 @@ std::span<const Profile> allProfiles() {
        Full,
        true},
       {"ascend950",
-       {"ascend950pr", "ascend950dt"},
        {"AICPU_TS", "AI_CPU", "AICPU_CacheDisable", "AIV", "CCU_SCHED",
         "CCU_MS"},
        Whole,
@@ -26,45 +26,33 @@ std::span<const Profile> allProfiles() {
        None,
        true},
       {"ascend910_93",
-       {"ascend910_93"},
        {"AI_CPU", "AICPU_CacheDisable", "AIV"},
        Fine,
        Intervals,
        BetweenServersOnly,
        true},
       {"ascend910b",
-       {"ascend910b1", "ascend910b2", "ascend910b3", "ascend910b4"},
        {"HOST", "HOST_TS", "AI_CPU", "AIV"},
        Whole,
        Intervals,
        None,
        true},
-      {"ascend910",
-       {"ascend910a", "ascend910pr"},
-       {"HOST"},
-       Coarse,
-       Coarse,
-       None,
-       false},
-      {"ascend310p",
-       {"ascend310p"},
-       {"HOST", "AI_CPU"},
-       Coarse,
-       Coarse,
-       None,
-       false}};
+      {"ascend910", {"HOST"}, Coarse, Coarse, None, false},
+      {"ascend310p", {"HOST", "AI_CPU"}, Coarse, Coarse, None, false}};
   return profiles;
 }
 
 const Profile *findProfile(std::string_view name) {
+  constexpr std::array families{
+#define MC2_SOC(family, chips) std::pair(family, chips),
+#include "cmake/socs.def"
+#undef MC2_SOC
+  };
   std::string lower = toLower(name);
-  for (const Profile &profile : allProfiles()) {
-    if (profile.name == lower)
-      return &profile;
-    for (std::string_view chip : profile.chips)
-      if (lower.starts_with(chip))
-        return &profile;
-  }
+  for (auto [family, chips] : families)
+    for (std::string_view chip : split(chips, ' '))
+      if (family == lower || (!chip.empty() && lower.starts_with(chip)))
+        return &*std::ranges::find(allProfiles(), family, &Profile::name);
   return nullptr;
 }
 

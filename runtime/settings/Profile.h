@@ -27,8 +27,6 @@ enum class RetrySupport { Full, BetweenServersOnly, None };
 
 struct Profile {
   std::string_view name;
-  /// The beginnings of the names of its chips, in lower case.
-  std::vector<std::string_view> chips;
   /// Values of HCCL_OP_EXPANSION_MODE, the default first.
   std::vector<std::string_view> modes;
   TimeoutRule timeouts, timeoutsInAiv;

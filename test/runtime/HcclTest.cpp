@@ -173,7 +173,7 @@ TEST(Hccl, ARankTableWithTwoServers) {
                             nullptr));
     EXPECT_OK(aclrtSynchronizeStream(nullptr));
     EXPECT_EQ(value, 24);
-    EXPECT_EQ(mc2_comm_rank(mc2_comm_of_hccl(comm)), rank);
+    EXPECT_EQ(mc2_comm_rank(static_cast<mc2_comm *>(comm)), rank);
     EXPECT_OK(HcclCommDestroy(comm));
   });
   std::filesystem::remove(path);

@@ -82,11 +82,12 @@ public:
   }
 
   std::vector<Times> time(std::initializer_list<void (Layer::*)()> ways,
-                          int rounds) {
+                          int rounds,
+                          const std::function<void()> &beforeRound = {}) {
     std::vector<std::function<void()>> contenders;
     for (auto way : ways)
       contenders.emplace_back([this, way] { (this->*way)(); });
-    return timeTogether(comm, contenders, rounds);
+    return timeTogether(comm, contenders, rounds, beforeRound);
   }
 
 private:
@@ -134,14 +135,18 @@ static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
   constexpr int64_t rows = 4096;
   Layer layer(comm, op, rows);
   layer.check();
-  double rate = static_cast<double>(layer.bytesOnTheLink()) /
-                median(layer.time({&Layer::compute}, 3)[0]);
-  if (comm.rank() == 0)
-    limitRate(rate);
+  // In each round anew, because a shared machine's speed drifts.
+  std::vector<double> rates;
+  auto matchRateToCompute = [&] {
+    rates.push_back(static_cast<double>(layer.bytesOnTheLink()) /
+                    layer.time({&Layer::compute}, 1)[0][0]);
+    if (comm.rank() == 0)
+      limitRate(rates.back());
+  };
   std::vector<Times> times =
       layer.time({&Layer::fused, &Layer::fused, &Layer::unrestartable,
                   &Layer::inTurn, &Layer::compute, &Layer::transfer},
-                 rounds);
+                 rounds, matchRateToCompute);
   if (comm.rank() != 0)
     return "";
   report.add(fmt::format("{} M={} link", op.name, rows), times[0], times[1],
@@ -151,7 +156,7 @@ static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
     hidden[round] = (times[3][round] - times[0][round]) /
                     std::min(times[4][round], times[5][round]);
   return fmt::format("{} hides {:.0f}% of the shorter half, at {:.0f} MB/s\n",
-                     op.name, 100 * median(hidden), rate / 1e6);
+                     op.name, 100 * median(hidden), median(rates) / 1e6);
 }
 
 static void runOnOneHost(Communicator &comm, const FusedOp &op, int rounds,

@@ -64,7 +64,8 @@ static double timeBatch(runtime::Communicator &comm,
 
 std::vector<Times>
 timeTogether(runtime::Communicator &comm,
-             std::span<const std::function<void()>> contenders, int rounds) {
+             std::span<const std::function<void()>> contenders, int rounds,
+             const std::function<void()> &beforeRound) {
   constexpr double batchSeconds = 0.01, turnSeconds = 0.05;
   std::vector<Times> times(contenders.size());
   std::vector<double> estimates(contenders.size());
@@ -73,6 +74,8 @@ timeTogether(runtime::Communicator &comm,
   for (int round = 0; round < rounds; ++round)
     for (size_t turn = 0; turn < contenders.size(); ++turn) {
       size_t index = (round + turn) % contenders.size();
+      if (turn == 0 && beforeRound)
+        beforeRound();
       double &estimate = estimates[index];
       std::vector<double> batches;
       for (double spent = 0; spent < turnSeconds;) {

@@ -23,7 +23,8 @@ timeInterleaved(std::span<const std::function<void()>> contenders, int rounds);
 /// often.
 std::vector<Times>
 timeTogether(runtime::Communicator &comm,
-             std::span<const std::function<void()>> contenders, int rounds);
+             std::span<const std::function<void()>> contenders, int rounds,
+             const std::function<void()> &beforeRound = {});
 
 double median(std::vector<double> values);
 double geometricMean(std::span<const double> values);

@@ -79,11 +79,6 @@ MC2_HCCL_API const char *HcclGetErrorString(HcclResult code);
 
 MC2_HCCL_API HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
 
-/// Not in HCCL: the communicator of mc2/runtime.h behind `comm`, for compiled
-/// ops and counters. Null if there is none. Synchronise streams before calling
-/// on it.
-MC2_HCCL_API struct mc2_comm *mc2_comm_of_hccl(HcclComm comm);
-
 #ifdef __cplusplus
 }
 #endif

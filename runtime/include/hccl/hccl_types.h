@@ -34,6 +34,8 @@ typedef enum {
   HCCL_E_RESERVED = 1042,
 } HcclResult;
 
+/// Also an mc2_comm, for compiled ops and counters. Those calls go on no
+/// stream, so synchronise before them.
 typedef void *HcclComm;
 
 typedef enum {

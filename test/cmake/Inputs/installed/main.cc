@@ -8,6 +8,9 @@ int main() {
   mc2_tensor x{xs, MC2_F32, 2, {1, 2}}, w{ws, MC2_F32, 2, {2, 1}};
   mc2_tensor y{ys, MC2_F32, 2, {1, 1}};
   auto comm = mc2::Communicator::fromLauncher();
+  mc2_packed *unused = nullptr;
+  mc2::check(user_ops_matmul_all_reduce_pack_w(&w, &unused));
+  mc2_packed_destroy(unused);
   mc2::PackedWeights packed(user_ops_library, "matmul_all_reduce", "w", w);
   mc2::check(user_ops_matmul_all_reduce(comm, &x, packed, nullptr, nullptr, &y));
   std::printf("y is %g\n", ys[0]);
