@@ -24,6 +24,7 @@ public:
 
   int rank() const { return peers->rank(); }
   int size() const { return peers->size(); }
+  bool spansServers() const { return gate != nullptr; }
   const Job &job() const { return ownJob; }
   /// This rank's share of the cores that it may run on; at least 1.
   int coreShare() const { return cores; }

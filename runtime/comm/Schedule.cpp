@@ -12,6 +12,10 @@ static constexpr int64_t preferredTileRows = 256;
 /// Small enough to be in a cache still when the peer reads it.
 static constexpr int64_t preferredTileBytes = 2 << 20;
 
+static constexpr int64_t preferredTilesOnLinks = 16;
+/// Below these, reading the other operand once more costs too much.
+static constexpr int64_t leastRowsOnLinks = 48, leastColumnsOnLinks = 256;
+
 int64_t Schedule::ownedRows(int rank) const {
   return rowBounds[rank + 1] - rowBounds[rank];
 }
@@ -57,7 +61,7 @@ int64_t Schedule::rowsInFirstTile() const {
   return rows;
 }
 
-void Schedule::chooseTileSize(int64_t bytesPerElement) {
+void Schedule::chooseTileSize(int64_t bytesPerElement, bool isSum) {
   int64_t mostRows = 0;
   for (int rank = 0; rank < comm->size(); ++rank)
     mostRows = std::max(mostRows, ownedRows(rank));
@@ -71,14 +75,28 @@ void Schedule::chooseTileSize(int64_t bytesPerElement) {
     reject("HCCL_BUFFSIZE is too small for {} ranks with this split: a slot "
            "has {} bytes, but needs {}",
            comm->size(), comm->slotBytes(), stripBytes * comm->size());
+  // Nothing hides the first tile's product or the last one's journey, which on
+  // a link is long, so there must be many tiles. A gather's product needs whole
+  // rows.
+  int64_t tileRows = preferredTileRows;
+  if (!isSum && comm->spansServers())
+    tileRows = std::clamp(rowBounds.back() / preferredTilesOnLinks,
+                          leastRowsOnLinks, tileRows);
   int64_t rowLimit =
-      std::min(ceilDiv(preferredTileRows, comm->size()), strips / comm->size());
+      std::min(ceilDiv(tileRows, comm->size()), strips / comm->size());
   int64_t rowTiles = ceilDiv(mostRows, rowLimit);
   rowsPerOwner = ceilDiv(mostRows, rowTiles);
   view.max_tile_rows = rowsInFirstTile();
 
   // Rows without columns still make a tile: gathered, they give a product.
   int64_t columnLimit = strips / view.max_tile_rows * MC2_COLUMN_ALIGN;
+  // A sum takes fewer columns instead, which reads no weight more often.
+  if (isSum && comm->spansServers())
+    columnLimit = std::min(
+        columnLimit,
+        std::max(leastColumnsOnLinks,
+                 roundUp(columns / ceilDiv(preferredTilesOnLinks, rowTiles),
+                         MC2_COLUMN_ALIGN)));
   columnTiles = std::max<int64_t>(1, ceilDiv(columns, columnLimit));
   tileColumns = roundUp(ceilDiv(columns, columnTiles), MC2_COLUMN_ALIGN);
   view.tile_count = rowTiles * columnTiles;
@@ -109,7 +127,7 @@ const mc2_schedule &Schedule::begin(Communicator &communicator,
     view.own = plan.own.view();
     view.join = plan.join.view();
   }
-  chooseTileSize(bytes);
+  chooseTileSize(bytes, collective.kind != MC2_ALL_GATHER);
   return view;
 }
 

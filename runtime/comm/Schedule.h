@@ -34,7 +34,7 @@ private:
 
   void agreeOnGather(Signature signature, const mc2_collective &collective);
   void agreeOnSum(Signature signature, const mc2_collective &collective);
-  void chooseTileSize(int64_t bytesPerElement);
+  void chooseTileSize(int64_t bytesPerElement, bool isSum);
   int64_t ownedRows(int rank) const;
   int64_t rowsInFirstTile() const;
   const Tile &tileAt(int64_t index);

@@ -70,11 +70,11 @@ void runCollectivesSuite(const SuiteOptions &options) {
         options.json ? stderr : stdout,
         "mc2 and Open MPI {}.{}.{}, on shared memory; medians of {} rounds.\n",
         OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION,
-        options.rounds);
+        options.rounds());
     report.emplace(std::vector<std::string>{"Open MPI"}, options.json);
   }
   for (int64_t bytes = 4 << 10; bytes <= 64 << 20; bytes *= 4)
-    runCase(comm, bytes, options.rounds, report ? &*report : nullptr);
+    runCase(comm, bytes, options.rounds(), report ? &*report : nullptr);
   if (report)
     report->finish();
   MPI_Finalize();

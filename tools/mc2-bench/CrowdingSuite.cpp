@@ -33,12 +33,12 @@ void runCrowdingSuite(const SuiteOptions &options) {
   fmt::print(
       options.json ? stderr : stdout,
       "8 ranks of 2 threads, against 2 ranks of 1; medians of {} rounds.\n",
-      options.rounds);
+      options.rounds());
   Report report({"2 ranks"}, options.json);
   for (std::string op :
        {"matmul_all_reduce", "matmul_reduce_scatter", "all_gather_matmul"}) {
     Times crowded, control, roomy;
-    for (int round = 0; round < options.rounds; ++round) {
+    for (int round = 0; round < options.rounds(); ++round) {
       crowded.push_back(time(op, 8, 2));
       roomy.push_back(time(op, 2, 1));
       control.push_back(time(op, 8, 2));

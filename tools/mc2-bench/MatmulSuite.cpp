@@ -92,7 +92,7 @@ void runMatmulSuite(const SuiteOptions &options) {
   }
   fmt::print(options.json ? stderr : stdout,
              "mc2 on {}{}; medians of {} rounds; shapes are MxKxN.\n",
-             supportedTargets().front(), versions, options.rounds);
+             supportedTargets().front(), versions, options.rounds());
 
   Report report(names, options.json);
   for (mc2_dtype type : {MC2_F32, MC2_BF16}) {
@@ -100,7 +100,7 @@ void runMatmulSuite(const SuiteOptions &options) {
     for (int threads : {1, 2})
       for (int64_t rows : {1, 8, 32, 512})
         runCase({sample(1, type, {rows, depth}), w, threads}, peers,
-                options.rounds, report);
+                options.rounds(), report);
   }
   report.finish();
 }

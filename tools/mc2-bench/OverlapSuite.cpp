@@ -18,8 +18,17 @@ using namespace runtime;
 namespace {
 
 constexpr int ranks = 2;
-/// The layer is narrow x wide or wide x narrow, and the wide side is sharded.
-constexpr int64_t narrow = 1024, wide = 4096;
+/// A layer is narrow x wide or wide x narrow, and the wide side is sharded.
+struct Sizes {
+  int64_t rows, wide, narrow;
+};
+
+/// The second sends twice the bytes for its work, and so needs a faster link
+/// and more of the cores to serve it. The third has few tiles. --quick takes
+/// the first.
+constexpr std::array linkSizes{Sizes{1024, 8192, 2048}, Sizes{4096, 4096, 1024},
+                               Sizes{512, 4096, 1024}};
+constexpr std::array hostSizes{Sizes{2, 4096, 1024}, Sizes{256, 4096, 1024}};
 
 struct FusedOp {
   const char *name, *collective;
@@ -34,15 +43,22 @@ constexpr std::array fusedOps{
 /// One rank's tensors, and the ways to compute on them.
 class Layer {
 public:
-  Layer(Communicator &comm, const FusedOp &op, int64_t rows)
-      : comm(comm), op(op), depth(op.gathers ? narrow : wide / ranks),
-        columns(op.gathers ? wide / ranks : narrow),
+  Layer(Communicator &comm, const FusedOp &op, Sizes sizes)
+      : comm(comm), op(op), rows(sizes.rows),
+        depth(op.gathers ? sizes.narrow : sizes.wide / ranks),
+        columns(op.gathers ? sizes.wide / ranks : sizes.narrow),
         x(sample(comm.rank() + 1, MC2_F32,
                  {op.gathers ? rows / ranks : rows, depth})),
-        between(MC2_F32, {rows, narrow}),
+        between(MC2_F32, {rows, sizes.narrow}),
         y(MC2_F32, {op.scatters ? rows / ranks : rows, columns}),
         packed(pack(ours, op.name, "w",
                     sample(9, MC2_F32, {depth, columns}).view())) {}
+
+  std::string name() const {
+    return fmt::format("{} {}x{}x{}", op.name, rows,
+                       depth * (op.gathers ? 1 : ranks),
+                       columns * (op.gathers ? ranks : 1));
+  }
 
   void fused() { multiply(ours, op.name, x, y); }
   void unrestartable() {
@@ -105,7 +121,7 @@ private:
   const Library &ours = Library::of(mc2_ops_library);
   Communicator &comm;
   const FusedOp &op;
-  int64_t depth, columns;
+  int64_t rows, depth, columns;
   Tensor x, between, y;
   std::unique_ptr<mc2_packed> packed;
 };
@@ -131,9 +147,8 @@ static void onRanks(bool onTwoServers,
 
 /// Returns a line that says how much was hidden, on rank 0.
 static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
-                                 int rounds, Report &report) {
-  constexpr int64_t rows = 4096;
-  Layer layer(comm, op, rows);
+                                 Sizes sizes, int rounds, Report &report) {
+  Layer layer(comm, op, sizes);
   layer.check();
   // In each round anew, because a shared machine's speed drifts.
   std::vector<double> rates;
@@ -149,25 +164,25 @@ static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
                  rounds, matchRateToCompute);
   if (comm.rank() != 0)
     return "";
-  report.add(fmt::format("{} M={} link", op.name, rows), times[0], times[1],
+  report.add(layer.name(), times[0], times[1],
              {times.begin() + 2, times.end()});
   std::vector<double> hidden(rounds);
   for (int round = 0; round < rounds; ++round)
     hidden[round] = (times[3][round] - times[0][round]) /
                     std::min(times[4][round], times[5][round]);
   return fmt::format("{} hides {:.0f}% of the shorter half, at {:.0f} MB/s\n",
-                     op.name, 100 * median(hidden), median(rates) / 1e6);
+                     layer.name(), 100 * median(hidden), median(rates) / 1e6);
 }
 
 static void runOnOneHost(Communicator &comm, const FusedOp &op, int rounds,
                          Report &report) {
-  for (int64_t rows : {2, 256}) {
-    Layer layer(comm, op, rows);
+  for (Sizes sizes : hostSizes) {
+    Layer layer(comm, op, sizes);
     layer.check();
     std::vector<Times> times = layer.time(
         {&Layer::fused, &Layer::fused, &Layer::unrestartable}, rounds);
     if (comm.rank() == 0)
-      report.add(fmt::format("{} M={} host", op.name, rows), times[0], times[1],
+      report.add(layer.name() + " host", times[0], times[1],
                  {times[2], {}, {}, {}});
   }
 }
@@ -180,18 +195,20 @@ void runOverlapSuite(const SuiteOptions &options) {
     fmt::print(notes,
                "Two ranks, on a link as slow as they compute or on one host; "
                "medians of {} rounds.\n",
-               options.rounds);
+               options.rounds());
     Report report({"no restart", "in turn", "compute", "transfer"},
                   options.json);
     std::array<std::string, ranks> summaries;
     onRanks(/*onTwoServers=*/true, [&](Communicator &comm) {
       for (const FusedOp &op : fusedOps)
-        summaries[comm.rank()] +=
-            runOnSlowLink(comm, op, options.rounds, report);
+        for (Sizes sizes :
+             std::span(linkSizes).first(options.isQuick ? 1 : linkSizes.size()))
+          summaries[comm.rank()] +=
+              runOnSlowLink(comm, op, sizes, options.rounds(), report);
     });
     onRanks(/*onTwoServers=*/false, [&](Communicator &comm) {
       for (const FusedOp &op : fusedOps)
-        runOnOneHost(comm, op, options.rounds, report);
+        runOnOneHost(comm, op, options.rounds(), report);
     });
     report.finish();
     fmt::print(notes, "\n{}", summaries.front());

@@ -5,8 +5,8 @@
 namespace mc2::bench {
 
 struct SuiteOptions {
-  int rounds = 9;
-  bool json = false;
+  int rounds() const { return isQuick ? 3 : 9; }
+  bool isQuick = false, json = false;
   /// Of this program.
   char **arguments = nullptr;
 };

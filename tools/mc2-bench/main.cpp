@@ -18,7 +18,7 @@ SUITE     matmul        against oneDNN and OpenBLAS (the default)
           collectives   all-reduce on two ranks, against Open MPI
           crowding      8 ranks of 2 threads on few cores, against 2 ranks
           overlap       fused ops on a slow link, against their two halves
---quick   fewer rounds
+--quick   fewer rounds, and for overlap fewer cases
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
 
@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
         return;
       }
       if (line.flag("--quick"))
-        options.rounds = 3;
+        options.isQuick = true;
       else if (line.flag("--json"))
         options.json = true;
       else
