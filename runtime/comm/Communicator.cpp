@@ -43,7 +43,8 @@ Communicator::Communicator(const Job &job, const Settings &settings,
       execLimit{settings.execTimeout, "HCCL_EXEC_TIMEOUT"},
       // On a link, word of a release waits behind the next tile.
       slotsPerRoute(gate ? 4 : 2),
-      bytesPerSlot(peers->bufferOf(rank()).size() / (MC2_ROUTE_COUNT + 1) / slotsPerRoute),
+      bytesPerSlot(peers->bufferOf(rank()).size() / (MC2_ROUTE_COUNT + 1) /
+                   slotsPerRoute),
       cores(shareOfCores(*peers)), leastLevel(settings.leastLevel),
       bounds(size() + 1) {
   log(LogLevel::Info, "{} has joined {} ranks, {} of them on other servers",

@@ -9,9 +9,9 @@ using namespace std::chrono_literals;
 /// How often a sleeper looks for dead ranks.
 static constexpr auto pollInterval = 20ms;
 /// How long ranks on other hosts have to say whom they wait for.
-static constexpr auto answerTime = 100ms;
+static constexpr auto answerTime = 200ms;
 /// A rank that has not polled for this long was stopped while it waited.
-static constexpr auto staleTime = 300ms;
+static constexpr auto staleTime = 400ms;
 
 bool Waiter::mustStop() const {
   return peers.hasFailed() || (gate && gate->isPaused());

@@ -95,7 +95,10 @@ Fabric::Owned<fi_info> Fabric::findProvider(const Address &address) {
 }
 
 void Fabric::requireProvider(const Address &address) {
-  findProvider(address.withPort(0));
+  Owned<fi_info> found = findProvider(address.withPort(0));
+  if (std::string_view(found->fabric_attr->prov_name) == "sockets")
+    reject("FI_PROVIDER selects 'sockets', which is deprecated and crashes "
+           "while it connects; use 'tcp'");
 }
 
 Fabric::Fabric(const Address &ownAddress, const Pass &pass, Client &client)

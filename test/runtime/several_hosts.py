@@ -162,6 +162,13 @@ def test_a_root_that_cannot_be_reached_is_named():
             fail([job[1].call(Rank.join, "job")], TIMEOUT, "cannot reach rank 0", cause)
 
 
+def test_an_unusable_provider_is_named():
+    for provider in "none", "sockets":
+        with on_hosts([0, 1], MC2_ROOT=ROOT, FI_PROVIDER=provider) as job:
+            for outcome in on(job, Rank.join, "job"):
+                assert outcome.status != 0 and f"'{provider}'" in outcome.message
+
+
 STRANGERS = []
 
 

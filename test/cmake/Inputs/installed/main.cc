@@ -12,7 +12,8 @@ int main() {
   mc2::check(user_ops_matmul_all_reduce_pack_w(&w, &unused));
   mc2_packed_destroy(unused);
   mc2::PackedWeights packed(user_ops_library, "matmul_all_reduce", "w", w);
-  mc2::check(user_ops_matmul_all_reduce(comm, &x, packed, nullptr, nullptr, &y));
+  mc2::check(
+      user_ops_matmul_all_reduce(comm, &x, packed, nullptr, nullptr, &y));
   std::printf("y is %g\n", ys[0]);
   try {
     mc2::call(user_ops_library, "gemm", nullptr, {&x, packed, &y});
