@@ -41,3 +41,12 @@ set_property(SOURCE driver/Driver.cpp
   PROPERTY COMPILE_DEFINITIONS MC2_VERSION="${PROJECT_VERSION}")
 set_property(SOURCE emit/SharedLibrary.cpp
   PROPERTY COMPILE_DEFINITIONS MC2_LINKER="${MC2_LINKER}")
+
+mc2_public_library(mc2_jit jit mc2_jit_* jit/Cache.cpp jit/Jit.cpp jit/Loader.cpp)
+target_include_directories(mc2_jit PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/jit/include>)
+target_link_libraries(mc2_jit PUBLIC mc2_runtime PRIVATE mc2_compiler)
+# The cache tells builds of the compiler apart by this.
+target_link_options(mc2_jit PRIVATE LINKER:--build-id)
+set_property(TARGET mc2_jit APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
+install(DIRECTORY jit/include/ TYPE INCLUDE)

@@ -1,2 +1,5 @@
 add_executable(hccl-example hccl_example.c)
 target_link_libraries(hccl-example PRIVATE MC2::hccl Threads::Threads)
+
+add_executable(jit-example jit_example.c)
+target_link_libraries(jit-example PRIVATE MC2::jit)

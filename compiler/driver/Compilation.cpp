@@ -19,15 +19,19 @@ namespace {
 
 class Compilation {
 public:
-  Compilation(StringRef path, const Options &options, const Backend &backend)
+  Compilation(StringRef path, const Options &options, const Backend &backend,
+              raw_ostream &diagnostics)
       : path(path), options(options), backend(backend),
         context(MLIRContext::Threading::DISABLED),
-        printDiagnostics(sourceFiles, &context),
+        printDiagnostics(sourceFiles, &context, diagnostics),
         kernels(backend, llvmContext, options.recorded), out(result.bytes) {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
     context.printOpOnDiagnostic(false);
+    if (const std::optional<std::string> &text = options.preprocessor.text)
+      sourceFiles.AddNewSourceBuffer(
+          llvm::MemoryBuffer::getMemBuffer(*text, path), {});
     // Each type repeats the same remarks.
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
       return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark &&
@@ -35,7 +39,7 @@ public:
     });
   }
 
-  std::optional<Compiled> run();
+  std::optional<Compiled> run(ArrayRef<PreprocessedSource> sources);
 
 private:
   LogicalResult compileForType(const PreprocessedSource &source);
@@ -173,22 +177,35 @@ llvm::Error Compilation::emitCode() {
   return backend.emit(**module, format).moveInto(result.bytes);
 }
 
-std::optional<Compiled> Compilation::run() {
+std::optional<std::vector<PreprocessedSource>>
+preprocessForTypes(StringRef path, const Options &options,
+                   raw_ostream &diagnostics) {
+  std::vector<PreprocessedSource> sources;
   bool isTypeGiven =
       llvm::any_of(options.preprocessor.flags, [](StringRef flag) {
         return flag.split('=').first == "-DDTYPE" || flag == "-UDTYPE";
       });
   for (StringRef type : {"f32", "bf16", "f16"}) {
     PreprocessorOptions preprocessor = options.preprocessor;
-    if (!isFirstType)
+    if (!sources.empty())
       preprocessor.flags.emplace_back("-w");
     if (!isTypeGiven)
       preprocessor.flags.push_back(("-DDTYPE=" + type).str());
-    std::optional<PreprocessedSource> source = preprocess(path, preprocessor);
-    if (!source || failed(compileForType(*source)))
+    std::optional<PreprocessedSource> source =
+        preprocess(path, preprocessor, diagnostics);
+    if (!source)
       return std::nullopt;
-    if (isTypeGiven || !source->usedMacros.contains("DTYPE"))
+    sources.push_back(std::move(*source));
+    if (isTypeGiven || !sources.back().usedMacros.contains("DTYPE"))
       break;
+  }
+  return sources;
+}
+
+std::optional<Compiled> Compilation::run(ArrayRef<PreprocessedSource> sources) {
+  for (const PreprocessedSource &source : sources) {
+    if (failed(compileForType(source)))
+      return std::nullopt;
     isFirstType = false;
   }
   if (failed(report(emitCode())))
@@ -196,9 +213,11 @@ std::optional<Compiled> Compilation::run() {
   return std::move(result);
 }
 
-std::optional<Compiled> compile(StringRef path, const Options &options,
-                                const Backend &backend) {
-  return Compilation(path, options, backend).run();
+std::optional<Compiled> compile(StringRef path,
+                                ArrayRef<PreprocessedSource> sources,
+                                const Options &options, const Backend &backend,
+                                raw_ostream &diagnostics) {
+  return Compilation(path, options, backend, diagnostics).run(sources);
 }
 
 } // namespace mc2

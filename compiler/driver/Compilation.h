@@ -18,9 +18,16 @@ struct Compiled {
   std::map<std::string, std::string> stages;
 };
 
-/// Prints any errors, at their place in the source.
-std::optional<Compiled> compile(llvm::StringRef path, const Options &options,
-                                const Backend &backend);
+/// The source once for each DTYPE that it is compiled for.
+std::optional<std::vector<PreprocessedSource>>
+preprocessForTypes(llvm::StringRef path, const Options &options,
+                   llvm::raw_ostream &diagnostics);
+
+/// Diagnostics point into the source.
+std::optional<Compiled> compile(llvm::StringRef path,
+                                llvm::ArrayRef<PreprocessedSource> sources,
+                                const Options &options, const Backend &backend,
+                                llvm::raw_ostream &diagnostics);
 
 } // namespace mc2
 

@@ -100,7 +100,9 @@ static ExitStatus build(const Options &options, const Backend &backend) {
         return report(BadInput, createStringError("'" + path +
                                                   "' is not UTF-8 text: byte " +
                                                   Twine(zero) + " is zero"));
-      std::optional<Compiled> compiled = compile(path, options, backend);
+      std::optional<Compiled> compiled;
+      if (auto sources = preprocessForTypes(path, options, errs()))
+        compiled = compile(path, *sources, options, backend, errs());
       if (!compiled)
         return BadInput;
       *bytes = std::move(compiled->bytes);

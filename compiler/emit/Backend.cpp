@@ -7,6 +7,8 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
+#include <mutex>
+
 using namespace llvm;
 
 namespace mc2 {
@@ -17,10 +19,13 @@ Backend::Backend(Backend &&) noexcept = default;
 Backend::~Backend() = default;
 
 Expected<Backend> Backend::create(unsigned level) {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
   Triple triple("x86_64-unknown-linux-gnu");
   std::string problem;
   const Target *target = TargetRegistry::lookupTarget(triple, problem);

@@ -30,7 +30,7 @@ static std::string toIdentifier(StringRef name) {
   return identifier;
 }
 
-static Error readManifest(StringRef bytes, Manifest &manifest) {
+Error readManifest(StringRef bytes, Manifest &manifest) {
   auto file = object::ObjectFile::createObjectFile(MemoryBufferRef(bytes, ""));
   if (!file)
     return file.takeError();

@@ -17,6 +17,9 @@ struct SharedLibrary {
   std::string bytes, header, manifest;
 };
 
+/// Adds the kernels of an object, given as its bytes.
+llvm::Error readManifest(llvm::StringRef bytes, Manifest &manifest);
+
 /// The library that is to be saved as `fileName`. It needs only the C library:
 /// kernels reach the runtime through their context.
 llvm::Expected<SharedLibrary>

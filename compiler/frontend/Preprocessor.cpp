@@ -4,8 +4,10 @@
 #include "clang/Basic/DiagnosticLex.h"
 #include "clang/Frontend/CompilerInstance.h"
 #include "clang/Frontend/FrontendAction.h"
+#include "clang/Frontend/TextDiagnosticPrinter.h"
 #include "clang/Lex/MacroInfo.h"
 #include "clang/Lex/Preprocessor.h"
+#include "clang/Lex/PreprocessorOptions.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
 using namespace clang;
@@ -127,7 +129,7 @@ private:
     else if (token.hasLeadingSpace())
       output.text += ' ';
     StringRef file =
-        output.originNames.insert(origin.getFilename()).first->getKey();
+        output.originNames->insert(origin.getFilename()).first->getKey();
     output.origins.push_back(
         {output.text.size(), file, origin.getLine(), origin.getColumn()});
     output.text += spelling;
@@ -139,8 +141,9 @@ private:
 
 } // namespace
 
-std::optional<PreprocessedSource>
-preprocess(StringRef path, const PreprocessorOptions &options) {
+std::optional<PreprocessedSource> preprocess(StringRef path,
+                                             const PreprocessorOptions &options,
+                                             llvm::raw_ostream &diagnostics) {
   // In assembler mode, `#map = ...` is text. A comment that ends in a backslash
   // would silently swallow the next line.
   std::vector<const char *> arguments{"-x",
@@ -160,15 +163,22 @@ preprocess(StringRef path, const PreprocessorOptions &options) {
 
   auto invocation = std::make_shared<CompilerInvocation>();
   DiagnosticOptions flagOptions;
+  TextDiagnosticPrinter flagPrinter(diagnostics, flagOptions);
   auto flagDiagnostics = CompilerInstance::createDiagnostics(
-      *llvm::vfs::getRealFileSystem(), flagOptions);
+      *llvm::vfs::getRealFileSystem(), flagOptions, &flagPrinter,
+      /*ShouldOwnClient=*/false);
   if (!CompilerInvocation::CreateFromArgs(*invocation, arguments,
                                           *flagDiagnostics))
     return std::nullopt;
+  if (options.text)
+    invocation->getPreprocessorOpts().addRemappedFile(
+        path,
+        llvm::MemoryBuffer::getMemBufferCopy(*options.text, path).release());
   CompilerInstance compiler(std::move(invocation));
   compiler.setVerboseOutputStream(llvm::nulls()); // No "1 error generated."
   compiler.createVirtualFileSystem();
-  compiler.createDiagnostics();
+  compiler.createDiagnostics(
+      new TextDiagnosticPrinter(diagnostics, compiler.getDiagnosticOpts()));
 
   PreprocessedSource output;
   CollectTokens action(output);

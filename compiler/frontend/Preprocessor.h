@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/raw_ostream.h"
 
 #include <optional>
 #include <string>
@@ -14,6 +15,8 @@ namespace mc2 {
 struct PreprocessorOptions {
   /// -D, -U, -I and -W, each joined to its value, in the order given.
   std::vector<std::string> flags;
+  /// If given, the source's text; no file need then exist at its path.
+  std::optional<std::string> text;
 };
 
 /// Where the token at `offset` of the output was written. For a token from the
@@ -29,7 +32,9 @@ struct PreprocessedSource {
   /// In the order of the text.
   std::vector<TokenOrigin> origins;
   /// Owns the file names of `origins`, which #line can make up.
-  llvm::StringSet<> originNames;
+  /// A copy would point into the original, so there can be none.
+  std::unique_ptr<llvm::StringSet<>> originNames =
+      std::make_unique<llvm::StringSet<>>();
   /// The source, and all that it includes.
   llvm::StringSet<> files;
   /// The macros that were expanded.
@@ -38,9 +43,9 @@ struct PreprocessedSource {
   bool isRestartable = false;
 };
 
-/// Prints any errors.
-std::optional<PreprocessedSource>
-preprocess(llvm::StringRef path, const PreprocessorOptions &options);
+std::optional<PreprocessedSource> preprocess(llvm::StringRef path,
+                                             const PreprocessorOptions &options,
+                                             llvm::raw_ostream &diagnostics);
 
 } // namespace mc2
 

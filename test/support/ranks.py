@@ -86,9 +86,11 @@ class Rank:
             w = np.array_split(w, self.size)[self.rank].copy()
         views = [ctypes.pointer(Tensor(a.ctypes.data, 0, 2, a.shape)) for a in (x, w, y)]
         tensors = (ctypes.POINTER(Tensor) * 5)(*views[:2], None, None, views[2])
-        opened = ctypes.c_void_p()
-        path = library or f"{libraries}/libmc2_ops.so"
-        assert runtime.mc2_library_open(path.encode(), ctypes.byref(opened)) == OK
+        opened = library
+        if not isinstance(library, ctypes.c_void_p):
+            opened = ctypes.c_void_p()
+            path = (library or f"{libraries}/libmc2_ops.so").encode()
+            assert runtime.mc2_library_open(path, ctypes.byref(opened)) == OK
         time.sleep(delay)
         comm = None if op == "matmul" else self.comm
         outcome = attempt(runtime.mc2_call, opened, op.encode(), comm, tensors, 5)

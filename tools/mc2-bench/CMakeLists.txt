@@ -17,14 +17,17 @@ add_ops_library(mc2_unrestartable_ops SOURCES unrestartable.mlir)
 add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
 
 add_executable(mc2-bench
-  CollectivesSuite.cpp CrowdingSuite.cpp main.cpp MatmulSuite.cpp OneDnn.cpp
-  OpenBlas.cpp OverlapSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
+  CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp main.cpp MatmulSuite.cpp
+  OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
 target_compile_definitions(mc2-bench PRIVATE
-  OMPI_SKIP_MPICXX MC2_MPIRUN="${MPIEXEC_EXECUTABLE}")
+  OMPI_SKIP_MPICXX MC2_MPIRUN="${MPIEXEC_EXECUTABLE}"
+  MC2_OPS_COMPILE="$<TARGET_FILE:ops-compile>"
+  MC2_OPS_SOURCES="${PROJECT_SOURCE_DIR}/ops")
 target_include_directories(mc2-bench SYSTEM PRIVATE
   ${dnnl_headers} ${openblas_headers})
 target_link_libraries(mc2-bench PRIVATE
-  mc2_harness mc2_ops mc2_unrestartable_ops nlohmann_json::nlohmann_json MPI::MPI_C
+  mc2_harness mc2_jit mc2_ops mc2_unrestartable_ops
+  nlohmann_json::nlohmann_json MPI::MPI_C
   ${dnnl_library} ${openblas_library} ${gomp_library})
 # Current peers bring a newer C++ library along, which is found at run time.
 target_link_options(mc2-bench PRIVATE LINKER:--allow-shlib-undefined)

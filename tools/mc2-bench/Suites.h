@@ -14,6 +14,7 @@ struct SuiteOptions {
 void runMatmulSuite(const SuiteOptions &options);
 /// Starts this program again under mpirun.
 void runCollectivesSuite(const SuiteOptions &options);
+void runCompileSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
 

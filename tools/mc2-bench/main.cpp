@@ -16,6 +16,7 @@ Times mc2 beside other libraries, interleaved in one run.
 
 SUITE     matmul        against oneDNN and OpenBLAS (the default)
           collectives   all-reduce on two ranks, against Open MPI
+          compile       the JIT and its cache, against ops-compile
           crowding      8 ranks of 2 threads on few cores, against 2 ranks
           overlap       fused ops on a slow link, against their two halves
 --quick   fewer rounds, and for overlap fewer cases
@@ -27,6 +28,7 @@ using Suite =
 static constexpr std::array suites{
     Suite{"matmul", bench::runMatmulSuite},
     Suite{"collectives", bench::runCollectivesSuite},
+    Suite{"compile", bench::runCompileSuite},
     Suite{"crowding", bench::runCrowdingSuite},
     Suite{"overlap", bench::runOverlapSuite}};
 

@@ -1,7 +1,7 @@
 """The benchmarks check their results and report each case. Times are not judged."""
 
 # REQUIRES: benchmark-peers
-# RUN: %python %s matmul collectives crowding
+# RUN: %python %s matmul collectives compile crowding
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
 import json
@@ -13,6 +13,7 @@ ON_A_LINK = ["no restart", "in turn", "compute", "transfer"]
 PEERS = {
     "matmul": 8 * ["oneDNN", "OpenBLAS"],
     "collectives": 8 * ["Open MPI"],
+    "compile": 6 * ["ops-compile"],
     "crowding": 3 * ["2 ranks"],
     "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
 }
