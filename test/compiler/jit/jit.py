@@ -11,7 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ranks import INVALID_ARGUMENT, OK, Job, Rank, expected_layer, libraries, on, run_tests, succeed
+from ranks import INVALID_ARGUMENT, OK, Job, expected_layer, libraries, on, run_tests, succeed
 
 OP = sys.argv[1]
 LAYER = expected_layer()
