@@ -2,6 +2,9 @@ mc2_tablegen(mc2_passes_generated passes/Passes.td
   passes/Passes.h.inc "-gen-pass-decls -name MC2")
 
 add_library(mc2_compiler STATIC
+  analysis/Invariance.cpp
+  analysis/Roles.cpp
+  analysis/SizeAnalysis.cpp
   driver/Compilation.cpp
   driver/Driver.cpp
   driver/Options.cpp
@@ -15,25 +18,47 @@ add_library(mc2_compiler STATIC
   lowering/AbiBuilder.cpp
   lowering/ConvertToLLVM.cpp
   lowering/LowerRuntime.cpp
+  ordering/Collectives.cpp
+  ordering/Inlining.cpp
+  ordering/Layers.cpp
+  ordering/Linalg.cpp
+  ordering/LinalgNest.cpp
+  ordering/NamedOps.cpp
+  ordering/Ordering.cpp
+  ordering/Pinning.cpp
+  ordering/TensorBuilder.cpp
+  ordering/TensorOps.cpp
   passes/BatchInvariance.cpp
   passes/Bufferize.cpp
+  passes/ElementwiseFusion.cpp
+  passes/Fuse.cpp
   passes/KernelSignature.cpp
   passes/Overlap.cpp
   passes/Restart.cpp
-  passes/SizeAnalysis.cpp
+  passes/SizeChecks.cpp
+  passes/VerifyInvariance.cpp
   pipelines/Dialects.cpp
   pipelines/Pipelines.cpp
   support/Emitter.cpp
+  support/ExactOps.cpp
   support/Matrices.cpp
+  target/Attention.cpp
   target/Bf16Dot.cpp
+  target/Conversions.cpp
   target/CpuCodegen.cpp
   target/CpuEmitter.cpp
   target/CpuTarget.cpp
   target/Elementwise.cpp
   target/Join.cpp
+  target/Lanes.cpp
+  target/MathRoutines.cpp
   target/Packing.cpp
   target/Product.cpp
-  target/RegisterTiles.cpp)
+  target/RegisterTiles.cpp
+  target/RowGroup.cpp
+  target/RowLoops.cpp
+  target/RowProducts.cpp
+  target/Sampler.cpp)
 add_dependencies(mc2_compiler mc2_passes_generated)
 target_link_libraries(mc2_compiler PUBLIC mc2_dialects mc2_headers
   PRIVATE ${MC2_CLANG_LIBRARY} ${CMAKE_DL_LIBS})

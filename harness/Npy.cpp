@@ -1,5 +1,6 @@
 #include "harness/Npy.h"
 
+#include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Sizes.h"
 
@@ -79,22 +80,21 @@ private:
 
 } // namespace
 
-static StoredType parseType(const std::string &path, std::string_view code) {
-  if (code.size() == 3 && std::string_view("<>=").find(code[0]) != code.npos)
-    for (auto [name, type] : {std::pair{"f2", StoredType::F16},
-                              {"f4", StoredType::F32},
-                              {"f8", StoredType::F64}})
-      if (code.substr(1) == name)
-        return type;
+static mc2_dtype parseType(const std::string &path, std::string_view code) {
+  if (code.size() == 3 && std::string_view("<>=|").find(code[0]) != code.npos) {
+    if (code.substr(1) == "b1")
+      return MC2_U8;
+    if (auto type =
+            parseDType(fmt::format("{}{}", code[1], 8 * (code[2] - '0'))))
+      return *type;
+  }
 
   std::string_view hint;
   if (code.ends_with("V2"))
     hint = "; NumPy saves bfloat16 that way, so save it as float32 and pass "
            "--dtype bf16";
-  else if (code.size() > 1 && (code[1] == 'i' || code[1] == 'u'))
-    hint = ", not integers";
-  reject("'{}' has the element type {:?}, but must hold float16, float32 or "
-         "float64{}",
+  reject("'{}' has the element type {:?}, but must hold float16, float32, "
+         "float64 or integers{}",
          path, code, hint);
 }
 
@@ -155,10 +155,11 @@ StoredTensor parseNpy(const std::string &path,
 
 void writeNpy(const Tensor &tensor, std::ostream &out) {
   const Shape &shape = tensor.shape();
+  mc2_dtype stored = tensor.type() == MC2_BF16 ? MC2_F32 : tensor.type();
   std::string header = fmt::format(
-      "{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}{}), }}",
-      tensor.type() == MC2_F16 ? 2 : 4, fmt::join(shape, ", "),
-      shape.size() == 1 ? "," : "");
+      "{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+      stored == MC2_U8 ? 'b' : nameOf(stored).front(), bytesOf(stored),
+      fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   // The format asks for the data to start at a multiple of 64 bytes.
   constexpr int64_t prefix = npyMagic.size() + 4;
   header.resize(roundUp(prefix + std::ssize(header) + 1, 64) - prefix, ' ');

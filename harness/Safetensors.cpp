@@ -1,5 +1,6 @@
 #include "harness/Safetensors.h"
 
+#include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -41,14 +42,14 @@ static ptrdiff_t similarity(std::string_view left, std::string_view right) {
   reject("'{}' has no tensor '{}'; {}", path, name, known);
 }
 
-static StoredType parseType(std::string_view subject, std::string_view code) {
-  for (auto [name, type] : {std::pair{"F32", StoredType::F32},
-                            {"BF16", StoredType::BF16},
-                            {"F16", StoredType::F16},
-                            {"F64", StoredType::F64}})
-    if (code == name)
-      return type;
-  reject("{} has the element type {}, but must hold F16, BF16, F32 or F64",
+static mc2_dtype parseType(std::string_view subject, std::string_view code) {
+  std::string name(code == "BOOL" ? "U8" : code);
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
+  if (std::optional<mc2_dtype> type = parseDType(name))
+    return *type;
+  reject("{} has the element type {}, but must hold F16, BF16, F32, F64 or "
+         "integers",
          subject, code);
 }
 

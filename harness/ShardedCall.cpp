@@ -86,7 +86,7 @@ void ShardedCall::allocateResults() {
     if (!isWanted(parameter))
       continue;
     Shape shape = sharding.wholeShape(parameter);
-    if (!leading.empty() && shape.size() == 2 &&
+    if (!leading.empty() && (shape.size() == 1 || shape.size() == 2) &&
         shape.front() == elementCount(leading)) {
       shape.erase(shape.begin());
       shape.insert(shape.begin(), leading.begin(), leading.end());

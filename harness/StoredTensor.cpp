@@ -11,13 +11,9 @@ namespace mc2::harness {
 
 using namespace runtime;
 
-static int64_t elementBytes(StoredType type) {
-  return type == StoredType::F64 ? 8 : type == StoredType::F32 ? 4 : 2;
-}
-
-StoredTensor::StoredTensor(std::string_view name, StoredType type, Shape shape,
+StoredTensor::StoredTensor(std::string_view name, mc2_dtype type, Shape shape,
                            std::span<const std::byte> available)
-    : type(type), shape(std::move(shape)), data(available.data()) {
+    : name(name), type(type), shape(std::move(shape)), data(available.data()) {
   if (bytes() > std::ssize(available))
     reject("{} is cut off: {} {} needs {} bytes of data, but there are {}",
            name, describeShape(this->shape), typeName(), bytes(),
@@ -25,22 +21,18 @@ StoredTensor::StoredTensor(std::string_view name, StoredType type, Shape shape,
 }
 
 int64_t StoredTensor::bytes() const {
-  return elementCount(shape) * elementBytes(type);
+  return elementCount(shape) * bytesOf(type);
 }
 
-std::string_view StoredTensor::typeName() const {
-  return type == StoredType::F64 ? "f64" : nameOf(nearestType());
-}
+std::string_view StoredTensor::typeName() const { return nameOf(type); }
 
 mc2_dtype StoredTensor::nearestType() const {
-  return type == StoredType::BF16  ? MC2_BF16
-         : type == StoredType::F16 ? MC2_F16
-                                   : MC2_F32;
+  return type == MC2_F64 ? MC2_F32 : type;
 }
 
 bool StoredTensor::fitsIn(mc2_dtype target) const {
-  return type != StoredType::F64 &&
-         (target == MC2_F32 || target == nearestType());
+  return !isFloat(type) ||
+         (type != MC2_F64 && (target == MC2_F32 || target == type));
 }
 
 void StoredTensor::transpose() {
@@ -58,21 +50,39 @@ static T readScalar(const std::byte *at, bool bigEndian) {
 }
 
 static double readElement(const StoredTensor &stored, int64_t position) {
-  const std::byte *at = stored.data + position * elementBytes(stored.type);
-  if (stored.type == StoredType::F64)
+  const std::byte *at = stored.data + position * bytesOf(stored.type);
+  if (stored.type == MC2_F64)
     return readScalar<double>(at, stored.bigEndian);
-  if (stored.type == StoredType::F32)
+  if (stored.type == MC2_F32)
     return readScalar<float>(at, stored.bigEndian);
   auto bits = readScalar<uint16_t>(at, stored.bigEndian);
-  return stored.type == StoredType::F16 ? widenF16(bits) : widenBf16(bits);
+  return stored.type == MC2_F16 ? widenF16(bits) : widenBf16(bits);
+}
+
+static void convertElement(const StoredTensor &stored, int64_t position,
+                           Tensor &tensor, int64_t index) {
+  if (isFloat(stored.type))
+    return tensor.set(index, readElement(stored, position));
+  std::array<std::byte, sizeof(int64_t)> bytes{};
+  int64_t size = bytesOf(stored.type);
+  std::memcpy(bytes.data(), stored.data + position * size, size);
+  if (stored.bigEndian)
+    std::reverse(bytes.begin(), bytes.begin() + size);
+  if (int64_t value = readInteger(stored.type, bytes.data());
+      !tensor.setInteger(index, value))
+    reject("{} holds {}, which is no {}", stored.name, value,
+           tensor.type() == MC2_U8 ? "truth value" : nameOf(tensor.type()));
 }
 
 Tensor StoredTensor::convert(mc2_dtype target) const {
+  if (isFloat(type) != isFloat(target))
+    reject("{} has the element type {}, but must hold {}", name, typeName(),
+           isFloat(target) ? "floats, not integers" : "integers, not floats");
   Tensor tensor(target, shape);
   int64_t count = elementCount(shape);
   if (count == 0)
     return tensor;
-  if (!columnMajor && !bigEndian && fitsIn(target) && nearestType() == target) {
+  if (!columnMajor && !bigEndian && type == target && type != MC2_U8) {
     std::memcpy(tensor.data(), data, bytes());
     return tensor;
   }
@@ -85,7 +95,7 @@ Tensor StoredTensor::convert(mc2_dtype target) const {
     stride *= shape[axis];
   }
   for (int64_t index = 0, position = 0; index < count; ++index) {
-    tensor.set(index, readElement(*this, position));
+    convertElement(*this, position, tensor, index);
     for (size_t axis = shape.size(); axis--;) {
       position += strides[axis];
       if (++digits[axis] < shape[axis])

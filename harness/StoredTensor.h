@@ -8,12 +8,10 @@
 
 namespace mc2::harness {
 
-enum class StoredType { F32, BF16, F16, F64 };
-
 struct StoredTensor {
   /// Dense: row-major, or with `columnMajor` the other way round. Fails unless
   /// `available` has room for it. `name` is for messages.
-  StoredTensor(std::string_view name, StoredType type, Shape shape,
+  StoredTensor(std::string_view name, mc2_dtype type, Shape shape,
                std::span<const std::byte> available);
 
   int64_t bytes() const;
@@ -25,9 +23,12 @@ struct StoredTensor {
 
   /// Reverses its dimensions.
   void transpose();
+  /// Floats are rounded. Integers must fit, and neither kind becomes the other.
   Tensor convert(mc2_dtype target) const;
 
-  StoredType type;
+  std::string name;
+
+  mc2_dtype type;
   Shape shape;
   const std::byte *data;
   bool columnMajor = false;

@@ -66,6 +66,21 @@ void Tensor::set(int64_t index, double value) {
     reinterpret_cast<uint16_t *>(data())[index] = roundToBf16(value);
 }
 
+int64_t readInteger(mc2_dtype type, const std::byte *at) {
+  int64_t value = 0, unused = 64 - 8 * bytesOf(type);
+  std::memcpy(&value, at, bytesOf(type));
+  return type >= MC2_U8 ? value : value << unused >> unused;
+}
+
+int64_t Tensor::getInteger(int64_t index) const {
+  return readInteger(dtype, data() + index * bytesOf(dtype));
+}
+
+bool Tensor::setInteger(int64_t index, int64_t value) {
+  std::memcpy(data() + index * bytesOf(dtype), &value, bytesOf(dtype));
+  return getInteger(index) == value && (dtype != MC2_U8 || value <= 1);
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   Tensor tensor = *this;
   tensor.sizes = std::move(shape);
@@ -120,7 +135,10 @@ std::string digest(const Tensor &tensor) {
                                                                EVP_MD_CTX_free);
   bool works = hash && EVP_DigestInit(hash.get(), EVP_sha256());
   std::array<float, 4096> chunk;
-  int64_t count = elementCount(tensor.shape());
+  int64_t count = isFloat(tensor.type()) ? elementCount(tensor.shape()) : 0;
+  if (!isFloat(tensor.type()))
+    works =
+        works && EVP_DigestUpdate(hash.get(), tensor.data(), tensor.bytes());
   for (int64_t done = 0; works && done < count; done += chunk.size()) {
     int64_t size = std::min<int64_t>(chunk.size(), count - done);
     for (int64_t index = 0; index < size; ++index)

@@ -27,9 +27,14 @@ public:
   std::byte *data() const { return storage->data(); }
   int64_t bytes() const;
 
+  /// For floats.
   float get(int64_t index) const;
   /// Rounds once, to nearest even.
   void set(int64_t index, double value);
+  /// For integers.
+  int64_t getInteger(int64_t index) const;
+  /// Returns whether the type holds `value`; u8 holds only truth values.
+  bool setInteger(int64_t index, int64_t value);
 
   Tensor reshaped(Shape shape) const;
   /// A copy of `size` positions along `axis`.
@@ -51,7 +56,11 @@ private:
 float widenBf16(uint16_t bits);
 float widenF16(uint16_t bits);
 
-/// The first 16 hex digits of SHA-256 over the elements as little-endian f32.
+/// Reads a little-endian integer of `type`.
+int64_t readInteger(mc2_dtype type, const std::byte *at);
+
+/// The first 16 hex digits of SHA-256 over the elements as little-endian f32,
+/// or over the bytes of integers.
 std::string digest(const Tensor &tensor);
 
 /// The test values of the numerics contract: both signs, from 2^-6 up to 4.

@@ -3,8 +3,10 @@
 #include "harness/Npy.h"
 #include "harness/Safetensors.h"
 #include "runtime/kernel/Arguments.h"
+#include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 
+#include <charconv>
 #include <fcntl.h>
 #include <fstream>
 #include <sys/stat.h>
@@ -79,6 +81,29 @@ StoredTensor openTensor(std::string source) {
   if (transposed)
     tensor.transpose();
   return tensor;
+}
+
+std::optional<Tensor> parseScalar(std::string_view name,
+                                  const std::string &text, mc2_dtype type) {
+  const char *end = text.data() + text.size();
+  double real = 0;
+  int64_t whole = text == "true";
+  if (text != "true" && text != "false" &&
+      std::from_chars(text.data(), end, real).ptr != end)
+    return std::nullopt;
+  Tensor scalar(type, {});
+  if (isFloat(type) && text != "true" && text != "false") {
+    scalar.set(0, real);
+    return scalar;
+  }
+  auto [stop, error] = std::from_chars(text.data(), end, whole);
+  bool isWhole = (stop == end && error == std::errc()) ||
+                 (type == MC2_U8 && (text == "true" || text == "false"));
+  if (!isWhole || !scalar.setInteger(0, whole))
+    reject("{} is {}, but must be {}", name, text,
+           type == MC2_U8 ? "true or false"
+                          : fmt::format("an {}", nameOf(type)));
+  return scalar;
 }
 
 void saveTensors(const fs::path &folder, std::span<const NamedTensor> tensors) {

@@ -5,11 +5,17 @@
 #include "harness/StoredTensor.h"
 
 #include <filesystem>
+#include <optional>
 
 namespace mc2::harness {
 
 /// Opens `a.npy` or `model.safetensors:name`; `:T` after either transposes.
 StoredTensor openTensor(std::string source);
+
+/// Nothing unless `text` is a number, `true` or `false`. `name` is for
+/// messages.
+std::optional<Tensor> parseScalar(std::string_view name,
+                                  const std::string &text, mc2_dtype type);
 
 struct NamedTensor {
   std::string name;

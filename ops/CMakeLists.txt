@@ -2,10 +2,22 @@ add_ops_library(mc2_ops SOURCES
   all_gather.mlir
   all_gather_matmul.mlir
   all_reduce.mlir
+  attention.mlir
+  batch_matmul.mlir
+  layer_norm.mlir
+  log_softmax.mlir
+  math.mlir
   matmul.mlir
   matmul_all_reduce.mlir
+  matmul_all_reduce_add_rms_norm.mlir
   matmul_reduce_scatter.mlir
-  reduce_scatter.mlir)
+  mean.mlir
+  reduce_scatter.mlir
+  rms_norm.mlir
+  rotary_embedding.mlir
+  sample.mlir
+  softmax.mlir
+  sum.mlir)
 
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libmc2_ops.so TYPE LIB)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mc2_ops.h TYPE INCLUDE)

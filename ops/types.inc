@@ -6,3 +6,4 @@
 
 // A term that is left out is -0: adding it changes no bit of any sum.
 #define OPTIONAL_TERM mc2.default = -0.0
+#define OPTIONAL_FACTOR mc2.default = 1.0

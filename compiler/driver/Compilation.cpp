@@ -76,10 +76,11 @@ LogicalResult Compilation::verifyHoldsKernels(ModuleOp module) {
   bool hasKernel = false;
   for (Operation &op : module.getOps()) {
     auto function = dyn_cast<FunctionOpInterface>(op);
-    if (!function)
+    // Grids, and the constants that later stages make, are symbols too.
+    if (!isa<SymbolOpInterface>(op) || isa<ModuleOp>(op))
       return op.emitOpError(
           "cannot be lowered: a source consists of functions");
-    hasKernel |= function.isPublic();
+    hasKernel |= function && function.isPublic();
   }
   if (!hasKernel)
     return module.emitError(
@@ -103,7 +104,7 @@ LogicalResult Compilation::runStages(ModuleOp module, Stage from, Stage to,
   while (from < to) {
     auto next = static_cast<Stage>(static_cast<int>(from) + 1);
     PassManager passes(&context);
-    buildPipeline(passes, from, next, target);
+    buildPipeline(passes, from, next, {target, options.verifiesInvariance});
     if (next == Stage::LLVMDialect && options.hasDebugInfo)
       passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
     if (failed(passes.run(module)))

@@ -21,8 +21,8 @@ uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
 
   --shared          make libNAME.so, with NAME.h and NAME.json (the default)
   -c, -E            make an object for a later --shared; or only preprocess
-  --emit=STAGE      print the code after a stage: input, ordered, buffers,
-                    overlapped, target, llvm-dialect, llvm or asm
+  --emit=STAGE      print the code after a stage: input, ordered, fused,
+                    buffers, overlapped, target, llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
   --save-temps      also write each stage, beside the output
   --target T[,T...] avx512, avx2, generic; by default all, chosen at load
@@ -32,6 +32,7 @@ uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
   -O0 ... -O3, -g   the default is -O2; none changes the bits of a result
   -Werror, -w, -Wno-NAME   what becomes of warnings
   -Rpass            say what was fused, and what was not and why
+  --no-verify-invariance   compile also what may depend on the batch
   -MD, -MF FILE     list the files that were read, for Make or Ninja
   @FILE             read more arguments from FILE
   --help, --version
@@ -48,9 +49,10 @@ struct Emittable {
   Stage stage = Stage::LLVMDialect;
 };
 
-constexpr std::array<Emittable, 8> emittables{{
+constexpr std::array<Emittable, 9> emittables{{
     {"input", Product::Mlir, Stage::Input},
     {"ordered", Product::Mlir, Stage::Ordered},
+    {"fused", Product::Mlir, Stage::Fused},
     {"buffers", Product::Mlir, Stage::Buffers},
     {"overlapped", Product::Mlir, Stage::Overlapped},
     {"target", Product::Mlir, Stage::Target},
@@ -151,13 +153,16 @@ static bool parseSwitch(Options &options, StringRef argument) {
     options.savesStages = true;
   else if (argument == "-Rpass" || argument.starts_with("-Rpass="))
     options.showsRemarks = true;
+  else if (argument == "--no-verify-invariance")
+    options.verifiesInvariance = false;
   else if (argument == "-MD")
     options.listsDependencies = true;
   else if (argument == "-w" || argument.starts_with("-W"))
     options.preprocessor.flags.push_back(argument.str());
   else
     return false;
-  if (argument.starts_with("-O") || argument == "-g")
+  if (argument.starts_with("-O") || argument == "-g" ||
+      argument == "--no-verify-invariance")
     options.recorded.push_back(argument.str());
   return true;
 }

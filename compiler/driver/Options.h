@@ -34,6 +34,7 @@ struct Options {
   PreprocessorOptions preprocessor;
   unsigned optimizationLevel = 2;
   bool hasDebugInfo = false, savesStages = false, showsRemarks = false;
+  bool verifiesInvariance = true;
   /// The options that shape the code, for the manifest.
   std::vector<std::string> recorded;
   /// Those that only Ascend's compiler has a use for.

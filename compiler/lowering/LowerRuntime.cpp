@@ -1,5 +1,6 @@
 #include "compiler/lowering/AbiBuilder.h"
 #include "compiler/passes/Passes.h"
+#include "compiler/support/ExactOps.h"
 #include "dialects/mc2rt/Ops.h"
 #include "mc2/kernel_abi.h"
 
@@ -7,8 +8,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
@@ -57,6 +60,7 @@ private:
   Values lower(rt::PlanStepOp op);
   Values lower(rt::HasBf16DotOp op);
   Values lower(memref::AllocOp op);
+  Values lower(RequireOp op);
   Values lower(rt::AttemptOp op) {
     op->getBlock()->getOperations().splice(op->getIterator(),
                                            op.getBody()->getOperations());
@@ -238,10 +242,44 @@ Values EntryLowering::lower(memref::AllocOp op) {
     strides[axis] = elements.get(b);
     elements = elements * size;
   }
-  Index bytes = elements * (type.getElementTypeBitWidth() / 8);
+  Index bytes = elements * getElementBytes(type.getElementType());
   Value data =
       b.callOrReturn(context, offsetof(mc2_context, allocate), bytes.get(b));
   return {b.makeMemRef(type, data, sizes, strides)};
+}
+
+/// "a.mlir:12". A path would make the output depend on where it was built.
+static std::string describe(Location location) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  return place ? (llvm::sys::path::filename(place.getFilename()) + ":" +
+                  Twine(place.getLine()))
+                     .str()
+               : "";
+}
+
+Values EntryLowering::lower(RequireOp op) {
+  std::string place = describe(op.getLoc());
+  std::string text =
+      op.getMessage().str() + (place.empty() ? "" : " (" + place + ")") + '\0';
+  OpBuilder detached(b.getContext());
+  auto global = LLVM::GlobalOp::create(
+      detached, op.getLoc(),
+      LLVM::LLVMArrayType::get(b.getI8Type(), text.size()),
+      /*isConstant=*/true, LLVM::Linkage::Private, "message",
+      b.getStringAttr(text));
+  symbols.insert(global);
+  b.when(
+      op.getCondition(), [] {},
+      [&] {
+        Values arguments{LLVM::AddressOfOp::create(b, global)};
+        llvm::append_range(arguments, op.getValues());
+        arguments.resize(1 + RequireOp::maxValues, b.constant(0));
+        b.call(context, offsetof(mc2_context, reject), nullptr, arguments);
+        if (!op->getParentOfType<rt::ParallelOp>())
+          rt::ReturnIfNullOp::create(
+              b, LLVM::ZeroOp::create(b, b.getPointerType()));
+      });
+  return {};
 }
 
 /// Makes the region a function, whose closure holds what it uses from outside.
@@ -375,7 +413,8 @@ LogicalResult EntryLowering::run() {
       [&](Operation *op) { work.push_back(op); });
   function.walk([&](rt::ParallelOp op) { parallel.push_back(op); });
   for (Operation *op : work) {
-    if (isa<ReduceOp, ReducePartOp, ReduceJoinOp, GatherOp>(op))
+    if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, GatherOp, AttendOp,
+            DrawOp>(op))
       return op->emitOpError(
           "has no code yet; run mc2-overlap and mc2-cpu-codegen first");
     if (auto packed = dyn_cast<rt::PackedOp>(op);
@@ -392,14 +431,15 @@ LogicalResult EntryLowering::run() {
               rt::ReceiveOp, rt::PartOp, rt::PartCountOp, rt::PlanOp,
               rt::PlanSizeOp, rt::PlanStepOp, rt::ThreadCountOp,
               rt::HasBf16DotOp, rt::PackedOp, memref::AllocOp,
-              memref::DeallocOp, ShareSizeOp, TotalSizeOp>([&](auto known) {
-          b.setLoc(op->getLoc());
-          b.setInsertionPoint(op);
-          for (auto [result, value] :
-               llvm::zip_equal(op->getResults(), lower(known)))
-            result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
-          op->erase();
-        });
+              memref::DeallocOp, RequireOp, ShareSizeOp, TotalSizeOp>(
+            [&](auto known) {
+              b.setLoc(op->getLoc());
+              b.setInsertionPoint(op);
+              for (auto [result, value] :
+                   llvm::zip_equal(op->getResults(), lower(known)))
+                result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
+              op->erase();
+            });
   readBuffers();
   for (rt::ParallelOp op : parallel)
     outline(op);

@@ -1,5 +1,8 @@
+#include "compiler/analysis/Invariance.h"
 #include "compiler/passes/KernelSignature.h"
 #include "compiler/passes/Passes.h"
+#include "compiler/passes/SizeChecks.h"
+#include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
 #include "dialects/mc2/AttributeNames.h"
 
@@ -11,6 +14,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -25,43 +29,38 @@ static MemRefType getBufferTypeFor(Type type, bool isPackable) {
   auto tensor = cast<RankedTensorType>(type);
   SmallVector<int64_t> strides(tensor.getRank(), ShapedType::kDynamic);
   // Packing reads weights with any strides.
-  if (!isPackable)
+  if (!isPackable && !strides.empty())
     strides.back() = 1;
   return MemRefType::get(tensor.getShape(), tensor.getElementType(),
                          StridedLayoutAttr::get(type.getContext(), 0, strides));
 }
 
-/// Takes every size in a class from one source: a buffer that the runtime
-/// checks, if there is one. Collectives then check what they are given, so no
-/// op can be handed operands that do not fit.
-static void unifySizes(func::FuncOp function, const SizeAnalysis &sizes,
-                       ArrayRef<std::pair<Value, Value>> tensorsAndBuffers) {
+/// A scalar is passed as a tensor without dimensions.
+static void passScalarsAsTensors(func::FuncOp function) {
   Emitter b(&function.front().front());
-  SmallVector<Operation *> sizeOps;
-  for (Operation &op : function.getOps())
-    if (isa<tensor::DimOp, ShareSizeOp, TotalSizeOp>(op))
-      sizeOps.push_back(&op);
-
-  Values sources(sizes.getDimensions().size());
-  for (auto [source, dimension] :
-       llvm::zip_equal(sources, sizes.getDimensions()))
-    if (dimension.size)
-      source = Index(*dimension.size).get(b);
-  for (auto [tensor, buffer] : tensorsAndBuffers)
-    for (int64_t axis = 0; axis < cast<MemRefType>(buffer.getType()).getRank();
-         ++axis)
-      if (Value &source = sources[sizes.dimensionOf(tensor, axis)]; !source)
-        source = b.dim(buffer, axis).get(b);
-
-  for (Operation *op : sizeOps) {
-    Value &source = sources[sizes.dimensionOf(op->getResult(0))];
-    if (!source) {
-      source = op->getResult(0);
+  for (Value argument : function.getArguments()) {
+    if (!isElementType(argument.getType()))
       continue;
-    }
-    op->getResult(0).replaceAllUsesWith(source);
-    op->erase();
+    argument.setType(RankedTensorType::get({}, argument.getType()));
+    auto scalar = tensor::ExtractOp::create(b, argument, ValueRange());
+    argument.replaceAllUsesExcept(scalar, scalar);
   }
+  function.setType(b.getFunctionType(function.front().getArgumentTypes(),
+                                     function.getResultTypes()));
+}
+
+static LogicalResult verifyLowerable(func::FuncOp function) {
+  for (Operation &op : function.getOps()) {
+    bool hasElements = llvm::all_of(op.getResultTypes(), [](Type type) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      return isElementType(tensor ? tensor.getElementType() : type);
+    });
+    if (!hasElements || !isOrderedOp(&op) ||
+        op.getNumResults() < isa<DestinationStyleOpInterface>(op))
+      return op.emitOpError("cannot be lowered: docs/programs.md lists the ops "
+                            "and types that kernels take");
+  }
+  return success();
 }
 
 /// Appends a buffer argument for each result, and returns those.
@@ -86,17 +85,22 @@ static void moveBoundaryToBuffers(func::FuncOp function,
       });
   Operation *terminator = function.front().getTerminator();
   Values results = terminator->getOperands();
+  SmallVector<Boundary> boundaries;
+  for (BlockArgument input : inputs)
+    boundaries.push_back(
+        {getArgumentName(function, input.getArgNumber()), input, input});
+  for (auto [index, result] : llvm::enumerate(results))
+    boundaries.push_back({getResultName(function, index), result, nullptr});
   Values resultBuffers = addResultBuffers(function);
-  SmallVector<std::pair<Value, Value>> tensorsAndBuffers;
-  for (Value input : inputs)
-    tensorsAndBuffers.emplace_back(input, input);
 
   Emitter b(terminator);
   terminator->setOperands({});
-  for (auto [result, buffer] : llvm::zip_equal(results, resultBuffers)) {
-    MaterializeInDestinationOp::create(b, Type(), result, buffer,
+  for (auto [result, buffer] :
+       llvm::zip_equal(MutableArrayRef(boundaries).take_back(results.size()),
+                       resultBuffers)) {
+    MaterializeInDestinationOp::create(b, Type(), result.tensor, buffer,
                                        /*restrict=*/true, /*writable=*/true);
-    tensorsAndBuffers.emplace_back(result, buffer);
+    result.buffer = buffer;
   }
 
   b.setInsertionPointToStart(&function.front());
@@ -113,11 +117,52 @@ static void moveBoundaryToBuffers(func::FuncOp function,
     input.replaceAllUsesExcept(tensor, tensor);
   }
   function.setType(b.getFunctionType(function.front().getArgumentTypes(), {}));
-  unifySizes(function, sizes, tensorsAndBuffers);
+  checkSizes(function, sizes, boundaries);
+}
+
+/// Whether asMatrix can take `buffer`.
+static bool hasEvenRows(Value buffer) {
+  while (auto cast = buffer.getDefiningOp<memref::CastOp>())
+    buffer = cast.getSource();
+  auto type = cast<MemRefType>(buffer.getType());
+  return type.getRank() == 0 ||
+         (type.isLastDimUnitStride() &&
+          (type.getRank() <= 2 || type.getLayout().isIdentity() ||
+           isa<BlockArgument>(buffer)));
+}
+
+/// Tiles, collectives, attention and the sampler need contiguous rows. Slices
+/// that lack them are copied.
+static void copyUnevenOperands(DestinationStyleOpInterface op) {
+  auto reduction = dyn_cast<ReduceOp>(*op);
+  if (isa<MapOp>(op) ||
+      (reduction && !reduction.getComm() && !isMatrixProduct(reduction)))
+    return;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value buffer = operand.get();
+    auto type = dyn_cast<MemRefType>(buffer.getType());
+    bool isWeights = reduction && reduction.getInputs().size() == 2 &&
+                     operand.getOperandNumber() == 1;
+    if (!type || isWeights || hasEvenRows(buffer) ||
+        (isa<AttendOp>(op) && type.isLastDimUnitStride()))
+      continue;
+    Emitter b(op);
+    Value copy = memref::AllocOp::create(
+        b, memref::getMixedSizes(b, b.getLoc(), buffer), type.getElementType());
+    operand.set(copy);
+    if (op.isDpsInit(&operand)) {
+      b.setInsertionPointAfter(op);
+      std::swap(buffer, copy);
+    }
+    memref::CopyOp::create(b, buffer, copy);
+  }
 }
 
 static LogicalResult bufferize(func::FuncOp function) {
-  if (failed(verifyKernelInterface(function)))
+  if (function.getBody().hasOneBlock())
+    passScalarsAsTensors(function);
+  if (failed(verifyKernelInterface(function)) ||
+      failed(verifyLowerable(function)))
     return failure();
   std::optional<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
@@ -131,10 +176,21 @@ static LogicalResult bufferize(func::FuncOp function) {
       failed(
           runOneShotBufferize(function, OneShotBufferizationOptions(), state)))
     return failure();
-  // Drops the copies of results that were computed in place.
+  // Drops the copies of results that were computed in place, and checks that
+  // have become the runtime's.
   RewritePatternSet patterns(function.getContext());
   memref::CopyOp::getCanonicalizationPatterns(patterns, function.getContext());
-  return applyPatternsGreedily(function, std::move(patterns));
+  patterns.add(+[](RequireOp op, PatternRewriter &rewriter) {
+    if (!matchPattern(op.getCondition(), m_One()))
+      return failure();
+    rewriter.eraseOp(op);
+    return success();
+  });
+  if (failed(applyPatternsGreedily(function, std::move(patterns))))
+    return failure();
+  for (auto op : function.getOps<DestinationStyleOpInterface>())
+    copyUnevenOperands(op);
+  return success();
 }
 
 namespace {
@@ -152,7 +208,7 @@ struct Bufferize : impl::BufferizePassBase<Bufferize> {
   }
 };
 
-/// Both ops overwrite all of their destination.
+/// The ops overwrite all of their destination.
 template <typename Op>
 struct BufferizationModel
     : DstBufferizableOpInterfaceExternalModel<BufferizationModel<Op>, Op> {
@@ -174,8 +230,13 @@ struct BufferizationModel
         return failure();
       operand = *buffer;
     }
-    auto onBuffers = cast<Op>(mlir::clone(rewriter, op, TypeRange(), operands));
-    replaceOpWithBufferizedValues(rewriter, op, onBuffers.getOut());
+    // Bodies are moved, since lookups in them may be waiting for their turn.
+    auto onBuffers = cast<DestinationStyleOpInterface>(
+        cloneWithoutRegions(rewriter, op, TypeRange(), operands));
+    for (auto [from, to] :
+         llvm::zip_equal(op->getRegions(), onBuffers->getRegions()))
+      to.takeBody(from);
+    replaceOpWithBufferizedValues(rewriter, op, onBuffers.getDpsInits());
     return success();
   }
 };
@@ -185,7 +246,10 @@ struct BufferizationModel
 void registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, MC2Dialect *) {
     ReduceOp::attachInterface<BufferizationModel<ReduceOp>>(*context);
+    MapOp::attachInterface<BufferizationModel<MapOp>>(*context);
     GatherOp::attachInterface<BufferizationModel<GatherOp>>(*context);
+    AttendOp::attachInterface<BufferizationModel<AttendOp>>(*context);
+    DrawOp::attachInterface<BufferizationModel<DrawOp>>(*context);
   });
 }
 

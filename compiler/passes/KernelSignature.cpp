@@ -1,7 +1,8 @@
 #include "compiler/passes/KernelSignature.h"
 
+#include "compiler/support/ExactOps.h"
+#include "compiler/support/Matrices.h"
 #include "dialects/mc2/AttributeNames.h"
-#include "dialects/mc2/Ops.h"
 #include "mc2/kernel_abi.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -19,7 +20,7 @@ std::string getArgumentName(func::FuncOp function, unsigned index) {
   return "arg" + std::to_string(index);
 }
 
-static std::string getResultName(func::FuncOp function, unsigned index) {
+std::string getResultName(func::FuncOp function, unsigned index) {
   if (auto name = function.getResultAttrOfType<StringAttr>(index, attr::name))
     return name.str();
   return index == 0 ? "y" : "y" + std::to_string(index);
@@ -41,11 +42,12 @@ static LogicalResult verifyParameter(Location location, StringRef name,
     return emitError(location) << "two tensors are named '" << name
                                << "'; rename one with " << attr::name;
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || tensor.getRank() < 1 || tensor.getRank() > MC2_MAX_DIMS ||
-      !isa<Float32Type, BFloat16Type, Float16Type>(tensor.getElementType()))
+  if (!tensor || tensor.getRank() > MC2_MAX_DIMS ||
+      !isElementType(tensor.getElementType()))
     return emitError(location)
            << name << " is " << type
-           << ", but must be a tensor of f32, bf16 or f16 with 1 to "
+           << ", but must be a tensor of f32, bf16, f16 or integers with at "
+              "most "
            << static_cast<int>(MC2_MAX_DIMS) << " dimensions";
   return success();
 }
@@ -93,8 +95,9 @@ std::optional<int64_t> findColumnAxis(BlockArgument argument) {
   if (!llvm::hasSingleElement(uses))
     return std::nullopt;
   auto op = dyn_cast<ReduceOp>(uses.begin()->getOwner());
-  if (!op || op.getInputs().size() != 2 || op.getInputs()[1] != argument ||
-      op.getMap(1).getNumResults() != 2)
+  if (!op || !isMatrixProduct(op) || op.getInputs()[1] != argument ||
+      op.getMap(1).getNumResults() != 2 ||
+      !op.getAccesses()[1].axisOf(op.getReducedLoop().value_or(0)))
     return std::nullopt;
   return op.getMap(1).getDimPosition(0) == op.getReducedLoop() ? 1 : 0;
 }
@@ -126,13 +129,29 @@ private:
 
 } // namespace
 
+/// As the runtime names it. A truth value takes a byte.
+static std::string nameOf(Type element) {
+  return element.isInteger(1) ? "u8"
+         : element.isIndex()  ? "i64"
+                              : llvm::to_string(element);
+}
+
+/// Whether all ops that read `argument` follow the stride of each dimension.
+static bool takesAnyRowStrides(BlockArgument argument) {
+  return llvm::all_of(argument.getUsers(), [](Operation *user) {
+    auto reduction = dyn_cast<ReduceOp>(user);
+    return isa<MapOp, AttendOp, tensor::DimOp, tensor::ExtractOp>(user) ||
+           (reduction && !reduction.getComm() && !isMatrixProduct(reduction));
+  });
+}
+
 static Fields describeParameter(StringRef name, Value value,
                                 const NamedAttrList &attributes,
                                 const SizeAnalysis &sizes) {
   auto type = cast<RankedTensorType>(value.getType());
   Fields fields(type.getContext());
   fields.setText("name", name);
-  fields.setText("type", llvm::to_string(type.getElementType()));
+  fields.setText("type", nameOf(type.getElementType()));
   SmallVector<int64_t> dims;
   for (int64_t axis = 0; axis < type.getRank(); ++axis)
     dims.push_back(sizes.dimensionOf(value, axis));
@@ -149,6 +168,14 @@ static Fields describeParameter(StringRef name, Value value,
             .getValue();
     fields.setFlag("optional", true);
     fields.setNumber("default_bits", element.bitcastToAPInt().getZExtValue());
+  }
+  if (auto given =
+          dyn_cast_or_null<IntegerAttr>(attributes.get(attr::defaultValue))) {
+    fields.setFlag("optional", true);
+    fields.setNumber("default_bits",
+                     type.getElementType().isInteger(1)
+                         ? !given.getValue().isZero()
+                         : given.getValue().sextOrTrunc(64).getSExtValue());
   }
   return fields;
 }
@@ -167,6 +194,9 @@ DictionaryAttr describeKernel(func::FuncOp function,
         describeParameter(getArgumentName(function, index), argument,
                           function.getArgAttrDict(index), sizes);
     fields.setNumber("column_axis", findColumnAxis(argument));
+    if (cast<ShapedType>(argument.getType()).getRank() > 2 &&
+        takesAnyRowStrides(argument))
+      fields.setFlag("any_row_strides", true);
     parameters.push_back(fields.get());
   }
   for (OpOperand &result : function.front().getTerminator()->getOpOperands()) {
@@ -183,12 +213,20 @@ DictionaryAttr describeKernel(func::FuncOp function,
     fields.setNumber("total_of", dimension.totalOf);
     fields.setNumber("share_of", dimension.shareOf);
     fields.setNumber("leaf", dimension.leaf);
+    if (std::optional<SizeAnalysis::Formula> formula = dimension.formula) {
+      Builder b(function.getContext());
+      fields.setList("formula", {b.getI64IntegerAttr(formula->left),
+                                 b.getStringAttr(Twine(formula->operation)),
+                                 b.getI64IntegerAttr(formula->right)});
+    }
     dimensions.push_back(fields.get());
   }
 
   Fields kernel(function.getContext());
   kernel.setText("op", function.getName());
   kernel.setFlag("communicates", communicates);
+  auto verdict = function->getAttrOfType<StringAttr>(attr::invariance);
+  kernel.setText("invariance", verdict ? verdict.getValue() : "unchecked");
   kernel.setList("parameters", parameters);
   kernel.setList("dimensions", dimensions);
   return kernel.get();

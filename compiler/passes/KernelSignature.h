@@ -2,7 +2,7 @@
 #ifndef MC2_COMPILER_PASSES_KERNELSIGNATURE_H
 #define MC2_COMPILER_PASSES_KERNELSIGNATURE_H
 
-#include "compiler/passes/SizeAnalysis.h"
+#include "compiler/analysis/SizeAnalysis.h"
 
 namespace mc2 {
 
@@ -15,6 +15,8 @@ std::optional<int64_t> findColumnAxis(mlir::BlockArgument argument);
 
 /// The name that callers know an argument by.
 std::string getArgumentName(mlir::func::FuncOp function, unsigned index);
+
+std::string getResultName(mlir::func::FuncOp function, unsigned index);
 
 /// The kernel's entry in the manifest, without its variants.
 mlir::DictionaryAttr describeKernel(mlir::func::FuncOp function,

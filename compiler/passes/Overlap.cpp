@@ -182,7 +182,7 @@ public:
                            .partType = partType,
                            .resultType = getElementTypeOrSelf(out),
                            .terms = terms.get(b),
-                           .order = op.getOrder()});
+                           .order = op.getTree()});
     auto produce = [&](Tile tile) {
       form == ReduceForm::RankSum ? sendRows(tile) : sendSubtrees(tile);
     };
@@ -280,10 +280,11 @@ private:
 /// The local product of the gathered rows, if nothing with effects comes first.
 static ReduceOp findConsumer(GatherOp gather) {
   Operation *next = gather->getNextNode();
-  while (next && (isMemoryEffectFree(next) || isa<memref::AllocOp>(next)))
+  while (next &&
+         (isMemoryEffectFree(next) || isa<memref::AllocOp, RequireOp>(next)))
     next = next->getNextNode();
   auto op = dyn_cast_or_null<ReduceOp>(next);
-  if (!op || op.getComm() || op.getRows() ||
+  if (!op || op.getComm() || op.getRows() || !classify(op) ||
       op.getInputs()[0] != gather.getOut() ||
       llvm::count(op->getOperands(), gather.getOut()) != 1)
     return nullptr;
@@ -331,15 +332,14 @@ static void remarkOnFusion(GatherOp gather, ReduceOp consumer) {
               : product.getInputs()[0] != gather.getOut() ||
                       llvm::count(product->getOperands(), gather.getOut()) != 1
                   ? "the gathered rows are not just its left operand"
-                  : "another op comes between them");
+              : !classify(product) ? "it is not a product of two matrices"
+                                   : "another op comes between them");
 }
 
-static LogicalResult lowerGather(GatherOp gather) {
+static void lowerGather(GatherOp gather) {
   ReduceOp consumer = findConsumer(gather);
   remarkOnFusion(gather, consumer);
   std::optional<ReduceForm> form = consumer ? classify(consumer) : std::nullopt;
-  if (consumer && !form)
-    return failure();
 
   Value gathered = gather.getOut();
   auto allocation = gathered.getDefiningOp<memref::AllocOp>();
@@ -391,7 +391,6 @@ static LogicalResult lowerGather(GatherOp gather) {
   }
   if (!isNeeded)
     allocation.erase();
-  return success();
 }
 
 /// A result that the caller leaves out has no memory to be read back from.
@@ -405,7 +404,8 @@ static LogicalResult verifyOptionalResultsUnread(func::FuncOp function) {
           gather && gather.getOut() == argument)
         fused = findConsumer(gather);
     for (Operation *user : argument.getUsers())
-      if (user != fused && hasEffect<MemoryEffects::Read>(user, argument))
+      if (user != fused && (hasEffect<MemoryEffects::Read>(user, argument) ||
+                            isa<ViewLikeOpInterface>(user)))
         return user->emitOpError()
                << "reads a result that is marked " << attr::optional;
   }
@@ -418,15 +418,23 @@ struct Overlap : impl::OverlapPassBase<Overlap> {
   LogicalResult lower(Operation *op) {
     if (!cast<DestinationStyleOpInterface>(op).hasPureBufferSemantics())
       return op->emitOpError("is on tensors; run mc2-bufferize first");
-    if (auto gather = dyn_cast<GatherOp>(op))
-      return lowerGather(gather);
-    std::optional<ReduceForm> form = classify(cast<ReduceOp>(op));
+    if (auto gather = dyn_cast<GatherOp>(op)) {
+      lowerGather(gather);
+      return success();
+    }
+    auto sum = cast<ReduceOp>(op);
+    std::optional<ReduceForm> form = classify(sum);
     if (!form)
-      return failure();
+      return op->emitOpError()
+             << "cannot be lowered: its maps, " << sum.getMaps()
+             << ", are neither a matrix product nor a sum over ranks";
+    if (form == ReduceForm::RankSum && sum.getTree().getLeaf() != 1)
+      return op->emitOpError() << "sums over ranks, so its leaf must be 1, not "
+                               << sum.getTree().getLeaf();
     if (*form != ReduceForm::RankSum)
       emitRemark(op->getLoc(), "fused with its sum over ranks: each tile "
                                "travels while the next is multiplied");
-    SumLowering(cast<ReduceOp>(op), *form).run();
+    SumLowering(sum, *form).run();
     return success();
   }
 

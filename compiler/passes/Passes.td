@@ -1,15 +1,51 @@
 include "mlir/Pass/PassBase.td"
 
-def BatchInvariancePass : Pass<"mc2-batch-invariance", "::mlir::func::FuncOp"> {
-  let summary = "Give every sum its order from the numerics contract";
+defvar OrderedDialects = [
+  "::mc2::MC2Dialect", "::mlir::arith::ArithDialect",
+  "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"
+];
+
+def FusePass : Pass<"mc2-fuse", "::mlir::ModuleOp"> {
+  let summary = "Join matmuls with collectives, and element-wise ops with both";
   let description = [{
-    Replaces each named op by `mc2.reduce`, whose order depends on nothing but
-    the length of the sum. An all-gather becomes `mc2.gather`.
+    Inlines calls, and gives a function with `shard` collectives a communicator.
+    A contraction that goes straight into an all-reduce or a reduce-scatter, or
+    comes from an all-gather, becomes one MC² op.
+
+    Once orders are fixed, a chain of `mc2.map` ops becomes one, and joins the
+    reduction before or after it. That keeps every rounding. So the pass runs
+    twice: before `mc2-batch-invariance`, and after. Remarks say where it
+    declines.
   }];
-  let dependentDialects = [
-    "::mc2::MC2Dialect", "::mlir::arith::ArithDialect",
-    "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"
-  ];
+  let dependentDialects = OrderedDialects;
+}
+
+def BatchInvariancePass : Pass<"mc2-batch-invariance", "::mlir::ModuleOp"> {
+  let summary = "Give every reduction its order from the numerics contract";
+  let description = [{
+    Replaces named ops, `linalg` and element-wise ops by ordered ones. A
+    reduction is classified as it is written:
+
+    | Body | Becomes |
+    |-|-|
+    | `acc + a * b` | `mc2.reduce` with the matmul tree, or along a sequence the chain |
+    | `acc + x * x`, `acc + x`, `maximumf`, `minimumf` | `mc2.reduce` with the row order |
+    | anything else | an `mc2.map` that runs the body in ascending order |
+
+    Bodies lose their fast-math flags, and `math` ops become `mc2.math`. Running
+    the pass again changes nothing.
+  }];
+  let dependentDialects = OrderedDialects;
+}
+
+def VerifyInvariancePass : Pass<"mc2-verify-invariance", "::mlir::ModuleOp"> {
+  let summary = "Prove that no token's result depends on the batch or the split";
+  let description = [{
+    Follows batch, sequence and sharded dimensions through each function, and
+    rejects the ops that stand in the way of the proof, unless they are marked
+    with `mc2.meant`. Leaves the verdict in `mc2.invariance`, for the manifest.
+  }];
+  let dependentDialects = OrderedDialects;
 }
 
 def BufferizePass : Pass<"mc2-bufferize", "::mlir::ModuleOp"> {
@@ -17,7 +53,8 @@ def BufferizePass : Pass<"mc2-bufferize", "::mlir::ModuleOp"> {
   let description = [{
     Arguments become read-only buffers, and results become further arguments.
     Which sizes must be equal is recorded in `mc2.kernel`, for the runtime to
-    check at each call; from here on, the code relies on it.
+    check at each call, and `mc2.require` checks what the kernel computes itself;
+    from here on, the code relies on both.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
@@ -49,7 +86,7 @@ def RestartPass : Pass<"mc2-restart", "::mlir::ModuleOp"> {
 }
 
 def CpuCodegenPass : Pass<"mc2-cpu-codegen", "::mlir::ModuleOp"> {
-  let summary = "Pack, tile, vectorise and thread reductions for one CPU target";
+  let summary = "Pack, tile, vectorise and thread ordered ops for one CPU target";
   let description = [{
     Vector lanes run across columns, so each element keeps the order of its
     reduction. Also adds a function that packs each `mc2.packable` argument.
@@ -75,7 +112,7 @@ def LowerRuntimePass : Pass<"mc2-lower-runtime", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = [
     "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
-    "::mlir::LLVM::LLVMDialect"
+    "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect"
   ];
 }
 

@@ -35,12 +35,17 @@ static void buildLoweringStage(OpPassManager &passes) {
 }
 
 void buildPipeline(OpPassManager &passes, Stage from, Stage to,
-                   StringRef target) {
+                   const PipelineOptions &options) {
   auto includes = [&](Stage stage) { return from < stage && stage <= to; };
   if (includes(Stage::Ordered)) {
-    passes.addPass(createSymbolDCEPass());
-    passes.addNestedPass<func::FuncOp>(createBatchInvariancePass());
+    // It begins with the half of mc2-fuse that works on collectives.
+    passes.addPass(createBatchInvariancePass());
+    if (options.verifiesInvariance)
+      passes.addPass(createVerifyInvariancePass());
   }
+  // A reduction is classified before anything joins it.
+  if (includes(Stage::Fused))
+    passes.addPass(createFusePass());
   if (includes(Stage::Buffers))
     passes.addPass(createBufferizePass());
   // Slots are memory, so tiles are scheduled on buffers.
@@ -49,7 +54,7 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
     passes.addPass(createRestartPass());
   }
   if (includes(Stage::Target))
-    buildTargetStage(passes, target);
+    buildTargetStage(passes, options.target);
   if (includes(Stage::LLVMDialect))
     buildLoweringStage(passes);
 }
@@ -79,7 +84,8 @@ void registerPassesAndPipelines() {
   PassPipelineRegistration<TargetOptions>(
       "mc2-compile", "All stages, from a source to the LLVM dialect",
       [](OpPassManager &passes, const TargetOptions &options) {
-        buildPipeline(passes, Stage::Input, Stage::LLVMDialect, options.target);
+        buildPipeline(passes, Stage::Input, Stage::LLVMDialect,
+                      {options.target});
       });
 }
 

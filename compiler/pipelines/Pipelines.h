@@ -13,11 +13,24 @@ namespace mc2 {
 
 /// In order. A stage leaves IR that has been through it as it is, so a pipeline
 /// takes the output of any stage.
-enum class Stage { Input, Ordered, Buffers, Overlapped, Target, LLVMDialect };
+enum class Stage {
+  Input,
+  Ordered,
+  Fused,
+  Buffers,
+  Overlapped,
+  Target,
+  LLVMDialect
+};
+
+struct PipelineOptions {
+  llvm::StringRef target;
+  bool verifiesInvariance = true;
+};
 
 /// The stages after `from`, up to and including `to`.
 void buildPipeline(mlir::OpPassManager &passes, Stage from, Stage to,
-                   llvm::StringRef target);
+                   const PipelineOptions &options);
 
 /// All dialects that any stage reads or writes.
 void registerDialects(mlir::DialectRegistry &registry);

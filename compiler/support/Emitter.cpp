@@ -1,8 +1,11 @@
 #include "compiler/support/Emitter.h"
 
+#include "dialects/mc2/Ops.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -82,6 +85,15 @@ Index Emitter::select(Value condition, Index ifTrue, Index ifFalse) {
 
 Value Emitter::both(Value left, Value right) {
   return createOrFold<arith::AndIOp>(left, right);
+}
+
+void Emitter::require(Value condition, const Twine &message,
+                      ArrayRef<Index> values) {
+  if (!matchPattern(condition, m_One()))
+    RequireOp::create(*this, condition, message.str(),
+                      llvm::map_to_vector(values, [&](Index value) {
+                        return value.get(*this);
+                      }));
 }
 
 void Emitter::loop(Index begin, Index end, Index step,

@@ -59,6 +59,10 @@ public:
   Index select(mlir::Value condition, Index ifTrue, Index ifFalse);
   mlir::Value both(mlir::Value left, mlir::Value right);
 
+  /// See `mc2.require`.
+  void require(mlir::Value condition, const llvm::Twine &message,
+               llvm::ArrayRef<Index> values);
+
   void loop(Index begin, Index end, Index step,
             llvm::function_ref<void(Index)> body);
   void loop(Index count, llvm::function_ref<void(Index)> body) {

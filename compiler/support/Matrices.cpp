@@ -1,6 +1,11 @@
 #include "compiler/support/Matrices.h"
 
+#include "compiler/support/ExactOps.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -43,19 +48,50 @@ Value subview(Emitter &b, Value matrix, const Window &window) {
   return memref::SubViewOp::create(b, matrix, offsets, sizes, strides);
 }
 
+/// Whether `region` needs nothing from outside but constants.
+static bool isClosed(Region &region) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(region, captured);
+  return isPlainArithmetic(region) && llvm::all_of(captured, [](Value value) {
+           return matchPattern(value, m_Constant());
+         });
+}
+
+bool isMatrixProduct(ReduceOp op) {
+  SmallVector<Access> accesses = op.getAccesses();
+  const Access &out = accesses.back();
+  std::optional<unsigned> k = op.getReducedLoop();
+  if (!k || !op.getTree() || op.getInputs().size() != 2 || out.rank() == 0 ||
+      !isClosed(op.getStep()) || !isClosed(op.getCombine()))
+    return false;
+  unsigned n = out.map.getDimPosition(out.rank() - 1);
+  auto holdsFloats = [](Value input) {
+    return isa<FloatType>(getElementTypeOrSelf(input));
+  };
+  return accesses[0].endsWith(*k) && !accesses[0].axisOf(n) &&
+         accesses[1].axisOf(*k) && accesses[1].axisOf(n) &&
+         llvm::all_of(op.getInputs(), holdsFloats) &&
+         llvm::all_of(ArrayRef(accesses).drop_front(2),
+                      [&](const Access &access) {
+                        return access.endsWith(n) || !access.axisOf(n);
+                      });
+}
+
 static std::optional<ReduceForm> matchInputs(ReduceOp op) {
   ArrayRef<AffineExpr> out = op.getOutMap().getResults();
   std::optional<unsigned> loop = op.getReducedLoop();
   if (!loop) {
-    if (op.getInputs().size() == 1 && op.getMap(0) == op.getOutMap())
+    if (op.getInputs().size() == 1 && op.getMap(0) == op.getOutMap() &&
+        isa<FloatType>(getElementTypeOrSelf(op.getInputs()[0])))
       return ReduceForm::RankSum;
     return std::nullopt;
   }
+  if (!isMatrixProduct(op))
+    return std::nullopt;
   AffineExpr k = getAffineDimExpr(*loop, op.getContext()), n = out.back();
   SmallVector<AffineExpr> lhs(out.drop_back());
   lhs.push_back(k);
-  if (op.getInputs().size() != 2 || out.size() < 2 ||
-      op.getMap(0).getResults() != ArrayRef(lhs))
+  if (out.size() < 2 || op.getMap(0).getResults() != ArrayRef(lhs))
     return std::nullopt;
   if (op.getMap(1).getResults() == ArrayRef({k, n}))
     return ReduceForm::Product;
@@ -72,16 +108,6 @@ std::optional<ReduceForm> classify(ReduceOp op) {
         op.getMap(op.getInputs().size() + extra).getResults();
     if (indices != out && indices != out.take_back())
       form.reset();
-  }
-  if (!form) {
-    op.emitOpError() << "cannot be lowered: its maps, " << op.getMaps()
-                     << ", are neither a matrix product nor a sum over ranks";
-    return std::nullopt;
-  }
-  if (form == ReduceForm::RankSum && op.getOrder().getLeaf() != 1) {
-    op.emitOpError() << "sums over ranks, so its leaf must be 1, not "
-                     << op.getOrder().getLeaf();
-    return std::nullopt;
   }
   return form;
 }

@@ -24,7 +24,12 @@ struct Window {
 /// Of a vector, takes the columns alone.
 mlir::Value subview(Emitter &b, mlir::Value matrix, const Window &window);
 
-/// The shapes of `mc2.reduce` that can be lowered.
+/// Whether register tiles can compute `op`: the left input ends in the reduced
+/// loop, and only the right one has the loop that the result ends in.
+bool isMatrixProduct(ReduceOp op);
+
+/// The shapes of `mc2.reduce` that can be seen as matrices, and so be cut into
+/// the tiles of a collective.
 enum class ReduceForm {
   /// `out[..., n] = sum over k of lhs[..., k], rhs[k, n]`
   Product,
@@ -34,8 +39,7 @@ enum class ReduceForm {
   RankSum,
 };
 
-/// Reports an error for any other form. Each extra must be a row, or indexed
-/// like the result.
+/// Each extra must be a row, or indexed like the result.
 std::optional<ReduceForm> classify(ReduceOp op);
 
 } // namespace mc2

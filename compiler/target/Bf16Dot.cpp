@@ -1,6 +1,6 @@
 #include "compiler/target/Bf16Dot.h"
 
-#include "compiler/target/Elementwise.h"
+#include "compiler/target/Lanes.h"
 #include "dialects/mc2/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,9 +15,7 @@ static constexpr int64_t exponentBias = 127, mantissaBits = 7,
                          infinityBits = 0x7F80;
 
 bool isBf16Dot(Region &step, FloatAttr init) {
-  auto fma = cast<YieldOp>(step.front().back())
-                 .getValue()
-                 .getDefiningOp<math::FmaOp>();
+  auto fma = step.front().back().getOperand(0).getDefiningOp<math::FmaOp>();
   auto isWidened = [&](Value value, unsigned argument) {
     auto extend = value.getDefiningOp<arith::ExtFOp>();
     return extend && extend.getIn() == step.getArgument(argument) &&
@@ -36,9 +34,8 @@ Values ExponentFloor::start() {
 }
 
 Values ExponentFloor::update(ValueRange state, Value bits) {
-  Value magnitude = withConstant<arith::AndIOp>(b, bits, 0x7FFF);
-  return {arith::MinUIOp::create(b, state[0],
-                                 withConstant<arith::SubIOp>(b, magnitude, 1)),
+  Value magnitude = (Lanes(b, bits) & 0x7FFF).get();
+  return {arith::MinUIOp::create(b, state[0], (Lanes(b, magnitude) - 1).get()),
           arith::MaxUIOp::create(b, state[1], magnitude)};
 }
 

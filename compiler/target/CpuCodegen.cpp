@@ -1,8 +1,12 @@
 #include "compiler/passes/KernelSignature.h"
 #include "compiler/passes/Passes.h"
+#include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
+#include "compiler/target/Attention.h"
 #include "compiler/target/Join.h"
 #include "compiler/target/Product.h"
+#include "compiler/target/RowGroup.h"
+#include "compiler/target/Sampler.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2rt/Ops.h"
 
@@ -61,9 +65,11 @@ static void offerPacker(CpuEmitter &b, BlockArgument weights,
 }
 
 /// What `mc2.reduce` and `mc2.reduce_part` have in common: all rows of `lhs`
-/// by all columns of `rhs`, with no plan and no outcome yet.
+/// by all columns of `weights`, which are in `rhs`, with no plan and no outcome
+/// yet.
 template <typename Op>
-static Product describeProduct(CpuEmitter &b, Op op, Value lhs, Value rhs,
+static Product describeProduct(CpuEmitter &b, Op op, const Strided &lhs,
+                               Value rhs, const Strided &weights,
                                bool transposed) {
   PanelLayout layout =
       choosePanelLayout(b.getTarget(), op.getStep(), op.getInitAttr());
@@ -73,15 +79,14 @@ static Product describeProduct(CpuEmitter &b, Op op, Value lhs, Value rhs,
     packed = b.pointer(rt::PackedOp::create(b, b.getPointerType(), rhs),
                        b.getI8Type());
   }
-  Strided rows = b.inspect(asMatrix(b, lhs));
-  Weights weights(b.inspect(rhs), transposed);
+  Weights matrix(weights, transposed);
   return {
       .arithmetic = {&op.getStep(), &op.getCombine(), op.getInitAttr(), layout},
-      .lhs = {rows.rows(), std::nullopt, rows.sizes[0]},
-      .weights = weights,
+      .lhs = {lhs.rows(), std::nullopt, lhs.sizes[0]},
+      .weights = matrix,
       .packedWeights = packed,
       .column = 0,
-      .columns = weights.columns};
+      .columns = matrix.columns};
 }
 
 template <typename Op>
@@ -91,31 +96,87 @@ static Finish describeFinish(CpuEmitter &b, Op op) {
   for (Value extra : op.getExtras()) {
     bool isRow = cast<MemRefType>(extra.getType()).getRank() == 1;
     finish.extras.push_back(
-        b.inspect(isRow ? extra : asMatrix(b, extra)).rows());
+        {b.inspect(isRow ? extra : asMatrix(b, extra)).rows()});
   }
   return finish;
 }
 
-static LogicalResult lower(CpuEmitter &b, ReduceOp op) {
-  if (op.getComm())
-    return op.emitOpError("goes across ranks; run mc2-overlap first");
-  std::optional<ReduceForm> form = classify(op);
-  if (!form)
-    return failure();
-  Product product = describeProduct(b, op, op.getInputs()[0], op.getInputs()[1],
-                                    form == ReduceForm::TransposedProduct);
+static void emitWholeProduct(CpuEmitter &b, ReduceOp op, Product product) {
   product.plan = rt::PlanOp::create(b, b.getType<PlanType>(),
-                                    product.weights.rows.get(b), op.getOrder());
-  product.finish = describeFinish(b, op);
+                                    product.weights.rows.get(b), op.getTree());
   if (op.getRows())
     product.resultRows = b.inspect(op.getRows()).first;
   emitProduct(b, product);
-  return success();
 }
 
-static LogicalResult lower(CpuEmitter &b, ReducePartOp op) {
-  Product product =
-      describeProduct(b, op, op.getLhs(), op.getRhs(), op.getTransposed());
+/// One product for each position in the loops from the result's `axis` on, but
+/// for its columns and the loop `m` of its rows.
+static void emitProducts(CpuEmitter &b, ReduceOp op, std::optional<unsigned> m,
+                         SmallVector<Strided> operands, unsigned axis = 0) {
+  SmallVector<Access> accesses = op.getAccesses();
+  unsigned loop = accesses.back().map.getDimPosition(axis);
+  if (loop == m)
+    return emitProducts(b, op, m, operands, axis + 1);
+  if (axis + 1 < accesses.back().rank())
+    return b.loop(operands.back().sizes[axis], [&](Index position) {
+      for (auto [access, operand] : llvm::zip_equal(accesses, operands))
+        if (std::optional<unsigned> own = access.axisOf(loop))
+          operand.first = operand.first + position * operand.strides[*own];
+      emitProducts(b, op, m, operands, axis + 1);
+    });
+
+  // A loop that an operand lacks has the size 1 there.
+  auto matrixOf = [&](size_t operand, std::optional<unsigned> rows,
+                      std::optional<unsigned> columns) {
+    Strided matrix{operands[operand].first, {}, {}};
+    for (std::optional<unsigned> each : {rows, columns}) {
+      std::optional<unsigned> own =
+          each ? accesses[operand].axisOf(*each) : std::nullopt;
+      matrix.sizes.push_back(own ? operands[operand].sizes[*own]
+                                 : b.index(Index(1).get(b)));
+      matrix.strides.push_back(own ? operands[operand].strides[*own] : 0);
+    }
+    return matrix;
+  };
+  std::optional<unsigned> k = op.getReducedLoop();
+  bool transposed = !accesses[1].endsWith(loop);
+  Product product = describeProduct(
+      b, op, matrixOf(0, m, k), op.getInputs()[1],
+      transposed ? matrixOf(1, loop, k) : matrixOf(1, k, loop), transposed);
+  Finish finish{
+      &op.getFinish(), {}, matrixOf(accesses.size() - 1, m, loop).rows()};
+  for (size_t extra = 2; extra + 1 < accesses.size(); ++extra)
+    finish.extras.push_back(
+        {matrixOf(extra, m, loop).rows(), accesses[extra].endsWith(loop)});
+  product.finish = finish;
+  emitWholeProduct(b, op, product);
+}
+
+static void lower(CpuEmitter &b, ReduceOp op) {
+  Value lhs = op.getInputs()[0], rhs = op.getInputs()[1];
+  if (std::optional<ReduceForm> form = classify(op)) {
+    Strided rows = b.inspect(asMatrix(b, lhs));
+    Product product = describeProduct(b, op, rows, rhs, b.inspect(rhs),
+                                      form == ReduceForm::TransposedProduct);
+    product.finish = describeFinish(b, op);
+    return emitWholeProduct(b, op, product);
+  }
+  SmallVector<Access> accesses = op.getAccesses();
+  std::optional<unsigned> m;
+  for (unsigned axis = 0; axis < accesses.back().rank(); ++axis)
+    if (unsigned loop = accesses.back().map.getDimPosition(axis);
+        accesses[0].axisOf(loop) && !accesses[1].axisOf(loop))
+      m = loop;
+  emitProducts(b, op, m,
+               llvm::map_to_vector(accesses, [&](const Access &access) {
+                 return b.inspect(access.value);
+               }));
+}
+
+static void lower(CpuEmitter &b, ReducePartOp op) {
+  Strided rows = b.inspect(op.getLhs());
+  Product product = describeProduct(b, op, rows, op.getRhs(),
+                                    b.inspect(op.getRhs()), op.getTransposed());
   Strided slot = b.inspect(op.getOut());
   product.lhs.table = b.inspect(op.getRows()).first;
   product.lhs.count = slot.sizes[0];
@@ -125,18 +186,19 @@ static LogicalResult lower(CpuEmitter &b, ReducePartOp op) {
   product.partials = slot;
   product.seed = op.getSeed();
   emitProduct(b, product);
-  return success();
 }
 
-static LogicalResult lower(CpuEmitter &b, ReduceJoinOp op) {
+static void lower(CpuEmitter &b, ReduceJoinOp op) {
   emitJoin(b, op, describeFinish(b, op));
-  return success();
 }
+
+static void lower(CpuEmitter &b, AttendOp op) { emitAttention(b, op); }
+static void lower(CpuEmitter &b, DrawOp op) { emitSampler(b, op); }
 
 /// Upstream lowers a strided copy to a call into MLIR's test runtime.
-static LogicalResult lower(CpuEmitter &b, memref::CopyOp op) {
-  Strided source = b.inspect(asMatrix(b, op.getSource()));
-  Rows destination = b.inspect(asMatrix(b, op.getTarget())).rows();
+static void lower(CpuEmitter &b, memref::CopyOp op) {
+  Strided source = b.inspect(op.getSource());
+  Rows destination = b.inspect(op.getTarget()).rows();
   Value bytes = arith::IndexCastOp::create(
       b, b.getI64Type(),
       (source.sizes[1] * source.first.getElementBytes()).get(b));
@@ -145,21 +207,51 @@ static LogicalResult lower(CpuEmitter &b, memref::CopyOp op) {
     LLVM::MemcpyOp::create(b, destination[row].get(), from.get(), bytes,
                            /*isVolatile=*/false);
   });
-  return success();
+}
+
+/// Copies other than the tiles of a collective have any layout, and may be
+/// large.
+static void replaceByMap(memref::CopyOp op) {
+  auto isMatrix = [](Type type) {
+    auto buffer = dyn_cast<MemRefType>(type);
+    return buffer && buffer.getRank() == 2 && buffer.isLastDimUnitStride();
+  };
+  auto type = dyn_cast<MemRefType>(op.getSource().getType());
+  if (!type || (isa<rt::SendOp, scf::ForOp>(op->getParentOp()) &&
+                llvm::all_of(op->getOperandTypes(), isMatrix)))
+    return;
+  Emitter b(op);
+  auto map = MapOp::create(
+      b, TypeRange(), op.getSource(), ValueRange(), op.getTarget(),
+      b.getAffineMapArrayAttr(b.getMultiDimIdentityMap(type.getRank())));
+  b.fill(map.getRegion(), type.getElementType(),
+         [&](ValueRange element) { YieldOp::create(b, element); });
+  op.erase();
+}
+
+static bool hasRowLoops(Operation *op) {
+  auto reduction = dyn_cast<ReduceOp>(op);
+  return reduction ? !isMatrixProduct(reduction) : isa<MapOp>(op);
 }
 
 static LogicalResult verifyLowerable(Operation *op) {
+  auto reduction = dyn_cast<ReduceOp>(op);
+  if (reduction && reduction.getComm())
+    return op->emitOpError("goes across ranks; run mc2-overlap first");
+  if (reduction && reduction.getRows() && !classify(reduction))
+    return op->emitOpError("lists its rows, but is no product of two matrices");
   for (OpOperand &operand : op->getOpOperands()) {
     Type type = operand.get().getType();
     if (isa<TensorType>(type))
       return op->emitOpError("is on tensors; run mc2-bufferize first");
     unsigned weights = isa<ReducePartOp>(op) ? 2 : 1;
-    bool isWeights = isa<ReduceOp, ReducePartOp>(op) &&
-                     operand.getOperandNumber() == weights;
+    bool takesAnyStrides =
+        hasRowLoops(op) || (isa<ReduceOp, ReducePartOp>(op) &&
+                            operand.getOperandNumber() == weights);
     if (auto buffer = dyn_cast<BaseMemRefType>(type)) {
       auto ranked = dyn_cast<MemRefType>(buffer);
-      if (!ranked || ranked.getRank() == 0 || !ranked.isStrided() ||
-          (!isWeights && !ranked.isLastDimUnitStride()))
+      if (!ranked || !ranked.isStrided() ||
+          (!takesAnyStrides && !ranked.isLastDimUnitStride()))
         return op->emitOpError()
                << "needs rows that are contiguous, but got " << type;
     }
@@ -168,6 +260,24 @@ static LogicalResult verifyLowerable(Operation *op) {
     if (failed(verifyElementwise(region)))
       return failure();
   return success();
+}
+
+/// Whether ops before `op` may as well run after it.
+static bool leavesBuffersAlone(Operation *op) {
+  return isMemoryEffectFree(op) || isa<memref::AllocOp, RequireOp>(op);
+}
+
+/// Takes the first op of `work`, and those that follow on from it.
+static RowGroup takeGroup(ArrayRef<Operation *> &work) {
+  RowGroup group(work.consume_front());
+  for (Operation *next = group.getLast()->getNextNode(); next && !work.empty();
+       next = next->getNextNode()) {
+    if (next == work.front() && hasRowLoops(next) && group.tryAdd(next))
+      work.consume_front();
+    else if (!leavesBuffersAlone(next))
+      break;
+  }
+  return group;
 }
 
 namespace {
@@ -184,20 +294,30 @@ struct CpuCodegen : impl::CpuCodegenPassBase<CpuCodegen> {
              << ", so it cannot be compiled for " << cpu.name;
     module->setAttr(attr::target, StringAttr::get(&getContext(), cpu.name));
 
-    SmallVector<Operation *> work;
+    module.walk(replaceByMap);
+    SmallVector<Operation *> ops;
     module.walk([&](Operation *op) {
-      if (isa<ReduceOp, ReducePartOp, ReduceJoinOp, memref::CopyOp>(op))
-        work.push_back(op);
+      if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, AttendOp, DrawOp,
+              memref::CopyOp>(op))
+        ops.push_back(op);
     });
-    SymbolTable symbols(module);
-    for (Operation *op : work) {
-      CpuEmitter b(op, cpu, symbols);
-      if (failed(verifyLowerable(op)) ||
-          failed(
-              TypeSwitch<Operation *, LogicalResult>(op)
-                  .Case<ReduceOp, ReducePartOp, ReduceJoinOp, memref::CopyOp>(
-                      [&](auto known) { return lower(b, known); })))
+    for (Operation *op : ops)
+      if (failed(verifyLowerable(op)))
         return failure();
+
+    SymbolTable symbols(module);
+    for (ArrayRef<Operation *> work = ops; !work.empty();) {
+      if (hasRowLoops(work.front())) {
+        RowGroup group = takeGroup(work);
+        CpuEmitter b(group.getLast(), cpu, symbols);
+        group.lower(b);
+        continue;
+      }
+      Operation *op = work.consume_front();
+      CpuEmitter b(op, cpu, symbols);
+      TypeSwitch<Operation *>(op)
+          .Case<ReduceOp, ReducePartOp, ReduceJoinOp, AttendOp, DrawOp,
+                memref::CopyOp>([&](auto known) { lower(b, known); });
       op->erase();
     }
     return success();

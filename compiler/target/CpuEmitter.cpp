@@ -1,5 +1,6 @@
 #include "compiler/target/CpuEmitter.h"
 
+#include "compiler/support/ExactOps.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2rt/Ops.h"
 
@@ -13,11 +14,9 @@ using namespace mlir;
 namespace mc2 {
 
 static Type getStorageType(Type element) {
-  if (element.isF32() || element.isInteger())
+  if (element.isF32())
     return element;
-  return IntegerType::get(element.getContext(),
-                          element.isIndex() ? 64
-                                            : element.getIntOrFloatBitWidth());
+  return IntegerType::get(element.getContext(), 8 * getElementBytes(element));
 }
 
 static Value toInteger(CpuEmitter &b, Index value) {
@@ -25,7 +24,7 @@ static Value toInteger(CpuEmitter &b, Index value) {
 }
 
 int64_t Pointer::getElementBytes() const {
-  return getStorageType(element).getIntOrFloatBitWidth() / 8;
+  return mc2::getElementBytes(element);
 }
 
 Pointer Pointer::operator+(Index elements) const {
@@ -57,6 +56,27 @@ Value Pointer::loadMasked(Value mask) const {
 
 void Pointer::store(Value vector) const {
   LLVM::StoreOp::create(*b, vector, address, getElementBytes());
+}
+
+Value Pointer::addressesAt(Value offsets) const {
+  return LLVM::GEPOp::create(
+      *b, cast<VectorType>(offsets.getType()).clone(address.getType()),
+      getStorageType(element), address, ValueRange(offsets));
+}
+
+Value Pointer::gather(Value offsets) const {
+  auto type =
+      cast<VectorType>(offsets.getType()).clone(getStorageType(element));
+  Value all = b->splat(type.getNumElements(), b->getBoolAttr(true));
+  return LLVM::masked_gather::create(*b, type, addressesAt(offsets), all,
+                                     ValueRange(), getElementBytes());
+}
+
+void Pointer::scatter(Value offsets, Value vector) const {
+  Value all = b->splat(cast<VectorType>(offsets.getType()).getNumElements(),
+                       b->getBoolAttr(true));
+  LLVM::masked_scatter::create(*b, vector, addressesAt(offsets), all,
+                               getElementBytes());
 }
 
 Index Pointer::loadIndex() const {

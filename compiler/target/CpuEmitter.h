@@ -12,7 +12,8 @@ namespace mc2 {
 class CpuEmitter;
 
 /// The address of an element. 16-bit floats are loaded and stored as integers:
-/// LLVM would otherwise move them through conversions that flush subnormals.
+/// LLVM would otherwise move them through conversions that flush subnormals. An
+/// i1 takes a byte.
 class Pointer {
 public:
   Pointer(CpuEmitter &b, mlir::Value address, mlir::Type element)
@@ -29,12 +30,17 @@ public:
   /// Reads only the lanes in `mask`; the others are zero.
   mlir::Value loadMasked(mlir::Value mask) const;
   void store(mlir::Value vector) const;
+  /// At a vector of offsets, in i64.
+  mlir::Value gather(mlir::Value offsets) const;
+  void scatter(mlir::Value offsets, mlir::Value vector) const;
   Index loadIndex() const;
   void storeIndex(Index value) const;
   /// Into the second-level cache. The address need not be valid.
   void prefetch() const;
 
 private:
+  mlir::Value addressesAt(mlir::Value offsets) const;
+
   CpuEmitter *b;
   mlir::Value address;
   mlir::Type element;

@@ -16,6 +16,7 @@ static constexpr std::array<CpuTarget, 3> targets{{
      .tileRows = 6,
      .tileVectors = 4,
      .blockRows = 264,
+     .hasFma = true,
      .convertsF16 = true,
      .bf16DotFeatures = "+avx512bf16"},
     {.name = "avx2",
@@ -24,6 +25,7 @@ static constexpr std::array<CpuTarget, 3> targets{{
      .tileRows = 6,
      .tileVectors = 2,
      .blockRows = 96,
+     .hasFma = true,
      .convertsF16 = true},
     // Each lane of an FMA is a call to fmaf here, so a larger tile gains
     // nothing.
@@ -33,6 +35,7 @@ static constexpr std::array<CpuTarget, 3> targets{{
      .tileRows = 2,
      .tileVectors = 2,
      .blockRows = 96,
+     .hasFma = false,
      .convertsF16 = false},
 }};
 

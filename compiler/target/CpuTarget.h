@@ -17,7 +17,7 @@ struct CpuTarget {
   int64_t tileRows, tileVectors;
   /// Rows of x that are packed together and pass each panel of weights.
   int64_t blockRows;
-  bool convertsF16;
+  bool hasFma, convertsF16;
   /// If not empty, the further features of an exact bf16 dot product.
   llvm::StringRef bf16DotFeatures;
 

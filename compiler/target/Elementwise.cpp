@@ -1,193 +1,281 @@
 #include "compiler/target/Elementwise.h"
 
-#include "dialects/mc2/Ops.h"
+#include "compiler/support/ExactOps.h"
+#include "compiler/target/MathRoutines.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::arith;
 
 namespace mc2 {
 
-static constexpr int64_t f32Magnitude = 0x7FFFFFFF, f32Infinity = 0x7F800000,
-                         f32QuietNan = 0x7FC00000;
-/// The difference between the exponent biases of f32 and f16, in place.
-static constexpr int64_t f16Rebias = int64_t{127 - 15} << 23;
-/// How many more mantissa bits f32 has than f16.
-static constexpr int64_t f16Shift = 13;
-
-static int64_t lanesOf(Value vector) {
-  return cast<VectorType>(vector.getType()).getNumElements();
+/// In memory, a truth value is a byte.
+static Lanes fromMemory(const Lanes &loaded, Type element) {
+  return element.isInteger(1) ? !(loaded == 0) : loaded;
 }
 
-static Type withElement(Value vector, Type element) {
-  return cast<VectorType>(vector.getType()).clone(element);
+Value Line::load(CpuEmitter &b, Index position, int64_t lanes) const {
+  Value loaded;
+  if (element)
+    loaded = Lanes(b, element).repeat(lanes).get();
+  else if (stride)
+    loaded = first.gather(
+        (Lanes::countFrom(b, lanes, position) * Lanes::of(b, lanes, *stride))
+            .get());
+  else
+    loaded = (first + position).load(lanes);
+  return fromMemory({b, loaded}, first.getElementType()).get();
 }
 
-Value bitcast(CpuEmitter &b, Value vector, Type element) {
-  int64_t bits =
-      lanesOf(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
-  return b.createOrFold<vector::BitCastOp>(
-      VectorType::get(bits / element.getIntOrFloatBitWidth(), element), vector);
+void Line::store(CpuEmitter &b, Index position, Value vector) const {
+  Lanes stored(b, vector);
+  if (first.getElementType().isInteger(1))
+    stored = stored.toUnsigned(8);
+  if (stride)
+    first.scatter((Lanes::countFrom(b, stored.size(), position) *
+                   Lanes::of(b, stored.size(), *stride))
+                      .get(),
+                  stored.get());
+  else
+    (first + position).store(stored.get());
 }
 
-static Value words(CpuEmitter &b, Value like, int64_t value) {
-  return b.splat(lanesOf(like),
-                 b.getI32IntegerAttr(static_cast<int32_t>(value)));
+namespace {
+
+class Evaluation {
+public:
+  Evaluation(CpuEmitter &b, const Place &place) : b(b), place(place) {}
+  Values run(Region &region, ValueRange arguments);
+
+private:
+  /// How a value changes from lane to lane.
+  enum class Change { None, CountsUp, Any };
+
+  Lanes vectorOf(Value scalar);
+  Type heldAs(Type type);
+  Change changeOf(Operation *op);
+  Lanes evaluate(Operation *op);
+  Lanes cloneWith(Operation *op, ArrayRef<Lanes> operands);
+  Lanes toInteger(Operation *op);
+  Lanes shift(Operation *op);
+  Lanes divide(Operation *op);
+  Lanes lookUp(memref::LoadOp op);
+
+  CpuEmitter &b;
+  const Place &place;
+  IRMapping vectors;
+  DenseMap<Value, Change> changes;
+};
+
+} // namespace
+
+Type Evaluation::heldAs(Type type) {
+  if (type.isIndex())
+    return b.getI64Type();
+  return isa<BFloat16Type, Float16Type>(type) ? b.getI16Type() : type;
 }
 
-/// `bits < limit ? below : otherwise`, on unsigned words.
-static Value ifBelow(CpuEmitter &b, Value bits, int64_t limit, Value below,
-                     Value otherwise) {
-  Value isBelow =
-      CmpIOp::create(b, CmpIPredicate::ult, bits, words(b, bits, limit));
-  return SelectOp::create(b, isBelow, below, otherwise);
+Lanes Evaluation::vectorOf(Value scalar) {
+  if (Value known = vectors.lookupOrNull(scalar))
+    return {b, known};
+  // A constant is made again, since this code may be in a function of its own.
+  Value own = matchPattern(scalar, m_Constant())
+                  ? b.clone(*scalar.getDefiningOp())->getResult(0)
+                  : scalar;
+  if (isa<BFloat16Type, Float16Type>(own.getType()))
+    own = b.createOrFold<BitcastOp>(b.getI16Type(), own);
+  return Lanes::of(b, place.lanes, own);
 }
 
-/// Without the CPU's conversion, LLVM would call a library that we do not link.
-static Value widenF16Bits(CpuEmitter &b, Value half) {
-  Value sign =
-      withConstant<ShLIOp>(b, withConstant<AndIOp>(b, half, 0x8000), 16);
-  Value magnitude = withConstant<AndIOp>(b, half, 0x7FFF);
-  Value shifted = withConstant<ShLIOp>(b, magnitude, f16Shift);
-  Value normal = withConstant<AddIOp>(b, shifted, f16Rebias);
-  Value special = withConstant<OrIOp>(b, shifted, f32Infinity);
-  Value units =
-      SIToFPOp::create(b, withElement(half, b.getF32Type()), magnitude);
-  Value subnormal = bitcast(
-      b,
-      MulFOp::create(b, units,
-                     b.splat(lanesOf(half), b.getF32FloatAttr(0x1p-24F))),
-      b.getI32Type());
-  Value finite = ifBelow(b, magnitude, 0x0400, subnormal, normal);
-  return OrIOp::create(b, sign, ifBelow(b, magnitude, 0x7C00, finite, special));
+Evaluation::Change Evaluation::changeOf(Operation *op) {
+  if (auto position = dyn_cast<IndexOp>(op))
+    return position.getLoop() == place.loop ? Change::CountsUp : Change::None;
+  auto changing = llvm::filter_to_vector(op->getOperands(), [&](Value operand) {
+    return changes.lookup(operand) != Change::None;
+  });
+  if (changing.empty())
+    return Change::None;
+  bool isOffset = changing.size() == 1 &&
+                  (isa<AddIOp>(op) ||
+                   (isa<SubIOp>(op) && changing[0] == op->getOperand(0)));
+  return isOffset ? changes.lookup(changing[0]) : Change::Any;
 }
 
-Value widen(CpuEmitter &b, Value vector, Type type) {
-  Type f32 = b.getF32Type();
-  if (getElementTypeOrSelf(vector) == f32)
-    return vector;
-  if (type.isF16() && b.getTarget().convertsF16)
-    return ExtFOp::create(b, withElement(vector, f32),
-                          bitcast(b, vector, type));
-  Value bits = ExtUIOp::create(b, withElement(vector, b.getI32Type()), vector);
-  return bitcast(b,
-                 type.isF16() ? widenF16Bits(b, bits)
-                              : withConstant<ShLIOp>(b, bits, 16),
-                 f32);
+Lanes Evaluation::cloneWith(Operation *op, ArrayRef<Lanes> operands) {
+  Operation *copy = b.clone(*op);
+  copy->setOperands(llvm::map_to_vector(operands, std::mem_fn(&Lanes::get)));
+  copy->getResult(0).setType(
+      VectorType::get(place.lanes, heldAs(op->getResult(0).getType())));
+  return {b, copy->getResult(0)};
 }
 
-/// Drops the `count` low bits of each word, rounding to nearest even.
-static Value roundOffBits(CpuEmitter &b, Value bits, int64_t count) {
-  Value isOdd =
-      withConstant<AndIOp>(b, withConstant<ShRUIOp>(b, bits, count), 1);
-  Value almostHalf =
-      withConstant<AddIOp>(b, bits, (int64_t{1} << (count - 1)) - 1);
-  return withConstant<ShRUIOp>(b, AddIOp::create(b, almostHalf, isOdd), count);
+// The next three define what MLIR leaves undefined, and CPUs disagree on.
+
+/// Saturates, and gives 0 for NaN.
+Lanes Evaluation::toInteger(Operation *op) {
+  Lanes x = vectorOf(op->getOperand(0));
+  unsigned width = op->getResult(0).getType().getIntOrFloatBitWidth();
+  bool isSigned = isa<FPToSIOp>(op);
+  double limit = std::ldexp(1.0, static_cast<int>(width) - isSigned),
+         lowest = isSigned ? -limit : 0;
+  Lanes inRange =
+      select((lowest <= x) & (x < limit), x, select(x < 0, x.like(lowest), 0));
+  return select(limit <= x, llvm::maxUIntN(width) >> isSigned,
+                cloneWith(op, inRange));
 }
 
-static Value narrowToF16Bits(CpuEmitter &b, Value bits) {
-  constexpr int64_t smallestNormal = 0x38800000, firstOverflow = 0x47800000,
-                    oneHalf = 0x3F000000;
-  Value sign =
-      withConstant<AndIOp>(b, withConstant<ShRUIOp>(b, bits, 16), 0x8000);
-  Value magnitude = withConstant<AndIOp>(b, bits, f32Magnitude);
-  Value normal =
-      roundOffBits(b, withConstant<SubIOp>(b, magnitude, f16Rebias), f16Shift);
-  // The last place of 0.5 is that of an f16 subnormal, so the addition rounds.
-  Value value = bitcast(b, magnitude, b.getF32Type());
-  Value aligned =
-      AddFOp::create(b, value, b.splat(lanesOf(bits), b.getF32FloatAttr(0.5F)));
-  Value subnormal =
-      withConstant<SubIOp>(b, bitcast(b, aligned, b.getI32Type()), oneHalf);
-  Value finite = ifBelow(b, magnitude, smallestNormal, subnormal, normal);
-  Value infinity = words(b, bits, 0x7C00);
-  Value special =
-      ifBelow(b, magnitude, f32Infinity + 1, infinity, words(b, bits, 0x7E00));
-  return OrIOp::create(b, sign,
-                       ifBelow(b, magnitude, firstOverflow, finite, special));
+/// A count beyond the width shifts all bits out.
+Lanes Evaluation::shift(Operation *op) {
+  Lanes x = vectorOf(op->getOperand(0)), count = vectorOf(op->getOperand(1));
+  unsigned width = x.getElementType().getIntOrFloatBitWidth();
+  Lanes fits = count.isBelowUnsigned(width);
+  Lanes shifted = cloneWith(op, {x, select(fits, count, width - 1)});
+  return isa<ShRSIOp>(op) ? shifted : select(fits, shifted, 0);
 }
 
-/// See `mc2.round`. It works on integers: to LLVM one NaN is as good as
-/// another, and its conversion to bf16 flushes subnormals.
-static Value round(CpuEmitter &b, Value vector, Type type) {
-  Value bits = bitcast(b, vector, b.getI32Type());
-  Value magnitude = withConstant<AndIOp>(b, bits, f32Magnitude);
-  bits =
-      ifBelow(b, magnitude, f32Infinity + 1, bits, words(b, bits, f32QuietNan));
-  if (type.isF32())
-    return bitcast(b, bits, type);
-  if (type.isF16() && b.getTarget().convertsF16) {
-    Value narrow = TruncFOp::create(b, withElement(bits, type),
-                                    bitcast(b, bits, b.getF32Type()));
-    return bitcast(b, narrow, b.getI16Type());
+/// A divisor of 0 fails the call, and an overflow wraps.
+Lanes Evaluation::divide(Operation *op) {
+  Lanes x = vectorOf(op->getOperand(0)), divisor = vectorOf(op->getOperand(1));
+  APInt constant;
+  if (matchPattern(op->getOperand(1), m_ConstantInt(&constant)) &&
+      constant.isStrictlyPositive())
+    return cloneWith(op, {x, divisor});
+  Lanes traps = divisor == 0;
+  b.require((!traps).all(), "an integer is divided by 0", {});
+  if (!isa<DivUIOp, RemUIOp, CeilDivUIOp>(op))
+    traps = traps |
+            ((divisor == -1) &
+             (x == llvm::minIntN(x.getElementType().getIntOrFloatBitWidth())));
+  return cloneWith(op, {x, select(traps, 1, divisor)});
+}
+
+Lanes Evaluation::lookUp(memref::LoadOp op) {
+  Strided table = b.inspect(op.getMemRef());
+  Lanes offsets = Lanes::of(b, place.lanes, Index(0)), fits = offsets == 0;
+  SmallVector<Lanes> misses;
+  Change change = Change::None;
+  for (auto [axis, index] : llvm::enumerate(op.getIndices())) {
+    Lanes position = vectorOf(index);
+    misses.push_back(!position.isBelowUnsigned(
+        Lanes::of(b, place.lanes, table.sizes[axis])));
+    fits = fits & !misses.back();
+    offsets =
+        offsets + position * Lanes::of(b, place.lanes, table.strides[axis]);
+    bool isLast = axis + 1 == table.sizes.size() &&
+                  op.getMemRefType().isLastDimUnitStride();
+    if (Change own = changes.lookup(index); own != Change::None)
+      change = isLast && change == Change::None ? own : Change::Any;
   }
-  return TruncIOp::create(b, withElement(bits, b.getI16Type()),
-                          type.isF16() ? narrowToF16Bits(b, bits)
-                                       : roundOffBits(b, bits, 16));
+  auto load = [&] {
+    if (change == Change::Any)
+      return Values{
+          fromMemory({b, table.first.gather(offsets.get())}, op.getType())
+              .get()};
+    Pointer first = table.first + offsets.firstIndex();
+    Line line =
+        change == Change::None ? Line::uniform(first) : Line::contiguous(first);
+    return Values{line.load(b, 0, place.lanes)};
+  };
+  auto refuse = [&] {
+    for (auto [index, size, miss] :
+         llvm::zip_equal(op.getIndices(), table.sizes, misses)) {
+      Lanes culprit = select(miss, vectorOf(index), 0)
+                          .collapse([](Lanes left, Lanes right) {
+                            return select(left == 0, right, left);
+                          });
+      b.require((!miss).all(), "index %d is outside a dimension of size %d",
+                {culprit.firstIndex(), size});
+    }
+    return Values{b.splat(place.lanes, b.getZeroAttr(heldAs(op.getType())))};
+  };
+  return {b, b.choose(fits.all(), load, refuse).front()};
 }
 
-LogicalResult verifyElementwise(Region &region) {
-  auto isF32OrBit = [](Type type) { return type.isF32() || type.isInteger(1); };
+Lanes Evaluation::evaluate(Operation *operation) {
+  Type type = operation->getResult(0).getType();
+  auto operands = [&] {
+    return llvm::map_to_vector(operation->getOperands(), [&](Value operand) {
+      return vectorOf(operand);
+    });
+  };
+  return TypeSwitch<Operation *, Lanes>(operation)
+      .Case([&](ConstantOp op) { return vectorOf(op); })
+      .Case([&](IndexOp op) {
+        Index position = place.positions[op.getLoop()];
+        return op.getLoop() == place.loop
+                   ? Lanes::countFrom(b, place.lanes, position)
+                   : Lanes::of(b, place.lanes, position);
+      })
+      .Case([&](ExtFOp op) {
+        return widen(vectorOf(op.getIn()), op.getIn().getType());
+      })
+      .Case([&](RoundOp op) { return roundTo(vectorOf(op.getValue()), type); })
+      .Case(
+          [&](MathOp op) { return applyRoutine(op.getRoutine(), operands()); })
+      .Case([&](BitcastOp op) {
+        return type.isF32() ? vectorOf(op.getIn()).asFloat()
+                            : vectorOf(op.getIn()).bits();
+      })
+      .Case(
+          [&](IndexCastOp op) { return vectorOf(op.getIn()).to(heldAs(type)); })
+      .Case([&](IndexCastUIOp op) {
+        return vectorOf(op.getIn())
+            .toUnsigned(heldAs(type).getIntOrFloatBitWidth());
+      })
+      .Case<FPToSIOp, FPToUIOp>([&](Operation *op) { return toInteger(op); })
+      .Case<ShLIOp, ShRSIOp, ShRUIOp>([&](Operation *op) { return shift(op); })
+      .Case([&](memref::LoadOp op) { return lookUp(op); })
+      .Default([&](Operation *op) {
+        return isDivision(op) ? divide(op) : cloneWith(op, operands());
+      });
+}
+
+Values Evaluation::run(Region &region, ValueRange arguments) {
+  vectors.map(region.getArguments(), arguments);
+  for (auto [index, argument] : llvm::enumerate(region.getArguments()))
+    if (index >= place.isUniform.size() || !place.isUniform[index])
+      changes[argument] = Change::Any;
+  Location outer = b.getLoc();
   for (Operation &op : region.front().without_terminator()) {
-    if (auto math = dyn_cast<ArithFastMathInterface>(op))
-      if (FastMathFlagsAttr flags = math.getFastMathFlagsAttr();
-          flags && flags.getValue() != FastMathFlags::none)
-        return op.emitOpError() << "has " << flags
-                                << ", which would let the CPU choose the bits";
-    bool isExact = isa<AddFOp, SubFOp, MulFOp, DivFOp, NegFOp, MaximumFOp,
-                       MinimumFOp, CmpFOp, SelectOp, ConstantOp, math::FmaOp,
-                       math::AbsFOp, math::SqrtOp>(op) &&
-                   llvm::all_of(op.getOperandTypes(), isF32OrBit);
-    if (!isa<RoundOp>(op) && !((isExact || isa<ExtFOp>(op)) &&
-                               isF32OrBit(op.getResult(0).getType())))
-      return op.emitOpError(
-          "cannot be lowered in a reduction, which takes IEEE "
-          "operations on f32, arith.extf and mc2.round");
+    b.setLoc(op.getLoc());
+    vectors.map(op.getResult(0), evaluate(&op).get());
+    Change change = changeOf(&op);
+    changes[op.getResult(0)] = change;
   }
-  // A 16-bit argument may have been widened by the time that the region sees
-  // it.
-  Value result = cast<YieldOp>(region.front().back()).getValue();
-  if (!result.getType().isF32() && !result.getDefiningOp<RoundOp>())
-    return region.front().back().emitOpError(
-        "must yield an f32, or what mc2.round gives");
-  return success();
+  b.setLoc(outer);
+  return llvm::map_to_vector(
+      region.front().back().getOperands(),
+      [&](Value result) { return vectorOf(result).get(); });
+}
+
+Values applyRegion(CpuEmitter &b, Region &region, ValueRange arguments,
+                   const Place &place) {
+  return Evaluation(b, place).run(region, arguments);
 }
 
 Value applyRegion(CpuEmitter &b, Region &region, ValueRange arguments) {
-  IRMapping vectors;
-  vectors.map(region.getArguments(), arguments);
-  for (Operation &op : region.front().without_terminator()) {
-    Value scalar = op.getResult(0), vector;
-    if (auto constant = dyn_cast<ConstantOp>(op)) {
-      vector = b.splat(lanesOf(arguments.front()), constant.getValue());
-    } else if (auto extend = dyn_cast<ExtFOp>(op)) {
-      vector =
-          widen(b, vectors.lookup(extend.getIn()), extend.getIn().getType());
-    } else if (auto rounding = dyn_cast<RoundOp>(op)) {
-      vector = round(b, vectors.lookup(rounding.getValue()), scalar.getType());
-    } else {
-      vector = b.clone(op, vectors)->getResult(0);
-      vector.setType(withElement(arguments.front(), scalar.getType()));
-    }
-    vectors.map(scalar, vector);
-  }
-  return vectors.lookup(cast<YieldOp>(region.front().back()).getValue());
+  return applyRegion(b, region, arguments,
+                     {.lanes = Lanes(b, arguments.front()).size()})
+      .front();
 }
 
 void Finish::emit(CpuEmitter &b, Pointer sums, Index row, Index column,
                   Index columns) const {
-  SmallVector<Pointer> operands{sums};
-  for (const Rows &extra : extras)
-    operands.push_back(extra[row] + column);
+  SmallVector<Line> operands{Line::contiguous(sums)};
+  for (const auto &[rows, hasColumns] : extras)
+    operands.push_back(hasColumns ? Line::contiguous(rows[row] + column)
+                                  : Line::uniform(rows[row]));
   Pointer results = out[row] + column;
   b.forEachVector(columns, [&](Index position, int64_t lanes) {
-    Values arguments = llvm::map_to_vector(operands, [&](Pointer operand) {
-      return (operand + position).load(lanes);
+    Values arguments = llvm::map_to_vector(operands, [&](const Line &operand) {
+      return operand.load(b, position, lanes);
     });
     Value result = applyRegion(b, *region, arguments);
     (results + position).store(result);

@@ -1,41 +1,66 @@
-// The scalar regions of a reduction, applied to vectors.
+// The scalar regions of ordered ops, applied to vectors.
 #ifndef MC2_COMPILER_TARGET_ELEMENTWISE_H
 #define MC2_COMPILER_TARGET_ELEMENTWISE_H
 
-#include "compiler/target/CpuEmitter.h"
+#include "compiler/target/Conversions.h"
 
 namespace mc2 {
 
-/// Reports an error for an op in `region` that `applyRegion` does not know, or
-/// whose bits could differ between CPUs.
-mlir::LogicalResult verifyElementwise(mlir::Region &region);
+/// Where in its loops a region is applied.
+struct Place {
+  int64_t lanes;
+  /// For the first lane.
+  llvm::ArrayRef<Index> positions;
+  /// The loop that the lanes run along.
+  std::optional<unsigned> loop;
+  /// The arguments that are the same in all lanes.
+  llvm::ArrayRef<bool> isUniform;
+};
 
-/// Emits `region` lane by lane. A 16-bit argument may be given as its bits, or
-/// already widened; a 16-bit result comes as its bits.
+/// Emits `region` lane by lane. 16-bit floats are held as their bits, though an
+/// argument may have been widened already, and an index as an i64.
+Values applyRegion(CpuEmitter &b, mlir::Region &region,
+                   mlir::ValueRange arguments, const Place &place);
+/// For a region of plain arithmetic with one result.
 mlir::Value applyRegion(CpuEmitter &b, mlir::Region &region,
                         mlir::ValueRange arguments);
 
-/// Widens a vector of `type`, held as Pointer::load gives it, to f32.
-mlir::Value widen(CpuEmitter &b, mlir::Value vector, mlir::Type type);
+/// The elements of an operand along a loop, in the form that regions take.
+class Line {
+public:
+  static Line contiguous(Pointer first) {
+    return {first, std::nullopt, nullptr};
+  }
+  static Line strided(Pointer first, Index stride) {
+    return {first, stride, nullptr};
+  }
+  /// Loads the element now.
+  static Line uniform(Pointer first) {
+    return {first, std::nullopt, first.load(1)};
+  }
 
-/// Reinterprets a vector's bits as lanes of `element`.
-mlir::Value bitcast(CpuEmitter &b, mlir::Value vector, mlir::Type element);
+  bool isUniform() const { return element != nullptr; }
+  mlir::Value load(CpuEmitter &b, Index position, int64_t lanes) const;
+  void store(CpuEmitter &b, Index position, mlir::Value vector) const;
 
-/// An integer op whose right side is `constant` in each lane.
-template <typename Op>
-mlir::Value withConstant(CpuEmitter &b, mlir::Value vector, int64_t constant) {
-  auto type = llvm::cast<mlir::VectorType>(vector.getType());
-  llvm::APInt bits(type.getElementTypeBitWidth(), constant, /*isSigned=*/false,
-                   /*implicitTrunc=*/true);
-  return Op::create(b, vector,
-                    b.splat(type.getNumElements(),
-                            b.getIntegerAttr(type.getElementType(), bits)));
-}
+private:
+  Line(Pointer first, std::optional<Index> stride, mlir::Value element)
+      : first(first), stride(stride), element(element) {}
+
+  Pointer first;
+  std::optional<Index> stride;
+  mlir::Value element;
+};
 
 /// The last step of a reduction: sums, with extras, become results.
 struct Finish {
+  struct Extra {
+    Rows rows;
+    /// Otherwise it has one element for each row.
+    bool hasColumns = true;
+  };
   mlir::Region *region;
-  llvm::SmallVector<Rows> extras;
+  llvm::SmallVector<Extra> extras;
   Rows out;
 
   /// Finishes `columns` sums into `row` of the result, from `column` on.

@@ -197,8 +197,7 @@ void packWidened(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
     Pointer from = getRow(lhs, row) + begin;
     Pointer to = packed.as(b.getF32Type()) + row * widenedPitch;
     b.forEachVector(end - begin, [&](Index term, int64_t lanes) {
-      Value terms = widen(b, (from + term).load(lanes), from.getElementType());
-      (to + term).store(terms);
+      (to + term).store(loadWidened(b, from + term, lanes).get());
     });
   });
 }

@@ -75,17 +75,15 @@ Values SweepBody::loadTile(int64_t height, const Rows &rows) {
 }
 
 Value SweepBody::broadcast(Pointer word) {
-  Value one = word.load(1);
-  return vector::ShuffleOp::create(b, one, one,
-                                   SmallVector<int64_t>(target.lanes, 0));
+  return Lanes(b, word.load(1)).repeat(target.lanes).get();
 }
 
 Value SweepBody::loadWeights(Index turn, int64_t vector) {
   int64_t column = vector * target.lanes;
   if (!layout.isPaired())
-    return widen(
-        b, (sweep.rhs + turn * layout.columns + column).load(target.lanes),
-        layout.element);
+    return loadWidened(b, sweep.rhs + turn * layout.columns + column,
+                       target.lanes)
+        .get();
   if (usesDot)
     return bitcast(b,
                    (sweep.rhs + turn * (2 * layout.columns) + 2 * column)
@@ -96,9 +94,8 @@ Value SweepBody::loadWeights(Index turn, int64_t vector) {
   Index row = turn + sweep.begin, isOdd = row % 2;
   Pointer words =
       sweep.rhs + ((row - isOdd) * layout.columns - isOdd) + 2 * column;
-  Value bits = bitcast(b, words.load(2 * target.lanes), b.getI32Type());
-  return bitcast(b, withConstant<arith::AndIOp>(b, bits, 0xFFFF0000),
-                 b.getF32Type());
+  Lanes bits(b, bitcast(b, words.load(2 * target.lanes), b.getI32Type()));
+  return (bits & 0xFFFF0000).asFloat().get();
 }
 
 Values SweepBody::emitTurn(Index turn, Pointer lhs, Values tile) {

@@ -11,9 +11,9 @@ def MC2_Dialect : Dialect {
   let cppNamespace = "::mc2";
   let summary = "Fused matmul and collective operators, and orders of summation";
   let description = [{
-    Sources use the named ops. `mc2-batch-invariance` turns them into
-    `mc2.reduce`, which states its order, and `mc2.gather`; later stages know
-    only those.
+    Sources use the named ops, and upstream's dialects. `mc2-batch-invariance`
+    turns both into `mc2.reduce`, which states its order, `mc2.map`,
+    `mc2.gather`, `mc2.attend` and `mc2.draw`; later stages know only those.
 
     Every rank runs the same function. Ops that communicate have effects, so
     that no pass drops or reorders them.
@@ -62,6 +62,55 @@ def MC2_Halving : AttrDef<MC2_Dialect, "Halving"> {
   let genVerifyDecl = 1;
 }
 
+def MC2_Chain : AttrDef<MC2_Dialect, "Chain"> {
+  let mnemonic = "chain";
+  let summary = "one ascending chain";
+  let description = [{
+    All terms are one chain of steps, so where a term lies does not matter. This
+    is the order along a sequence, whose length padding or a cache can change.
+  }];
+}
+
+def MC2_Row : AttrDef<MC2_Dialect, "Row"> {
+  let mnemonic = "row";
+  let summary = "the order of row sums";
+  let description = [{
+    Term i belongs to lane i mod 64. Within a block of 2^18 terms, each lane is
+    an ascending chain from the initial value. Blocks are combined lane by lane;
+    the left part is the largest power of two below their number. Then lane j is
+    combined with lane j + 32, j + 16, ... j + 1.
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t lanes = 64, block = 1 << 18;
+  }];
+}
+
+def MC2_Order : AnyAttrOf<[MC2_Halving, MC2_Chain, MC2_Row], "order">;
+
+def MC2_RoutineAttr : I32EnumAttr<"Routine", "math routine", [
+    I32EnumAttrCase<"Exp", 0, "exp">,
+    I32EnumAttrCase<"Log", 1, "log">,
+    I32EnumAttrCase<"Tanh", 2, "tanh">,
+    I32EnumAttrCase<"Erf", 3, "erf">,
+    I32EnumAttrCase<"Sin", 4, "sin">,
+    I32EnumAttrCase<"Cos", 5, "cos">,
+    I32EnumAttrCase<"Pow", 6, "pow">,
+    I32EnumAttrCase<"Log2", 7, "log2">,
+    I32EnumAttrCase<"Log1p", 8, "log1p">,
+    I32EnumAttrCase<"Expm1", 9, "expm1">,
+    I32EnumAttrCase<"Sigmoid", 10, "sigmoid">,
+    I32EnumAttrCase<"Silu", 11, "silu">,
+    I32EnumAttrCase<"Gelu", 12, "gelu">,
+    I32EnumAttrCase<"GeluTanh", 13, "gelu_tanh">,
+    I32EnumAttrCase<"Softplus", 14, "softplus">,
+    I32EnumAttrCase<"Floor", 15, "floor">,
+    I32EnumAttrCase<"Ceil", 16, "ceil">,
+    I32EnumAttrCase<"Trunc", 17, "trunc">,
+    I32EnumAttrCase<"Round", 18, "round">,
+    I32EnumAttrCase<"RoundEven", 19, "roundeven">]> {
+  let cppNamespace = "::mc2";
+}
+
 def MC2_CollectiveAttr : I32EnumAttr<"Collective", "kind of collective", [
     I32EnumAttrCase<"AllReduce", 0, "all_reduce">,
     I32EnumAttrCase<"ReduceScatter", 1, "reduce_scatter">,
@@ -71,9 +120,14 @@ def MC2_CollectiveAttr : I32EnumAttr<"Collective", "kind of collective", [
 
 def MC2_Float : AnyTypeOf<[F32, BF16, F16], "f32, bf16 or f16">;
 def MC2_Tensor : Non0RankedTensorOf<[MC2_Float]>;
-def MC2_Buffer : Non0RankedMemRefOf<[MC2_Float]>;
 def MC2_Matrix : MemRefRankOf<[MC2_Float], [2]>;
-def MC2_Shaped : AnyTypeOf<[MC2_Tensor, MC2_Buffer]>;
+def MC2_Element : AnyTypeOf<[F32, BF16, F16, I1, I8, I16, I32, I64, Index],
+                            "f32, bf16, f16 or an integer">;
+class MC2_ShapedOf<list<Type> elements>
+    : AnyTypeOf<[RankedTensorOf<elements>, MemRefOf<elements>]>;
+def MC2_Shaped : MC2_ShapedOf<[MC2_Float]>;
+def MC2_Elements : MC2_ShapedOf<[MC2_Element]>;
+def MC2_Maps : TypedArrayAttrBase<AffineMapAttr, "list of affine maps">;
 def MC2_RowTable : MemRefRankOf<[Index], [1]>;
 
 #endif // MC2_BASE_TD

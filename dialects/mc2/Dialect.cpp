@@ -2,6 +2,7 @@
 #include "dialects/mc2/Ops.h"
 
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -47,8 +48,10 @@ LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
-      (name == attr::restart && isa<UnitAttr>(value)) ||
-      ((name == attr::target || name == attr::features) &&
+      ((name == attr::restart || name == attr::meant) &&
+       isa<UnitAttr>(value)) ||
+      ((name == attr::target || name == attr::features ||
+        name == attr::invariance) &&
        isa<StringAttr>(value)))
     return success();
   return op->emitError() << "'" << name << " = " << value
@@ -68,28 +71,37 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
       return refuse() << "is " << value << ", but must be a name in quotes";
     return success();
   }
+  if (name == attr::defaultValue && !isResult) {
+    bool isFloat = isa<FloatType>(getElementTypeOrSelf(type));
+    if (isFloat ? isa<FloatAttr>(value) : isa<IntegerAttr>(value))
+      return success();
+    return refuse() << "is " << value << ", but must be "
+                    << (isFloat ? "a floating-point number" : "an integer");
+  }
   if (!shaped || !shaped.hasRank())
     return refuse() << "belongs on a ranked tensor, not on " << type;
-  if (name == attr::shard) {
-    auto axis = dyn_cast<IntegerAttr>(value);
-    if (!axis || axis.getValue().uge(shaped.getRank()))
-      return refuse() << "is " << value << ", but must be a dimension of "
-                      << type;
-    return success();
-  }
-  if (name == attr::defaultValue && !isResult) {
-    if (!isa<FloatAttr>(value))
-      return refuse() << "is " << value
-                      << ", but must be a floating-point number";
-    return success();
+  auto isAxis = [&](Attribute given) {
+    auto axis = dyn_cast<IntegerAttr>(given);
+    return axis && axis.getValue().ult(shaped.getRank());
+  };
+  bool takesList = !isResult && (name == attr::batch || name == attr::sequence);
+  if (name == attr::shard || takesList) {
+    auto list = dyn_cast<ArrayAttr>(value);
+    if (takesList && list ? llvm::all_of(list, isAxis) : isAxis(value))
+      return success();
+    return refuse() << "is " << value << ", but must be a dimension of " << type
+                    << (takesList ? ", or a list of them" : "");
   }
   // Bufferization turns results into arguments.
   if ((name == attr::optional && (isResult || isa<MemRefType>(type))) ||
       (name == attr::packable && isa<MemRefType>(type)))
     return success();
-  return refuse() << "is unknown; " << (isResult ? "a result" : "an argument")
-                  << " takes " << attr::name << ", " << attr::shard << " and "
-                  << (isResult ? attr::optional : attr::defaultValue);
+  if (isResult)
+    return refuse() << "is unknown; a result takes " << attr::name << ", "
+                    << attr::shard << " and " << attr::optional;
+  return refuse() << "is unknown; an argument takes " << attr::name << ", "
+                  << attr::shard << ", " << attr::batch << ", "
+                  << attr::sequence << " and " << attr::defaultValue;
 }
 
 LogicalResult MC2Dialect::verifyRegionArgAttribute(Operation *op, unsigned,

@@ -6,12 +6,13 @@
 using namespace mlir;
 using namespace mc2;
 
-static LogicalResult verifyElementType(Operation *op, ShapedType x,
-                                       StringRef name, ShapedType other) {
-  if (other && other.getElementType() != x.getElementType())
+static LogicalResult verifyElementType(Operation *op, ShapedType model,
+                                       StringRef name, ShapedType other,
+                                       StringRef modelName = "x") {
+  if (other && other.getElementType() != model.getElementType())
     return op->emitOpError()
-           << "x holds " << x.getElementType() << " but " << name << " holds "
-           << other.getElementType(); // C2
+           << modelName << " holds " << model.getElementType() << " but "
+           << name << " holds " << other.getElementType(); // C2
   return success();
 }
 
@@ -52,10 +53,12 @@ static LogicalResult verifyMatmul(Op op, Rows rows) {
            << "x is " << x << ", but needs two or more dimensions"; // C1
   if (w.getRank() != 2)
     return op.emitOpError() << "w is " << w << ", but must be a matrix"; // C1
+  ShapedType widened =
+      y.getElementType().isF32() ? x.clone(y.getElementType()) : x;
   if (failed(verifyElementType(op, x, "w", w)) ||
-      failed(verifyElementType(op, x, "bias", bias)) ||
-      failed(verifyElementType(op, x, "residual", residual)) ||
-      failed(verifyResultShape(op, x, y, rows, /*sameColumns=*/false)))
+      failed(verifyResultShape(op, widened, y, rows, /*sameColumns=*/false)) ||
+      failed(verifyElementType(op, y, "bias", bias, "y")) ||
+      failed(verifyElementType(op, y, "residual", residual, "y")))
     return failure();
 
   bool transposed = op.getTransposed();
@@ -105,6 +108,12 @@ LogicalResult AllGatherMatmulOp::verify() {
     return emitOpError() << "gathered is " << gathered << ", but must be "
                          << x.clone(shape); // C9
   return verifyElementType(*this, x, "gathered", gathered);
+}
+
+LogicalResult MatmulAllReduceAddRmsNormOp::verify() {
+  if (failed(verifyMatmul(*this, Rows::Same)))
+    return failure();
+  return verifyAxes(*this, {{"y", getY(), "*n"}, {"gamma", getGamma(), "n"}});
 }
 
 LogicalResult AllReduceOp::verify() {

@@ -27,7 +27,8 @@ def MC2_MatmulOp : MC2_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
     `...xMxK` and `w` is `KxN`, or `NxK` if `transposed`.
 
     - (C1) `x` has two or more dimensions, and `w` has two.
-    - (C2) All operands and results have the same element type.
+    - (C2) `x` and `w` have the same element type. `y` has that or f32, and
+      `bias` and `residual` have that of `y`.
     - (C3) `x` and `w` agree on K.
     - (C4) `y` has the leading dimensions of `x`, and N columns.
     - (C5) `bias` is a vector of N elements.
@@ -45,8 +46,8 @@ def MC2_MatmulOp : MC2_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-class MC2_FusedOp<string mnemonic>
-    : MC2_Op<mnemonic, [AttrSizedOperandSegments]> {
+class MC2_FusedOp<string mnemonic, list<Trait> traits = []>
+    : MC2_Op<mnemonic, traits # [AttrSizedOperandSegments]> {
   let arguments = !con(MatmulOperands, (ins MC2_Comm:$comm));
   let results = (outs MC2_Tensor:$y);
   string commonFormat = MatmulFormat # [{
@@ -103,6 +104,29 @@ def MC2_AllGatherMatmulOp : MC2_FusedOp<"all_gather_matmul"> {
   }];
   let results = (outs MC2_Tensor:$y, Optional<MC2_Tensor>:$gathered);
   let assemblyFormat = commonFormat # "(`,` type($gathered)^)?";
+}
+
+def MC2_MatmulAllReduceAddRmsNormOp
+    : MC2_FusedOp<"matmul_all_reduce_add_rms_norm",
+                  [AllTypesMatch<["y", "norm"]>]> {
+  let summary = "`matmul_all_reduce`, and `rms_norm` of its result";
+  let description = [{
+    `y` is what `mc2.matmul_all_reduce` gives, and `norm` what `mc2.rms_norm`
+    gives for that `y`. The constraints are those of the two.
+
+    ```mlir
+    %y, %norm = mc2.matmul_all_reduce_add_rms_norm %x, %w
+        residual(%r : tensor<?x4xf32>) gamma(%g : tensor<4xf32>) epsilon(%e)
+        across(%comm) : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+    ```
+  }];
+  let arguments = !con(MatmulOperands,
+                       (ins MC2_Tensor:$gamma, F32:$epsilon, MC2_Comm:$comm));
+  let results = (outs MC2_Tensor:$y, MC2_Tensor:$norm);
+  let assemblyFormat = MatmulFormat # [{
+    `gamma` `(` $gamma `:` type($gamma) `)` `epsilon` `(` $epsilon `)`
+    `across` `(` $comm `)` attr-dict `:` type($x) `,` type($w) `->` type($y)
+  }];
 }
 
 class MC2_PlainOp<string mnemonic> : MC2_Op<mnemonic> {

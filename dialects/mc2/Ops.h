@@ -2,12 +2,15 @@
 #ifndef MC2_DIALECTS_MC2_OPS_H
 #define MC2_DIALECTS_MC2_OPS_H
 
+#include "dialects/mc2/Access.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "dialects/mc2/Dialect.h.inc"

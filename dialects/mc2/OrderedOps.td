@@ -7,7 +7,7 @@ include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def MC2_ReduceOp : MC2_Op<"reduce", [
-    AttrSizedOperandSegments, DestinationStyleOpInterface, IsolatedFromAbove,
+    AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Reduction in a stated order";
   let description = [{
@@ -18,8 +18,8 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     - `combine(left, right)` joins two subtrees;
     - `finish(sum, extra...)` gives the element of the result.
 
-    With `all_reduce` or `reduce_scatter`, the reduced dimension runs on through
-    the ranks; without such a dimension, each rank gives one term. With
+    With `all_reduce` or `reduce_scatter`, the order is a halving, and the reduced
+    dimension runs on through the ranks; without such a dimension, each rank gives one term. With
     `reduce_scatter`, the first dimension of `extras` and `outs` is this rank's
     share of that of `ins`.
 
@@ -28,7 +28,7 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
 
     - (R1) There is a map for each operand, with a result for each of its
       dimensions, and each is a projected permutation of the same loops.
-    - (R2) Operands that share a loop agree on its size.
+    - (R2) Each loop is in some operand, and all of those agree on its size.
     - (R3) Exactly one loop is reduced, or none across ranks. `extras` do not
       use it.
     - (R4) The regions take and yield the element types of the operands and the
@@ -52,17 +52,17 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     ```
   }];
   let arguments = (ins
-    Variadic<MC2_Shaped>:$inputs,
-    Variadic<MC2_Shaped>:$extras,
+    Variadic<MC2_Elements>:$inputs,
+    Variadic<MC2_Elements>:$extras,
     MC2_Shaped:$out,
     Optional<MC2_RowTable>:$rows,
     Optional<MC2_Comm>:$comm,
-    TypedArrayAttrBase<AffineMapAttr, "list of affine maps">:$maps,
-    MC2_Halving:$order,
+    MC2_Maps:$maps,
+    MC2_Order:$order,
     F32Attr:$init,
     OptionalAttr<MC2_CollectiveAttr>:$collective
   );
-  let results = (outs Optional<MC2_Tensor>:$result);
+  let results = (outs Optional<RankedTensorOf<[MC2_Float]>>:$result);
   let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$combine,
                         SizedRegion<1>:$finish);
   let assemblyFormat = [{
@@ -70,7 +70,7 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     (`extras` `(` $extras^ `:` type($extras) `)`)?
     `outs` `(` $out `:` type($out) `)`
     (`rows` `(` $rows^ `:` type($rows) `)`)?
-    `maps` $maps `order` qualified($order) `init` $init
+    `maps` $maps `order` $order `init` $init
     (`across` `(` $comm^ `,` $collective `)`)?
     attr-dict-with-keyword
     `step` $step `combine` $combine `finish` $finish (`->` type($result)^)?
@@ -85,6 +85,9 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
       return ::llvm::cast<::mlir::AffineMapAttr>(getMaps()[operand]).getValue();
     }
     ::mlir::AffineMap getOutMap() { return getMap(getMaps().size() - 1); }
+    ::llvm::SmallVector<Access> getAccesses();
+    /// A chain as the halving that never halves. Null for the row order.
+    HalvingAttr getTree();
     /// The loop that `outs` lacks.
     std::optional<unsigned> getReducedLoop();
     /// The loop that is shorter in `extras` and `outs` than in `ins`, or the
@@ -111,7 +114,7 @@ def MC2_GatherOp : MC2_Op<"gather", [
   let hasVerifier = 1;
 }
 
-def MC2_ReducePartOp : MC2_Op<"reduce_part", [IsolatedFromAbove]> {
+def MC2_ReducePartOp : MC2_Op<"reduce_part"> {
   let summary = "One rank's subtrees of a reduction, for one tile";
   let description = [{
     Runs `plan` on the listed `rows` of `lhs` and on the columns of `rhs` from
@@ -142,7 +145,7 @@ def MC2_ReducePartOp : MC2_Op<"reduce_part", [IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
-def MC2_ReduceJoinOp : MC2_Op<"reduce_join", [IsolatedFromAbove]> {
+def MC2_ReduceJoinOp : MC2_Op<"reduce_join"> {
   let summary = "Completes a reduction from the parts of all ranks";
   let description = [{
     Runs `plan`, whose term i is the i-th matrix in `parts`. `load` turns an
@@ -152,7 +155,7 @@ def MC2_ReduceJoinOp : MC2_Op<"reduce_join", [IsolatedFromAbove]> {
   let arguments = (ins
     MC2_Parts:$parts,
     MC2_Plan:$plan,
-    Arg<Variadic<MemRefRankOf<[MC2_Float], [1, 2]>>, "", [MemRead]>:$extras,
+    Arg<Variadic<MemRefRankOf<[MC2_Element], [1, 2]>>, "", [MemRead]>:$extras,
     Arg<MC2_Matrix, "", [MemWrite]>:$out
   );
   let regions = (region SizedRegion<1>:$load, SizedRegion<1>:$combine,
@@ -163,26 +166,6 @@ def MC2_ReduceJoinOp : MC2_Op<"reduce_join", [IsolatedFromAbove]> {
     attr-dict-with-keyword `load` $load `combine` $combine `finish` $finish
   }];
   let hasRegionVerifier = 1;
-}
-
-def MC2_YieldOp : MC2_Op<"yield", [
-    Pure, Terminator,
-    ParentOneOf<["ReduceOp", "ReducePartOp", "ReduceJoinOp"]>]> {
-  let summary = "The value of a reduction's region";
-  let arguments = (ins MC2_Float:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
-}
-
-def MC2_RoundOp : MC2_Op<"round", [Pure]> {
-  let summary = "Rounds an f32 to a result";
-  let description = [{
-    Rounds to nearest even and keeps subnormals. Every NaN becomes the positive
-    quiet NaN with no payload, also from f32 to f32: which payload an operation
-    passes on differs between CPUs.
-  }];
-  let arguments = (ins F32:$value);
-  let results = (outs MC2_Float:$result);
-  let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
 class MC2_SizeOp<string mnemonic, list<Trait> traits>
@@ -199,6 +182,23 @@ def MC2_ShareSizeOp : MC2_SizeOp<"share_size", [Pure]> {
 // It communicates, but if it is unused it is so on all ranks, and may go.
 def MC2_TotalSizeOp : MC2_SizeOp<"total_size", [MemoryEffects<[MemRead]>]> {
   let summary = "The sum of a size over all ranks";
+}
+
+def MC2_RequireOp : MC2_Op<"require"> {
+  let summary = "Fails the call unless a condition holds";
+  let description = [{
+    In the message, `%d` stands for the next of the values, and `%g` for the
+    f32 whose bits that value holds. The kernel returns at once; a task of
+    `mc2rt.parallel` runs to its end first.
+
+    ```mlir
+    mc2.require %fits, "%d rows do not fit in %d"(%rows, %room)
+    ```
+  }];
+  let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values);
+  let assemblyFormat = "$condition `,` $message `(` $values `)` attr-dict";
+  let extraClassDeclaration = "static constexpr size_t maxValues = 4;";
+  let hasVerifier = 1;
 }
 
 #endif // MC2_ORDERED_OPS_TD

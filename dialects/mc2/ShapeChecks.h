@@ -1,9 +1,10 @@
-// Shape checks that the dialect's verifiers share.
+// What the dialect's ops share in their verifiers.
 #ifndef MC2_DIALECTS_MC2_SHAPECHECKS_H
 #define MC2_DIALECTS_MC2_SHAPECHECKS_H
 
 #include "mlir/IR/BuiltinTypeInterfaces.h"
 #include "mlir/IR/Operation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace mc2 {
 
@@ -21,6 +22,26 @@ enum class Rows { Same, Scattered, Gathered };
 mlir::LogicalResult verifyResultShape(mlir::Operation *op, mlir::ShapedType x,
                                       mlir::ShapedType y, Rows rows,
                                       bool sameColumns);
+
+/// An operand or result, with a letter for each dimension. `*` at the start
+/// stands for any number of them, and `?` for one that is tied to no other.
+struct Axes {
+  llvm::StringRef name;
+  /// Null if it is left out.
+  mlir::Value value;
+  llvm::StringRef letters;
+};
+
+/// Checks that dimensions with the same letter can be equal.
+mlir::LogicalResult verifyAxes(mlir::Operation *op, llvm::ArrayRef<Axes> all);
+
+/// The effects of an op in destination-passing style. Using a communicator
+/// counts as writing to it, which keeps collectives alive and in order.
+void addEffects(
+    mlir::Operation *op,
+    llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance> &effects);
+
+mlir::LogicalResult verifyTensorsOrBuffers(mlir::Operation *op);
 
 } // namespace mc2
 

@@ -93,6 +93,8 @@ static void fitStridesToRows(const Kernel &kernel, const Parameter &parameter,
     buffer.strides[axis] = stride;
   };
   require(rank - 1, 1);
+  if (parameter.takesAnyRowStrides)
+    return;
   int inner = rank - 2;
   while (inner > 0 && buffer.sizes[inner] == 1)
     --inner;
@@ -148,29 +150,48 @@ static mc2_buffer toBuffer(const Kernel &kernel, const Variant &variant,
           .strides = {}};
 }
 
+/// Whether no other tensor, and no other size, is tied to this one.
+static bool isFree(const Kernel &kernel, int dimension) {
+  const Dimension &facts = kernel.dimensions[dimension];
+  int64_t uses = 0;
+  for (const Parameter &parameter : kernel.parameters)
+    uses += std::ranges::count(parameter.dims, dimension);
+  return uses == 1 && !facts.formula && !facts.totalOf && !facts.shareOf;
+}
+
 /// All rows of a tensor that is left out are one row of scratch.
 static mc2_buffer standIn(const Kernel &kernel, const Parameter &parameter,
                           const Shapes &shapes, Workspace &workspace) {
   mc2_buffer buffer{};
-  size_t last = parameter.dims.size() - 1;
-  for (size_t axis = 0; axis <= last; ++axis) {
+  int64_t columns = 1;
+  for (size_t axis = 0; axis < parameter.dims.size(); ++axis) {
+    bool isLast = axis + 1 == parameter.dims.size();
     std::optional<int64_t> size = shapes.sizeOf(parameter.dims[axis]);
+    // As for a mask that may stand for any number of heads.
+    if (!size && !isLast && !parameter.isResult &&
+        isFree(kernel, parameter.dims[axis]))
+      size = 1;
     if (!size)
       reject("{}: {} is needed, because no other tensor gives its shape",
              kernel.op, parameter.name);
-    buffer.sizes[axis] = *size;
+    columns = buffer.sizes[axis] = *size;
+    buffer.strides[axis] = isLast;
   }
-  buffer.strides[last] = 1;
-  int64_t columns = buffer.sizes[last];
-  buffer.data = workspace.push(columns * bytesOf(parameter.type));
+  int64_t bytes = bytesOf(parameter.type);
+  buffer.data = workspace.push(columns * bytes);
+  auto fill = [&]<typename Element>(Element bits) {
+    std::fill_n(static_cast<Element *>(buffer.data), columns, bits);
+  };
   if (parameter.isResult)
     return buffer;
-  if (parameter.type == MC2_F32)
-    std::fill_n(static_cast<uint32_t *>(buffer.data), columns,
-                parameter.defaultBits);
+  if (bytes == 8)
+    fill(parameter.defaultBits);
+  else if (bytes == 4)
+    fill(static_cast<uint32_t>(parameter.defaultBits));
+  else if (bytes == 2)
+    fill(static_cast<uint16_t>(parameter.defaultBits));
   else
-    std::fill_n(static_cast<uint16_t *>(buffer.data), columns,
-                parameter.defaultBits);
+    fill(static_cast<uint8_t>(parameter.defaultBits));
   return buffer;
 }
 
@@ -195,7 +216,7 @@ static void requireOwnMemory(const Kernel &kernel,
   const mc2_buffer &buffer = buffers[index];
   auto [low, high] = extentOf(result, buffer);
   size_t last = result.dims.size() - 1;
-  for (size_t axis = 0; axis < last && low != high; ++axis)
+  for (size_t axis = 0; axis + 1 < result.dims.size() && low != high; ++axis)
     if (buffer.sizes[axis] > 1 &&
         std::abs(buffer.strides[axis]) < buffer.sizes[last])
       reject("{}: the rows of {} overlap: they have {} columns, but stride {}",

@@ -43,7 +43,8 @@ static void callOnThisRank(const Library &library, std::string_view op,
         "the kernel was compiled without -DAICORE_EXCEPTION_RESTART");
   bool useDot = options.useBf16Dot && hasExactBf16Dot();
   context.run(
-      {.entry = variant.entry,
+      {.op = op,
+       .entry = variant.entry,
        .buffers = arguments.bind(kernel, variant, tensors, context.workspace()),
        .comm = comm,
        .threads = chooseThreads(options, comm),
@@ -99,7 +100,8 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                  columnAxis, variant.target, packer->layout});
   packed->shape.data = nullptr;
   buffers[1] = {packed->memory.data(), nullptr, {bytes}, {1}};
-  Context::ofThisThread().run({.entry = packer->entry,
+  Context::ofThisThread().run({.op = op,
+                               .entry = packer->entry,
                                .buffers = buffers.data(),
                                .comm = nullptr,
                                .threads = chooseThreads(options, nullptr),

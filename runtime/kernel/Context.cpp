@@ -1,10 +1,11 @@
 #include "runtime/kernel/Context.h"
 
+#include "runtime/support/Process.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/FloatMode.h"
 
 #include <algorithm>
-#include <pthread.h>
+#include <bit>
 
 namespace mc2::runtime {
 
@@ -15,9 +16,14 @@ struct Context::Callback<Method> {
   static Result function(mc2_context *base, Args... args) noexcept {
     auto *context = static_cast<Context *>(base);
     try {
+      if constexpr (std::is_pointer_v<Result>)
+        if (context->failure)
+          return nullptr;
       return (context->*Method)(args...);
     } catch (...) {
-      context->failure = std::current_exception();
+      std::scoped_lock lock(context->failing);
+      if (!context->failure)
+        context->failure = std::current_exception();
       return Result();
     }
   }
@@ -38,14 +44,11 @@ Context::Context()
                   .publish = Callback<&Context::onPublish>::function,
                   .wait = Callback<&Context::onWait>::function,
                   .release = Callback<&Context::onRelease>::function,
-                  .end_attempt = Callback<&Context::onEndAttempt>::function} {}
+                  .end_attempt = Callback<&Context::onEndAttempt>::function,
+                  .reject = Callback<&Context::onReject>::function} {}
 
 Context &Context::ofThisThread() {
   thread_local Context context;
-  // A forked child has none of the helper threads, and so cannot even join
-  // them: it must forget the pool.
-  [[maybe_unused]] static int registered = pthread_atfork(
-      nullptr, nullptr, [] { std::ignore = ofThisThread().pool.release(); });
   return context;
 }
 
@@ -54,6 +57,10 @@ void Context::run(const Invocation &invocation) {
   callersBlocks = scratch.depth();
   threads = invocation.threads;
   features = invocation.features;
+  // A forked child has none of the helper threads, and so cannot even join
+  // them: it must forget the pool.
+  if (std::exchange(poolGeneration, forkGeneration()) != forkGeneration())
+    std::ignore = pool.release();
   if (threads > 1 && (!pool || pool->size() < threads))
     pool = std::make_unique<ThreadPool>(invocation.threads);
   {
@@ -103,6 +110,23 @@ const mc2_schedule *Context::onSchedule(const mc2_collective *collective) {
 int64_t Context::onEndAttempt() {
   scratch.popTo(callersBlocks);
   return current.comm->endAttempt(std::exchange(failure, nullptr)) ? 1 : 0;
+}
+
+void Context::onReject(const char *message, int64_t first, int64_t second,
+                       int64_t third, int64_t fourth) {
+  std::string text = message;
+  size_t at = 0;
+  for (int64_t value : {first, second, third, fourth}) {
+    at = std::min(text.find("%d", at), text.find("%g", at));
+    if (at == text.npos)
+      break;
+    text.replace(at, 2,
+                 text[at + 1] == 'd'
+                     ? std::to_string(value)
+                     : fmt::format("{}", std::bit_cast<float>(
+                                             static_cast<uint32_t>(value))));
+  }
+  runtime::reject("{}: {}", current.op, text);
 }
 
 } // namespace mc2::runtime

@@ -19,6 +19,7 @@ public:
   Workspace &workspace() { return scratch; }
 
   struct Invocation {
+    std::string_view op;
     mc2_entry_function entry;
     const mc2_buffer *buffers;
     Communicator *comm;
@@ -52,13 +53,18 @@ private:
   void onRelease(int64_t route) { tiles.release(route); }
 
   int64_t onEndAttempt();
+  void onReject(const char *message, int64_t first, int64_t second,
+                int64_t third, int64_t fourth);
 
   Invocation current{};
   /// The blocks of scratch that the caller took before the kernel began.
   size_t callersBlocks = 0;
   std::exception_ptr failure;
+  /// Tasks may fail at the same time.
+  std::mutex failing;
   Workspace scratch;
   std::unique_ptr<ThreadPool> pool;
+  uint64_t poolGeneration = 0;
   Plan wholePlan;
   mc2_plan wholePlanView{};
   Schedule tiles;

@@ -79,6 +79,14 @@ static Dimension readDimension(const json &object, size_t dimensions) {
     dimension.leaf = readSize(object["leaf"], 1);
   dimension.totalOf = readIndex(object, "total_of", dimensions);
   dimension.shareOf = readIndex(object, "share_of", dimensions);
+  if (object.contains("formula")) {
+    const json &formula = object["formula"];
+    std::string operation = formula.at(1);
+    require(operation.size() == 1 && operation.find_first_of("+-*/") == 0,
+            "unknown operation in " + formula.dump());
+    dimension.formula = {readIndex(formula.at(0), dimensions), operation[0],
+                         readIndex(formula.at(2), dimensions)};
+  }
   return dimension;
 }
 
@@ -86,17 +94,18 @@ static Parameter readParameter(const json &object, size_t dimensions) {
   Parameter parameter;
   parameter.name = object.at("name");
   std::optional<mc2_dtype> type =
-      parseKernelDType(object.at("type").get<std::string>());
+      parseDType(object.at("type").get<std::string>());
   require(type.has_value(), "unknown type " + object["type"].dump());
   parameter.type = type.value_or(MC2_F32);
   for (const json &dim : object.at("dims"))
     parameter.dims.push_back(readIndex(dim, dimensions));
   size_t rank = parameter.dims.size();
-  require(rank >= 1 && rank <= MC2_MAX_DIMS,
+  require(rank <= MC2_MAX_DIMS,
           fmt::format("{} has {} dimensions", parameter.name, rank));
   parameter.isResult = object.value("result", false);
   parameter.isOptional = object.value("optional", false);
-  parameter.defaultBits = object.value("default_bits", 0U);
+  parameter.defaultBits = object.value("default_bits", int64_t{0});
+  parameter.takesAnyRowStrides = object.value("any_row_strides", false);
   parameter.shardAxis = readIndex(object, "shard_axis", rank);
   parameter.columnAxis = readIndex(object, "column_axis", rank);
   require(!parameter.columnAxis || rank == 2, "packed weights are no matrix");

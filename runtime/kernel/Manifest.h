@@ -11,6 +11,13 @@
 
 namespace mc2::runtime {
 
+/// One dimension as the sum, difference, product or quotient of two others.
+struct Formula {
+  int left;
+  char operation;
+  int right;
+};
+
 /// A size that several arguments may share.
 struct Dimension {
   std::optional<int64_t> size;
@@ -20,6 +27,7 @@ struct Dimension {
   std::optional<int> shareOf;
   /// It is this rank's run of a sum across ranks, with leaves this long.
   std::optional<int64_t> leaf;
+  std::optional<Formula> formula;
 };
 
 /// An argument or a result.
@@ -31,7 +39,9 @@ struct Parameter {
   bool isResult = false;
   bool isOptional = false;
   /// The bits of every element of an optional argument that is left out.
-  uint32_t defaultBits = 0;
+  int64_t defaultBits = 0;
+  /// Otherwise, all rows must be evenly spaced.
+  bool takesAnyRowStrides = false;
   /// The axis along which ranks hold different parts.
   std::optional<int> shardAxis;
   /// For weights that can be packed, the axis that the result shares.

@@ -46,7 +46,9 @@ constexpr std::optional<mc2_dtype> parseDType(std::string_view name) {
   return std::nullopt;
 }
 
-/// One of the types that kernels take.
+constexpr bool isFloat(mc2_dtype type) { return type <= MC2_F64; }
+
+/// One of the floats that kernels take.
 constexpr std::optional<mc2_dtype> parseKernelDType(std::string_view name) {
   std::optional<mc2_dtype> type = parseDType(name);
   return type <= MC2_F16 ? type : std::nullopt;

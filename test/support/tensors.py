@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from programs import succeeds
+from programs import refuses, succeeds
 
 
 def mixed(seed, *shape):
@@ -16,7 +16,8 @@ def mixed(seed, *shape):
 
 
 def digest(array):
-    return hashlib.sha256(array.astype("<f4").tobytes()).hexdigest()[:16]
+    widened = array.astype("<f4") if array.dtype.kind == "f" else array
+    return hashlib.sha256(widened.tobytes()).hexdigest()[:16]
 
 
 def assert_same_bits(actual, expected):
@@ -48,3 +49,23 @@ def save_safetensors(path, tensors):
         data += array.tobytes()
     text = json.dumps(header).encode()
     Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+TYPES = ["f32", "bf16", "f16"]
+
+
+def targets():
+    """Those that this CPU runs."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    needs = {"avx512": "avx512vl", "avx2": "avx2"}
+    return [target for target, flag in needs.items() if flag in flags] + ["generic"]
+
+
+def run_widened(op, dtype, *options, **tensors):
+    """Like run_op, with a float result as float32."""
+    y = run_op(op, "--dtype", dtype, *options, **tensors)
+    return y.astype(np.float32) if y.dtype == np.float16 else y
+
+
+def refusal(*arguments, **tensors):
+    return refuses("mc2-run", *arguments, *as_arguments(**tensors))

@@ -3,6 +3,7 @@
 #include "mc2/jit.h"
 #include "runtime/threads/Cpu.h"
 #include "tools/mc2-bench/Report.h"
+#include "tools/mc2-bench/ScratchFolder.h"
 #include "tools/mc2-bench/Suites.h"
 
 #include <filesystem>
@@ -49,15 +50,8 @@ static double timeOpsCompile(const std::string &source,
 }
 
 void runCompileSuite(const SuiteOptions &options) {
-  std::filesystem::path folder =
-      std::filesystem::temp_directory_path() / uniqueJobName();
-  std::filesystem::create_directory(folder);
-  auto remove = [](const std::filesystem::path *path) {
-    std::error_code ignored;
-    std::filesystem::remove_all(*path, ignored);
-  };
-  std::unique_ptr<const std::filesystem::path, decltype(remove)> removal(
-      &folder);
+  ScratchFolder scratch;
+  const std::filesystem::path &folder = scratch.path;
 
   fmt::print(options.json ? stderr : stdout,
              "One op in bf16 for {}; medians of {} rounds.\n",

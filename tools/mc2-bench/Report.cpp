@@ -11,7 +11,7 @@ Report::Report(std::vector<std::string> peerNames, bool asJson)
     return;
   fmt::print("A ratio above 1 means that mc2 is faster. The control is mc2 "
              "against itself.\n\n");
-  fmt::print("{:<42}{:>10}{:>9}", "case", "mc2 ms", "control");
+  fmt::print("{:<48}{:>10}{:>9}", "case", "mc2 ms", "control");
   for (const std::string &peer : peers)
     fmt::print("{:>15}{:>7}", peer + " ms", "ratio");
   fmt::print("\n");
@@ -21,7 +21,7 @@ void Report::add(const std::string &name, const Times &ours,
                  const Times &control, const std::vector<Times> &peerTimes) {
   double oursMs = 1e3 * median(ours);
   controlRatios.push_back(speedRatio(ours, control));
-  std::string line = fmt::format("{:<42}{:>10.4f}{:>9.2f}", name, oursMs,
+  std::string line = fmt::format("{:<48}{:>10.4f}{:>9.2f}", name, oursMs,
                                  controlRatios.back());
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     if (peerTimes[peer].empty()) {
@@ -51,7 +51,7 @@ void Report::finish() const {
     fmt::print("{}\n", list.dump(2));
     return;
   }
-  fmt::print("{:<52}{:>9.2f}", "geometric mean", geometricMean(controlRatios));
+  fmt::print("{:<58}{:>9.2f}", "geometric mean", geometricMean(controlRatios));
   for (const std::vector<double> &ofPeer : ratios)
     fmt::print("{:>22}", ofPeer.empty()
                              ? "-"

@@ -16,6 +16,7 @@ void runMatmulSuite(const SuiteOptions &options);
 void runCollectivesSuite(const SuiteOptions &options);
 void runCompileSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
+void runLayersSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
 
 } // namespace mc2::bench

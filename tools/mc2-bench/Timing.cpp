@@ -36,18 +36,28 @@ static std::vector<double> repeatFor(const std::function<void()> &call,
   return times;
 }
 
-std::vector<Times>
-timeInterleaved(std::span<const std::function<void()>> contenders, int rounds) {
-  std::vector<Times> times(contenders.size());
+double timeTurn(const std::function<void()> &call) {
+  repeatFor(call, 20ms); // Wakes its threads, and fills the caches.
+  return median(repeatFor(call, 50ms));
+}
+
+std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds) {
+  std::vector<Times> times(turns.size());
   for (int round = 0; round < rounds; ++round)
-    for (size_t turn = 0; turn < contenders.size(); ++turn) {
-      size_t index = (round + turn) % contenders.size();
+    for (size_t turn = 0; turn < turns.size(); ++turn) {
+      size_t index = (round + turn) % turns.size();
       awaitIdleThreads();
-      repeatFor(contenders[index],
-                20ms); // Wakes its threads, and fills the caches.
-      times[index].push_back(median(repeatFor(contenders[index], 50ms)));
+      times[index].push_back(turns[index]());
     }
   return times;
+}
+
+std::vector<Times>
+timeInterleaved(std::span<const std::function<void()>> contenders, int rounds) {
+  std::vector<Turn> turns;
+  for (const std::function<void()> &call : contenders)
+    turns.emplace_back([&call] { return timeTurn(call); });
+  return takeTurns(turns, rounds);
 }
 
 /// Seconds per call, until the last rank is done.

@@ -15,7 +15,13 @@ namespace mc2::bench {
 /// Seconds per call, one figure for each round.
 using Times = std::vector<double>;
 
+/// Times one contender for a moment, and gives its seconds per call.
+using Turn = std::function<double()>;
+
+double timeTurn(const std::function<void()> &call);
+
 /// Each round gives each contender a turn, and starts with another.
+std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds);
 std::vector<Times>
 timeInterleaved(std::span<const std::function<void()>> contenders, int rounds);
 

@@ -18,8 +18,9 @@ SUITE     matmul        against oneDNN and OpenBLAS (the default)
           collectives   all-reduce on two ranks, against Open MPI
           compile       the JIT and its cache, against ops-compile
           crowding      8 ranks of 2 threads on few cores, against 2 ranks
+          layers        norms, softmax, activations and attention, against PyTorch
           overlap       fused ops on a slow link, against their two halves
---quick   fewer rounds, and for overlap fewer cases
+--quick   fewer rounds, and for layers and overlap fewer cases
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
 
@@ -30,6 +31,7 @@ static constexpr std::array suites{
     Suite{"collectives", bench::runCollectivesSuite},
     Suite{"compile", bench::runCompileSuite},
     Suite{"crowding", bench::runCrowdingSuite},
+    Suite{"layers", bench::runLayersSuite},
     Suite{"overlap", bench::runOverlapSuite}};
 
 static Suite findSuite(std::string_view name) {

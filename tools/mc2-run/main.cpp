@@ -20,9 +20,10 @@ Shards whole tensors, runs OP on them, and prints the digest of the result. Unde
 mpirun, torchrun or srun, it is one rank of that job.
 
 OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
-       all_reduce, all_gather, reduce_scatter, or an op of --library
-NAME   x (...xMxK), w (KxN), bias, residual, or the name in an op's source
-FILE   a.npy or model.safetensors:tensor.name; append :T to transpose
+       rms_norm, softmax, attention, ... (docs/operators.md), or one of --library
+NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source
+FILE   a.npy or model.safetensors:tensor.name; append :T to transpose. For a
+       scalar, such as epsilon, its value
 
   -n RANKS           the number of processes (default 1)
   --split K0,K1,...  each rank's part of the dimension that is sharded first
@@ -125,18 +126,25 @@ static std::vector<std::string> loadArguments(const Library &library,
   const Kernel &any = library.find(options.request.op);
   std::map<std::string, StoredTensor> stored;
   for (const auto &[name, source] : options.sources) {
-    any.parameterIndex(name);
-    stored.emplace(name, openTensor(source));
+    const Parameter &parameter = any.parameters[any.parameterIndex(name)];
+    if (!parameter.dims.empty() || !parseScalar(name, source, parameter.type))
+      stored.emplace(name, openTensor(source));
   }
   auto first = stored.find(any.parameters.front().name);
-  mc2_dtype type = options.type.value_or(first == stored.end()
-                                             ? any.parameters.front().type
-                                             : first->second.nearestType());
-  const Kernel &kernel = library.find(any.op, type);
+  mc2_dtype type = any.parameters.front().type;
+  if (isFloat(type) && first != stored.end() && isFloat(first->second.type))
+    type = first->second.nearestType();
+  const Kernel &kernel = library.find(any.op, options.type.value_or(type));
 
   std::vector<std::string> notes;
-  for (const auto &[name, tensor] : stored) {
+  for (const auto &[name, source] : options.sources) {
     mc2_dtype wanted = kernel.parameters[kernel.parameterIndex(name)].type;
+    if (!stored.contains(name)) {
+      options.request.arguments.emplace(
+          name, parseScalar(name, source, wanted).value());
+      continue;
+    }
+    const StoredTensor &tensor = stored.at(name);
     options.request.arguments.emplace(name, tensor.convert(wanted));
     if (!options.type && !tensor.fitsIn(wanted))
       notes.push_back(fmt::format(

@@ -26,7 +26,8 @@ enum {
   MC2_PANEL_HEADER_BYTES = 64,
 };
 
-/// Kernels take the first three; the runtime's own collectives take all.
+/// Kernels take the first three floats, the signed integers, and u8 for truth
+/// values. The runtime's own collectives take all.
 typedef enum mc2_dtype {
   MC2_F32 = 0,
   MC2_BF16 = 1,
@@ -177,6 +178,12 @@ struct mc2_context {
   /// A restartable kernel calls this in place of returning, also after a
   /// failure, and starts over if the result is not 0.
   int64_t (*end_attempt)(mc2_context *);
+
+  /// Fails the call for bad input. In the message, %d is the next value, and %g
+  /// the f32 with its bits. Unlike the others, any thread may use this; from
+  /// then on, the functions that can fail do.
+  void (*reject)(mc2_context *, const char *message, int64_t, int64_t, int64_t,
+                 int64_t);
 };
 
 /// `buffers` holds the arguments, then the results.

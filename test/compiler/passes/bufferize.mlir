@@ -55,17 +55,17 @@ func.func @sizes_conflict(%x: tensor<?x?xf32>, %a: tensor<8x4xf32>,
 
 // -----
 
-func.func @foreign_op(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{'arith.negf' op cannot be lowered: a kernel consists of mc2 ops}}
-  %y = arith.negf %x : tensor<4xf32>
+func.func @foreign_op(%x: tensor<4xf32>, %i: index, %element: f32) -> tensor<4xf32> {
+  // expected-error @+1 {{'tensor.insert' op cannot be lowered: docs/programs.md lists the ops}}
+  %y = tensor.insert %element into %x[%i] : tensor<4xf32>
   return %y : tensor<4xf32>
 }
 
 // -----
 
-// expected-error @+1 {{arg0 is 'tensor<4xi32>', but must be a tensor of f32, bf16 or f16 with 1 to 6 dimensions}}
-func.func @integers(%x: tensor<4xi32>) -> tensor<4xi32> {
-  return %x : tensor<4xi32>
+// expected-error @+1 {{arg0 is 'tensor<4xf64>', but must be a tensor of f32, bf16, f16 or integers with at most 6 dimensions}}
+func.func @doubles(%x: tensor<4xf64>) -> tensor<4xf64> {
+  return %x : tensor<4xf64>
 }
 
 // -----

@@ -31,22 +31,9 @@ func.func @libm(%x: !M, %w: !M, %y: !M) {
     step { ^bb0(%a: f32, %b: f32, %acc: f32): mc2.yield %acc : f32 }
     combine { ^bb0(%left: f32, %right: f32): mc2.yield %left : f32 }
     finish { ^bb0(%sum: f32):
-      // expected-error @+1 {{'math.exp' op cannot be lowered in a reduction}}
+      // expected-error @+1 {{'math.exp' op cannot be lowered in mc2.reduce}}
       %exp = math.exp %sum : f32
       mc2.yield %exp : f32
     }
-  return
-}
-
-// -----
-
-func.func @row_sum(%x: memref<8x8xf32>, %y: memref<8xf32>) {
-  // expected-error @+1 {{are neither a matrix product nor a sum over ranks}}
-  mc2.reduce ins(%x : memref<8x8xf32>) outs(%y : memref<8xf32>)
-      maps [affine_map<(m, k) -> (m, k)>, affine_map<(m, k) -> (m)>]
-      order #mc2.halving<leaf = 128> init 0.0
-    step { ^bb0(%a: f32, %acc: f32): mc2.yield %acc : f32 }
-    combine { ^bb0(%left: f32, %right: f32): mc2.yield %left : f32 }
-    finish { ^bb0(%sum: f32): mc2.yield %sum : f32 }
   return
 }

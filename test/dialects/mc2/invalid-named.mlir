@@ -28,7 +28,7 @@ func.func @c2_w(%x: tensor<2x8xf32>, %w: tensor<8x4xbf16>) {
 // -----
 
 func.func @c2_bias(%x: tensor<2x8xf32>, %w: tensor<8x4xf32>, %b: tensor<4xf16>) {
-  // expected-error @+1 {{x holds 'f32' but bias holds 'f16'}}
+  // expected-error @+1 {{y holds 'f32' but bias holds 'f16'}}
   %y = mc2.matmul %x, %w bias(%b : tensor<4xf16>)
       : tensor<2x8xf32>, tensor<8x4xf32> -> tensor<2x4xf32>
   return

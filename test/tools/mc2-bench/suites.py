@@ -1,7 +1,7 @@
 """The benchmarks check their results and report each case. Times are not judged."""
 
 # REQUIRES: benchmark-peers
-# RUN: %python %s matmul collectives compile crowding
+# RUN: %python %s matmul collectives compile crowding layers
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
 import json
@@ -15,6 +15,7 @@ PEERS = {
     "collectives": 8 * ["Open MPI"],
     "compile": 6 * ["ops-compile"],
     "crowding": 3 * ["2 ranks"],
+    "layers": 18 * ["PyTorch"],
     "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
 }
 

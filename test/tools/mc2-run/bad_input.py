@@ -63,7 +63,7 @@ class BadInput(unittest.TestCase):
         self.check("the same on all ranks, but would be 2, 2, 1", self.x, op="all_reduce")
 
     def test_types(self):
-        self.check_weights('"<i4".*not integers', np.ones((8, 4), np.int32))
+        self.check_weights("i32.*not integers", np.ones((8, 4), np.int32))
         self.check_weights('"<c8"', np.ones((8, 4), np.complex64))
         self.check_weights("holds records", np.zeros((8, 4), [("a", "f4")]))
 
@@ -94,7 +94,7 @@ class BadInput(unittest.TestCase):
         save_safetensors("m.safetensors", tensors)
         self.check("no tensor 'h.0.wieght'.*h.0.weight", self.x, "w=m.safetensors:h.0.wieght")
         self.check("name a tensor.*h.0.weight", self.x, "w=m.safetensors")
-        self.check("has the element type I64", self.x, "w=m.safetensors:ids")
+        self.check("has the element type i64", self.x, "w=m.safetensors:ids")
         self.check("':w' does not apply", self.x, "w=w.npy:w")
 
     def test_libraries(self):

@@ -1,0 +1,350 @@
+#include "compiler/analysis/Invariance.h"
+
+#include "compiler/analysis/Roles.h"
+#include "compiler/passes/KernelSignature.h"
+#include "compiler/support/ExactOps.h"
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+bool isOrderedOp(Operation *op) {
+  auto isInteger = [](Type type) { return type.isIntOrIndex(); };
+  if (isExactKind(op))
+    return llvm::all_of(op->getOperandTypes(), isInteger) &&
+           llvm::all_of(op->getResultTypes(), isInteger);
+  return isa<MapOp, ReduceOp, GatherOp, AttendOp, DrawOp, ShareSizeOp,
+             TotalSizeOp, RequireOp, arith::ConstantOp, func::ReturnOp,
+             tensor::EmptyOp, tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
+             tensor::ExtractSliceOp, tensor::InsertSliceOp,
+             tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+}
+
+namespace {
+
+/// What a value may depend on, beyond its own token.
+enum Dependence {
+  /// Other requests, or a token's place among them.
+  OnBatch,
+  /// The number of ranks, or which part each has.
+  OnSplit,
+  /// Harmless as such: a reduction on this rank, which a sum over ranks would
+  /// continue in an order of its own.
+  OnLocalSum,
+  DependenceCount
+};
+
+struct Trace {
+  /// Where it began, and why.
+  Operation *origin = nullptr;
+  std::string reason;
+  Role role;
+  /// The operand that brought it here; null at the origin.
+  Value from;
+};
+
+using Traces = std::array<Trace, DependenceCount>;
+
+class Checker {
+public:
+  Checker(func::FuncOp function, const SizeAnalysis &sizes)
+      : function(function), sizes(sizes), roles(function, sizes) {}
+
+  LogicalResult run();
+
+private:
+  void visit(Operation *op);
+  void inherit(Value operand);
+  /// `op` does `what` to a dimension with `role`: "reduces across" ...
+  void begin(Operation *op, const Twine &what, const Role &role,
+             bool allowsSequence = false);
+  void visitLoops(Operation *op);
+  void visitReduction(ReduceOp op);
+  void visitBody(Operation *inner, Operation *outer);
+  void visitLookup(tensor::ExtractOp lookup, Operation *outer);
+  void visitSlice(Operation *op, const Slice &slice);
+  bool followsLoop(OpOperand &index, Operation *outer);
+  void checkResult(OpOperand &result);
+  void notePath(InFlightDiagnostic &error, Value end, Dependence dependence);
+  void noteRole(InFlightDiagnostic &error, const Role &role);
+  InFlightDiagnostic reject(Operation *op) {
+    rejected.insert(op);
+    return emitError(op->getLoc());
+  }
+
+  func::FuncOp function;
+  const SizeAnalysis &sizes;
+  Roles roles;
+  DenseMap<Value, Traces> traces;
+  /// Those of the op that is being visited.
+  Traces current;
+  DenseSet<Operation *> rejected;
+};
+
+} // namespace
+
+static constexpr StringLiteral hint =
+    "if this is intended, mark the op with {mc2.meant}";
+
+static bool isMeant(Operation *op) { return op && op->hasAttr(attr::meant); }
+
+void Checker::inherit(Value operand) {
+  auto known = traces.find(operand);
+  if (known == traces.end())
+    return;
+  for (auto [own, given] : llvm::zip_equal(current, known->second))
+    if (given.origin && !own.origin)
+      own = {given.origin, given.reason, given.role, operand};
+}
+
+void Checker::begin(Operation *op, const Twine &what, const Role &role,
+                    bool allowsSequence) {
+  auto record = [&](Dependence dependence, StringRef dimension) {
+    if (!current[dependence].origin)
+      current[dependence] = {op, (what + " " + dimension).str(), role, nullptr};
+  };
+  if (role.batch || (role.sequence && !allowsSequence))
+    record(OnBatch, role.batch ? "the batch" : "a sequence");
+  if (role.split)
+    record(OnSplit, "a dimension that is split among the ranks");
+}
+
+//===----------------------------------------------------------------------===//
+// Ops with loops
+//===----------------------------------------------------------------------===//
+
+void Checker::visitReduction(ReduceOp op) {
+  std::optional<unsigned> loop = op.getReducedLoop();
+  if (!loop) {
+    Operation *combiner = &op.getCombine().front().front();
+    if (!isa<arith::MaximumFOp, arith::MinimumFOp>(combiner) &&
+        current[OnLocalSum].origin) {
+      InFlightDiagnostic error = reject(op);
+      error << "this sum over ranks is tied to the split: it adds what each "
+               "rank has reduced and rounded on its own";
+      error.attachNote(current[OnLocalSum].origin->getLoc())
+          << "each rank reduces here; a matmul that starts from zero and goes "
+             "straight into the sum would share one tree with it";
+      notePath(error, current[OnLocalSum].from, OnLocalSum);
+      error.attachNote(op.getLoc()) << hint;
+      current = {};
+    }
+    return;
+  }
+  Role role = roles.ofLoop(op, *loop);
+  if (role.sequence && isa<HalvingAttr>(op.getOrder())) {
+    InFlightDiagnostic error = reject(op);
+    error << "this reduction has no fixed order: it runs along a sequence, and "
+          << op.getOrder() << " shifts with the length";
+    noteRole(error, role);
+  }
+  // The ranks share one tree if their parts are runs of it.
+  if (op.getComm())
+    role.split = role.interleaved;
+  begin(op, "reduces across", role, /*allowsSequence=*/true);
+}
+
+void Checker::visitLoops(Operation *op) {
+  Access result = getAccesses(op).back();
+  DenseSet<unsigned> dimensions;
+  for (unsigned loop = 0; loop < result.map.getNumDims(); ++loop) {
+    Role role = roles.ofLoop(op, loop);
+    if (result.axisOf(loop)) {
+      if (auto dimension = sizes.dimensionOfLoop(op, loop);
+          dimension && !dimensions.insert(*dimension).second && role.batch)
+        begin(op, "pairs each token with the others in", role);
+      continue;
+    }
+    auto attention = dyn_cast<AttendOp>(op);
+    // Attention picks a group of heads; it does not reduce them.
+    if (attention && attention.getAccesses()[1].loopOf(1) == loop)
+      role.split = false;
+    if (!isa<ReduceOp>(op))
+      begin(op, "reduces across", role,
+            attention ? attention.getAccesses()[1].loopOf(2) == loop
+                      : isa<MapOp>(op));
+    current[OnLocalSum] = {op, "", role, nullptr};
+  }
+  if (auto reduction = dyn_cast<ReduceOp>(op))
+    visitReduction(reduction);
+}
+
+/// Whether a lookup's `index` is the position in a loop over its dimension.
+bool Checker::followsLoop(OpOperand &index, Operation *outer) {
+  auto lookup = dyn_cast<tensor::ExtractOp>(index.getOwner());
+  auto position = index.get().getDefiningOp<IndexOp>();
+  return lookup && position &&
+         sizes.dimensionOfLoop(outer, position.getLoop()) ==
+             sizes.dimensionOf(lookup.getTensor(),
+                               index.getOperandNumber() - 1);
+}
+
+void Checker::visitLookup(tensor::ExtractOp lookup, Operation *outer) {
+  for (OpOperand &index : lookup.getIndicesMutable())
+    if (!followsLoop(index, outer))
+      begin(lookup, "picks by its index an element of",
+            roles.of(lookup.getTensor(), index.getOperandNumber() - 1),
+            /*allowsSequence=*/!matchPattern(index.get(), m_Constant()));
+}
+
+void Checker::visitBody(Operation *inner, Operation *outer) {
+  if (auto position = dyn_cast<IndexOp>(inner))
+    if (!llvm::all_of(inner->getUses(), [&](OpOperand &use) {
+          return isMeant(use.getOwner()) || followsLoop(use, outer);
+        }))
+      begin(inner, "depends on an element's index in",
+            roles.ofLoop(outer, position.getLoop()));
+  if (auto lookup = dyn_cast<tensor::ExtractOp>(inner))
+    visitLookup(lookup, outer);
+  for (Value operand : inner->getOperands()) {
+    if (operand.getParentBlock() != outer->getBlock())
+      continue;
+    inherit(operand);
+    if (operand.getType().isIntOrIndex() && !isMeant(operand.getDefiningOp()))
+      begin(inner, "depends on the size of", roles.of(operand));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Other ops
+//===----------------------------------------------------------------------===//
+
+void Checker::visitSlice(Operation *op, const Slice &slice) {
+  for (int64_t axis = 0; axis < std::ssize(slice.axes); ++axis) {
+    std::optional<int64_t> own = slice.axes[axis];
+    unsigned whole = sizes.dimensionOf(slice.whole, axis);
+    std::optional<int64_t> size = sizes.getDimensions()[whole].size;
+    if (isZeroInteger(slice.offsets[axis]) &&
+        isOneInteger(slice.strides[axis]) &&
+        ((own && sizes.dimensionOf(slice.part, *own) == whole) ||
+         (size && size == getConstantIntValue(slice.sizes[axis]))))
+      continue;
+    // Appending to a cache, or writing into it, moves no token out of order.
+    Role role = roles.of(slice.whole, axis);
+    bool extendsSequence = isa<tensor::InsertSliceOp>(op);
+    begin(op, "takes by their index a part of", role, extendsSequence);
+    for (OpFoldResult place : {slice.offsets[axis], slice.strides[axis]})
+      if (auto value = dyn_cast<Value>(place))
+        begin(op, "depends on the size of", roles.of(value),
+              extendsSequence && role.sequence);
+  }
+}
+
+void Checker::visit(Operation *op) {
+  if (isMeant(op))
+    return;
+  if (!isOrderedOp(op)) {
+    InFlightDiagnostic error = reject(op);
+    error << "'" << op->getName() << "' is unknown to the check of invariance, "
+          << "so nothing can be proved about its result";
+    error.attachNote() << "docs/programs.md lists the ops that kernels take";
+    return;
+  }
+  current = {};
+  // A size is not computed from the elements.
+  if (!isa<tensor::DimOp>(op))
+    for (Value operand : op->getOperands())
+      inherit(operand);
+  for (Region &region : op->getRegions()) {
+    if (failed(verifyElementwise(region)))
+      rejected.insert(op);
+    for (Operation &inner : region.getOps())
+      if (!isMeant(&inner))
+        visitBody(&inner, op);
+  }
+  if (!getAccesses(op).empty())
+    visitLoops(op);
+  if (auto attention = dyn_cast<AttendOp>(op);
+      attention && attention.getCausal())
+    begin(op, "depends on the size of", roles.of(attention.getCausal()));
+  if (auto lookup = dyn_cast<tensor::ExtractOp>(op)) {
+    visitLookup(lookup, op);
+    for (Value index : lookup.getIndices())
+      begin(op, "depends on the size of", roles.of(index));
+  }
+  if (std::optional<Slice> slice = Slice::of(op))
+    visitSlice(op, *slice);
+  if (auto gather = dyn_cast<GatherOp>(op)) {
+    Role role = roles.of(gather.getInput());
+    begin(op, "gathers out of order",
+          {.split = role.interleaved, .origin = role.origin});
+  }
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<CommType>))
+    current[OnLocalSum] = {};
+  for (Value result : op->getResults())
+    traces[result] = current;
+}
+
+//===----------------------------------------------------------------------===//
+// Reports
+//===----------------------------------------------------------------------===//
+
+void Checker::notePath(InFlightDiagnostic &error, Value end,
+                       Dependence dependence) {
+  SetVector<Location> path;
+  Location origin = traces[end][dependence].origin->getLoc();
+  for (Value value = end; value; value = traces[value][dependence].from)
+    if (value.getLoc() != origin && traces[value][dependence].from)
+      path.insert(value.getLoc());
+  // The ends of a long path say the most.
+  constexpr size_t shown = 3;
+  for (auto [step, location] : llvm::enumerate(llvm::reverse(path)))
+    if (step < shown || step + shown >= path.size())
+      error.attachNote(location) << "its result flows through here";
+}
+
+void Checker::noteRole(InFlightDiagnostic &error, const Role &role) {
+  if (!role.origin)
+    return;
+  Diagnostic &note = error.attachNote(role.origin.getLoc());
+  note << "the dimension comes from "
+       << getArgumentName(function, role.origin.getArgNumber());
+  if (role.isDefault)
+    note << ", whose first one is the batch unless " << attr::batch << " or "
+         << attr::sequence << " says otherwise";
+}
+
+void Checker::checkResult(OpOperand &result) {
+  Value value = result.get();
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  bool isPerToken =
+      type && llvm::any_of(llvm::seq(type.getRank()), [&](int64_t axis) {
+        return roles.of(value, axis).isTokens();
+      });
+  for (Dependence dependence : {OnBatch, OnSplit}) {
+    Trace trace = traces.lookup(value)[dependence];
+    // A result for the whole batch, such as a loss, is bound to depend on it.
+    if (!trace.origin || rejected.contains(trace.origin) ||
+        (dependence == OnBatch && !isPerToken && trace.role.batch))
+      continue;
+    InFlightDiagnostic error = reject(trace.origin);
+    error << "this op " << trace.reason << ", and "
+          << (dependence == OnSplit ? "so a result is tied to the split"
+                                    : "that reaches a token's result");
+    noteRole(error, trace.role);
+    notePath(error, value, dependence);
+    error.attachNote(result.getOwner()->getLoc())
+        << "it is returned here; " << hint;
+  }
+}
+
+LogicalResult Checker::run() {
+  for (Operation &op : function.getOps())
+    visit(&op);
+  for (OpOperand &result : function.front().back().getOpOperands())
+    checkResult(result);
+  return success(rejected.empty());
+}
+
+LogicalResult proveInvariance(func::FuncOp function) {
+  std::optional<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  return sizes ? Checker(function, *sizes).run() : failure();
+}
+
+} // namespace mc2

@@ -1,0 +1,183 @@
+#include "compiler/analysis/Roles.h"
+
+#include "compiler/support/ExactOps.h"
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+static SmallVector<int64_t> readAxes(BlockArgument argument, StringRef name) {
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  Attribute given = function.getArgAttr(argument.getArgNumber(), name);
+  if (auto axis = dyn_cast_or_null<IntegerAttr>(given))
+    return {axis.getValue().getSExtValue()};
+  if (!given)
+    return {};
+  return llvm::map_to_vector(cast<ArrayAttr>(given), [](Attribute axis) {
+    return cast<IntegerAttr>(axis).getValue().getSExtValue();
+  });
+}
+
+/// Once a sequence is cut up or merged, its padding no longer lies at the ends,
+/// and nothing may be summed along it.
+static Role asBatch(Role role) {
+  role.batch = role.isTokens();
+  role.sequence = false;
+  return role;
+}
+
+Roles::Roles(func::FuncOp function, const SizeAnalysis &sizes)
+    : sizes(sizes), roles(sizes.getDimensions().size()) {
+  readArguments(function);
+  do {
+    hasChanged = false;
+    for (auto [dimension, facts] : llvm::enumerate(sizes.getDimensions()))
+      if (std::optional<int64_t> source =
+              facts.totalOf ? facts.totalOf : facts.shareOf) {
+        Role role = roles[*source];
+        role.split = !facts.totalOf;
+        role.interleaved = false;
+        add(dimension, role);
+      }
+    for (Operation &op : function.getOps())
+      visit(&op);
+  } while (hasChanged);
+}
+
+void Roles::readArguments(func::FuncOp function) {
+  bool marksBatch = false;
+  for (BlockArgument argument : function.getArguments()) {
+    marksBatch |=
+        function.getArgAttr(argument.getArgNumber(), attr::batch) != nullptr;
+    for (auto [name, role] : {std::pair{attr::batch, Role{.batch = true}},
+                              {attr::sequence, Role{.sequence = true}},
+                              {attr::shard, Role{.split = true}}})
+      for (int64_t axis : readAxes(argument, name)) {
+        role.origin = argument;
+        add(sizes.dimensionOf(argument, axis), role);
+      }
+  }
+  if (!marksBatch)
+    addDefaultBatch(function);
+}
+
+/// Weights may have a dynamic first dimension too. What tells them apart is
+/// that it is sharded, or comes later in another tensor.
+void Roles::addDefaultBatch(func::FuncOp function) {
+  DenseSet<unsigned> inner;
+  for (ValueRange tensors : {ValueRange(function.getArguments()),
+                             ValueRange(function.front().back().getOperands())})
+    for (Value tensor : tensors)
+      if (auto type = dyn_cast<RankedTensorType>(tensor.getType()))
+        for (int64_t axis = 1; axis < type.getRank(); ++axis)
+          inner.insert(sizes.dimensionOf(tensor, axis));
+
+  bool isFirst = true;
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type || type.getRank() == 0 || !type.isDynamicDim(0))
+      continue;
+    unsigned dimension = sizes.dimensionOf(argument);
+    bool isOfWeights = inner.contains(dimension) || roles[dimension].split;
+    if ((std::exchange(isFirst, false) || !isOfWeights) &&
+        !roles[dimension].sequence)
+      add(dimension, {.batch = true, .origin = argument, .isDefault = true});
+  }
+}
+
+void Roles::add(unsigned dimension, const Role &role) {
+  Role &own = roles[dimension];
+  if (!own.origin || (role.isTokens() && !own.isTokens())) {
+    own.origin = role.origin;
+    own.isDefault = role.isDefault;
+  }
+  for (bool Role::*flag :
+       {&Role::batch, &Role::sequence, &Role::split, &Role::interleaved})
+    if (role.*flag && !std::exchange(own.*flag, true))
+      hasChanged = true;
+}
+
+void Roles::regroup(const Regrouping &regrouping, size_t group) {
+  auto parts =
+      llvm::map_to_vector(regrouping.factorsOf(group), [&](int64_t axis) {
+        return sizes.dimensionOf(regrouping.parts, axis);
+      });
+  // A single part is the same dimension as the whole.
+  if (parts.size() < 2)
+    return;
+  unsigned whole =
+      sizes.dimensionOf(regrouping.whole, static_cast<int64_t>(group));
+  for (unsigned part : parts) {
+    Role role = asBatch(roles[part]);
+    role.interleaved |= role.split && part != parts.front();
+    add(whole, role);
+  }
+
+  if (isa_and_nonnull<tensor::CollapseShapeOp>(
+          regrouping.whole.getDefiningOp()))
+    factors.try_emplace(whole, parts);
+  SmallVector<unsigned> known = factors.lookup(whole);
+  auto isSame = [&](unsigned left, unsigned right) {
+    std::optional<int64_t> size = sizes.getDimensions()[left].size;
+    return left == right || (size && size == sizes.getDimensions()[right].size);
+  };
+  // As the products are equal, so is one pair if all others are.
+  bool undoes = known.size() == parts.size() &&
+                llvm::count_if(llvm::zip(known, parts), [&](auto pair) {
+                  return !std::apply(isSame, pair);
+                }) <= 1;
+  bool explainsWhole =
+      !roles[whole].isTokens() || llvm::any_of(known, [&](unsigned part) {
+        return roles[part].isTokens();
+      });
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    Role role =
+        undoes && explainsWhole ? roles[known[index]] : asBatch(roles[whole]);
+    if (!undoes)
+      role.split &= index == 0 || role.interleaved;
+    add(part, role);
+  }
+}
+
+void Roles::visit(Operation *op) {
+  if (std::optional<Regrouping> regrouping = Regrouping::of(op))
+    for (size_t group = 0; group < regrouping->groups.size(); ++group)
+      regroup(*regrouping, group);
+  if (std::optional<Slice> slice = Slice::of(op))
+    for (auto [wholeAxis, axis] : llvm::enumerate(slice->axes)) {
+      if (!axis)
+        continue;
+      unsigned whole =
+          sizes.dimensionOf(slice->whole, static_cast<int64_t>(wholeAxis));
+      unsigned part = sizes.dimensionOf(slice->part, *axis);
+      isa<tensor::InsertSliceOp>(op) ? add(whole, roles[part])
+                                     : add(part, roles[whole]);
+    }
+  if (isa_and_nonnull<arith::ArithDialect>(op->getDialect()) &&
+      op->getResult(0).getType().isIntOrIndex() && !op->hasAttr(attr::meant)) {
+    bool scales = isa<arith::MulIOp>(op) || isDivision(op);
+    for (Value operand : op->getOperands())
+      add(sizes.dimensionOf(op->getResult(0)),
+          scales ? asBatch(of(operand)) : of(operand));
+  }
+}
+
+Role Roles::of(Value value, int64_t axis) const {
+  if (!isa<RankedTensorType>(value.getType()) &&
+      (!value.getType().isIntOrIndex() || matchPattern(value, m_Constant())))
+    return {};
+  return roles[sizes.dimensionOf(value, axis)];
+}
+
+Role Roles::ofLoop(Operation *op, unsigned loop) const {
+  std::optional<unsigned> dimension = sizes.dimensionOfLoop(op, loop);
+  return dimension ? roles[*dimension] : Role();
+}
+
+} // namespace mc2

@@ -1,0 +1,246 @@
+// The named ops for the rest of a transformer.
+#ifndef MC2_LAYER_OPS_TD
+#define MC2_LAYER_OPS_TD
+
+include "dialects/mc2/Base.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+//===----------------------------------------------------------------------===//
+// Rows
+//===----------------------------------------------------------------------===//
+
+class MC2_RowOp<string mnemonic>
+    : MC2_Op<mnemonic, [Pure, AllTypesMatch<["x", "y"]>]> {
+  let arguments = (ins MC2_Tensor:$x);
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = "$x attr-dict `:` type($x)";
+}
+
+def MC2_RmsNormOp : MC2_RowOp<"rms_norm"> {
+  let summary = "Scales each row to a root mean square of 1";
+  let description = [{
+    Along the last dimension, of n elements: `y = round((x * r) * gamma)`, with
+    `r = 1 / sqrt(rowsum(x * x) / n + epsilon)`.
+
+    ```mlir
+    %y = mc2.rms_norm %x, %gamma epsilon(%e) : tensor<?x4xf32>, tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins MC2_Tensor:$x, MC2_Tensor:$gamma, F32:$epsilon);
+  let assemblyFormat = [{
+    $x `,` $gamma `epsilon` `(` $epsilon `)` attr-dict
+    `:` type($x) `,` type($gamma)
+  }];
+  let hasVerifier = 1;
+}
+
+def MC2_LayerNormOp : MC2_RowOp<"layer_norm"> {
+  let summary = "Gives each row a mean of 0 and a variance of 1";
+  let description = [{
+    With `d = x - rowsum(x) / n`, and the `r` that `mc2.rms_norm` has for `d`:
+    `y = round(((d * r) * gamma) + beta)`.
+
+    ```mlir
+    %y = mc2.layer_norm %x, %gamma, %beta epsilon(%e)
+        : tensor<?x4xf32>, tensor<4xf32>, tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins MC2_Tensor:$x, MC2_Tensor:$gamma, MC2_Tensor:$beta,
+                       F32:$epsilon);
+  let assemblyFormat = [{
+    $x `,` $gamma `,` $beta `epsilon` `(` $epsilon `)` attr-dict
+    `:` type($x) `,` type($gamma) `,` type($beta)
+  }];
+  let hasVerifier = 1;
+}
+
+def MC2_SoftmaxOp : MC2_RowOp<"softmax"> {
+  let summary = "Softmax along the last dimension";
+  let description = "`y = round(e / rowsum(e))`, with `e = exp(x - max)`.";
+}
+
+def MC2_LogSoftmaxOp : MC2_RowOp<"log_softmax"> {
+  let summary = "The logarithm of the softmax";
+  let description = "`y = round((x - max) - log(rowsum(exp(x - max))))`.";
+}
+
+class MC2_RowSumOp<string mnemonic> : MC2_Op<mnemonic, [Pure]> {
+  let arguments = (ins MC2_Tensor:$x);
+  let results = (outs RankedTensorOf<[MC2_Float]>:$y);
+  let assemblyFormat = "$x attr-dict `:` type($x) `->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_SumOp : MC2_RowSumOp<"sum"> {
+  let summary = "Sums the last dimension away";
+  let description = "`y = round(rowsum(x))`, in the order `#mc2.row`.";
+}
+
+def MC2_MeanOp : MC2_RowSumOp<"mean"> {
+  let summary = "Averages the last dimension away";
+  let description = "`y = round(rowsum(x) / n)`.";
+}
+
+def MC2_RotaryOp : MC2_RowOp<"rotary"> {
+  let summary = "Rotary position embedding";
+  let description = [{
+    `x` is `... x heads x 2h`, `positions` has its leading dimensions, and there
+    are h `frequencies`. Element i pairs with element i + h. With `c` and `s` the
+    cosine and sine of `f32(position) * frequencies[i]`:
+
+    ```
+    y[i]     = round(x[i] * c - x[i + h] * s)
+    y[i + h] = round(x[i + h] * c + x[i] * s)
+    ```
+
+    ```mlir
+    %y = mc2.rotary %x, %positions, %frequencies
+        : tensor<?x2x8xf32>, tensor<?xi64>, tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins MC2_Tensor:$x, RankedTensorOf<[I32, I64]>:$positions,
+                       RankedTensorOf<[F32]>:$frequencies);
+  let assemblyFormat = [{
+    $x `,` $positions `,` $frequencies attr-dict
+    `:` type($x) `,` type($positions) `,` type($frequencies)
+  }];
+  let hasVerifier = 1;
+}
+
+def MC2_BatchMatmulOp : MC2_Op<"batch_matmul", [Pure]> {
+  let summary = "A matrix product for each position in the leading dimensions";
+  let description = [{
+    `x` is `...xMxK`, and `w` is `...xKxN`, or `...xNxK` if `transposed`. The
+    order is that of `mc2.matmul`, or `#mc2.chain` if K is a sequence dimension.
+
+    ```mlir
+    %y = mc2.batch_matmul %x, %w
+        : tensor<?x2x8xf32>, tensor<?x8x4xf32> -> tensor<?x2x4xf32>
+    ```
+  }];
+  let arguments = (ins MC2_Tensor:$x, MC2_Tensor:$w, UnitAttr:$transposed);
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = [{
+    $x `,` $w (`transposed` $transposed^)? attr-dict
+    `:` type($x) `,` type($w) `->` type($y)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Attention and sampling, which have code of their own
+//===----------------------------------------------------------------------===//
+
+class MC2_IntoOp<string mnemonic, list<Trait> traits = []>
+    : MC2_Op<mnemonic, traits # [
+          DestinationStyleOpInterface,
+          DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let results = (outs Optional<AnyRankedTensor>:$result);
+  string outFormat = [{
+    `outs` `(` $out `:` type($out) `)` (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutMutable(); }
+    ::llvm::SmallVector<Access> getAccesses();
+  }];
+  let hasVerifier = 1;
+}
+
+defvar AttentionOperands = (ins
+  MC2_Shaped:$q,
+  MC2_Shaped:$k,
+  MC2_Shaped:$v,
+  F32:$scale,
+  Optional<I1>:$causal,
+  Optional<MC2_ShapedOf<[I64]>>:$lengths,
+  Optional<MC2_ShapedOf<[I64]>>:$positions,
+  Optional<MC2_Shaped>:$mask,
+  Optional<MC2_ShapedOf<[I1]>>:$keep
+);
+
+defvar AttentionFormat = [{
+  $q `,` $k `,` $v `scale` `(` $scale `)`
+  oilist(`causal` `(` $causal `)`
+       | `lengths` `(` $lengths `:` type($lengths) `)`
+       | `positions` `(` $positions `:` type($positions) `)`
+       | `mask` `(` $mask `:` type($mask) `)`
+       | `keep` `(` $keep `:` type($keep) `)`)
+  attr-dict `:` type($q) `,` type($k) `,` type($v)
+}];
+
+def MC2_AttentionOp : MC2_Op<"attention", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Scaled dot-product attention";
+  let description = [{
+    `q` is `batch x heads x queries x d`. `k` and `v` are `batch x groups x keys`
+    by d and e; consecutive heads share a group. docs/numerics.md has the
+    arithmetic. Query i of sequence b sees key j unless one of these hides it:
+
+    | Operand | Hides the key if |
+    |-|-|
+    | `lengths` | `j >= lengths[b]` |
+    | `causal` | it comes after the query; the queries are the sequence's last tokens |
+    | `positions` | `j > positions[b, i]` |
+    | `mask` | its element, which is added to the score, is -inf or the lowest finite value |
+    | `keep` | its element is false |
+
+    `mask` and `keep` are `batch x heads x queries x keys`, and each of the
+    first three may be 1. A hidden key's `k` and `v` may hold anything.
+
+    ```mlir
+    %y = mc2.attention %q, %k, %v scale(%s) causal(%true)
+        : tensor<?x4x?x8xf32>, tensor<?x2x?x8xf32>, tensor<?x2x?x8xf32>
+        -> tensor<?x4x?x8xf32>
+    ```
+  }];
+  let arguments = AttentionOperands;
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = AttentionFormat # "`->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_AttendOp : MC2_IntoOp<"attend", [AttrSizedOperandSegments]> {
+  let summary = "`attention` into a destination";
+  let arguments = !con(AttentionOperands, (ins MC2_Shaped:$out));
+  let assemblyFormat = AttentionFormat # outFormat;
+}
+
+defvar SampleOperands = (ins
+  MC2_Shaped:$logits,
+  MC2_ShapedOf<[I64]>:$seeds,
+  MC2_ShapedOf<[I64]>:$positions,
+  MC2_ShapedOf<[F32]>:$temperature,
+  MC2_ShapedOf<[I64]>:$top_k,
+  MC2_ShapedOf<[F32]>:$top_p
+);
+
+defvar SampleFormat = [{
+  $logits `seeds` `(` $seeds `:` type($seeds) `)`
+  `positions` `(` $positions `:` type($positions) `)`
+  `temperature` `(` $temperature `:` type($temperature) `)`
+  `top_k` `(` $top_k `:` type($top_k) `)`
+  `top_p` `(` $top_p `:` type($top_p) `)` attr-dict `:` type($logits)
+}];
+
+def MC2_SampleOp : MC2_Op<"sample", [Pure]> {
+  let summary = "Draws a token for each row of logits";
+  let description = [{
+    `logits` is `requests x vocabulary`, and the other operands have an element
+    for each request. A draw depends on those and on the row, and on nothing
+    else; docs/numerics.md says how. A temperature of 0 picks the largest logit.
+    A `top_k` of 0 and a `top_p` of 1 keep all tokens.
+  }];
+  let arguments = SampleOperands;
+  let results = (outs RankedTensorOf<[I64]>:$y);
+  let assemblyFormat = SampleFormat # "`->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_DrawOp : MC2_IntoOp<"draw"> {
+  let summary = "`sample` into a destination";
+  let arguments = !con(SampleOperands, (ins MC2_ShapedOf<[I64]>:$out));
+  let assemblyFormat = SampleFormat # outFormat;
+}
+
+#endif // MC2_LAYER_OPS_TD

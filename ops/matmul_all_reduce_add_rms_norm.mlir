@@ -1,0 +1,18 @@
+// Each rank holds a run of K, and gets all of y and of its norm.
+#include "types.inc"
+
+func.func @matmul_all_reduce_add_rms_norm(
+    %comm: !mc2.comm,
+    %x: !Matrix {mc2.shard = 1},
+    %w: !Matrix {mc2.shard = 0},
+    %bias: !Vector {OPTIONAL_TERM},
+    %residual: !Matrix {OPTIONAL_TERM},
+    %gamma: !Vector {OPTIONAL_FACTOR},
+    %epsilon: f32 {mc2.default = 1.0e-6})
+    -> (!Matrix, !Matrix {mc2.name = "norm"}) {
+  %y, %norm = mc2.matmul_all_reduce_add_rms_norm %x, %w
+      bias(%bias : !Vector) residual(%residual : !Matrix)
+      gamma(%gamma : !Vector) epsilon(%epsilon) across(%comm)
+      : !Matrix, !Matrix -> !Matrix
+  return %y, %norm : !Matrix, !Matrix
+}

@@ -1,0 +1,172 @@
+// RUN: mc2-opt %s --mc2-batch-invariance --mc2-verify-invariance --split-input-file \
+// RUN:   --verify-diagnostics | FileCheck %s
+
+#each = affine_map<(m, n) -> (m, n)>
+#column = affine_map<(m, n) -> (n)>
+!X = tensor<?x8xf32>
+
+// expected-note @+1 {{the dimension comes from arg0, whose first one is the batch unless mc2.batch or mc2.sequence says otherwise}}
+func.func @batch_statistics(%x: !X) -> !X {
+  %zeros = arith.constant dense<0.0> : tensor<8xf32>
+  // expected-error @+1 {{this op reduces across the batch, and that reaches a token's result}}
+  %sums = linalg.reduce { arith.addf } ins(%x : !X) outs(%zeros : tensor<8xf32>) dimensions = [0]
+  // expected-note @+1 {{its result flows through here}}
+  %all = linalg.broadcast ins(%sums : tensor<8xf32>) outs(%x : !X) dimensions = [0]
+  // expected-note @+1 {{its result flows through here}}
+  %y = arith.subf %x, %all : !X
+  // expected-note @+1 {{it is returned here; if this is intended, mark the op with {mc2.meant}}}
+  return %y : !X
+}
+
+// -----
+
+!X = tensor<?x8xf32>
+
+// CHECK: @marked({{.*}} attributes {mc2.invariance = "excepted"}
+func.func @marked(%x: !X) -> !X {
+  %y = linalg.softmax {mc2.meant} dimension(0) ins(%x : !X) outs(%x : !X) -> !X
+  return %y : !X
+}
+
+// CHECK: @no_batch({{.*}} attributes {mc2.invariance = "proved"}
+func.func @no_batch(%x: !X {mc2.batch = []}) -> !X {
+  %y = linalg.softmax dimension(0) ins(%x : !X) outs(%x : !X) -> !X
+  return %y : !X
+}
+
+// CHECK: @along_a_sequence({{.*}} attributes {mc2.invariance = "proved"}
+func.func @along_a_sequence(%x: !X {mc2.sequence = 0}) -> !X {
+  %y = linalg.softmax dimension(0) ins(%x : !X) outs(%x : !X) -> !X
+  return %y : !X
+}
+
+// Merging the batch with the heads, and splitting it again, loses nothing.
+// CHECK: @heads({{.*}} attributes {mc2.invariance = "proved"}
+func.func @heads(%x: tensor<?x4x8xf32>) -> tensor<?x4x8xf32> {
+  %c0 = arith.constant 0 : index
+  %batch = tensor.dim %x, %c0 : tensor<?x4x8xf32>
+  %merged = tensor.collapse_shape %x [[0, 1], [2]] : tensor<?x4x8xf32> into !X
+  %squares = arith.mulf %merged, %merged : !X
+  %split = tensor.expand_shape %squares [[0, 1], [2]] output_shape [%batch, 4, 8] : !X into tensor<?x4x8xf32>
+  %y = linalg.softmax dimension(1) ins(%split : tensor<?x4x8xf32>) outs(%x : tensor<?x4x8xf32>) -> tensor<?x4x8xf32>
+  return %y : tensor<?x4x8xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @groups_of_tokens(%x: tensor<8xf32> {mc2.batch = 0}) -> tensor<2x4xf32> {
+  %groups = tensor.expand_shape %x [[0, 1]] output_shape [2, 4] : tensor<8xf32> into tensor<2x4xf32>
+  // expected-error @+1 {{this op reduces across the batch}}
+  %y = mc2.softmax %groups : tensor<2x4xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<2x4xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @all_pairs(%x: tensor<?x8xf32>) -> tensor<?x?xf32> {
+  // expected-error @+1 {{this op pairs each token with the others in the batch}}
+  %y = mc2.matmul %x, %x transposed : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x?xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?x?xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @length(%x: tensor<?x?xf32> {mc2.sequence = 1}) -> tensor<?xf32> {
+  // expected-error @+1 {{this op depends on the size of a sequence}}
+  %y = mc2.mean %x : tensor<?x?xf32> -> tensor<?xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @index(%x: tensor<?xi64> {mc2.sequence = 0}) -> tensor<?xi64> {
+  %y = linalg.generic {indexing_maps = [affine_map<(t) -> (t)>], iterator_types = ["parallel"]}
+      outs(%x : tensor<?xi64>) {
+    ^bb0(%unused: i64):
+      // expected-error @+1 {{this op depends on an element's index in a sequence}}
+      %t = linalg.index 0 : index
+      %position = arith.index_cast %t : index to i64
+      linalg.yield %position : i64
+  } -> tensor<?xi64>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?xi64>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg1}}
+func.func @tree_along_a_sequence(%comm: !mc2.comm, %p: tensor<1x?xf32> {mc2.sequence = 1},
+    %v: tensor<?x8xf32>) -> tensor<1x8xf32> {
+  // expected-error @+1 {{this reduction has no fixed order: it runs along a sequence, and #mc2.halving<leaf = 128> shifts with the length}}
+  %y = mc2.matmul_all_reduce %p, %v across(%comm) : tensor<1x?xf32>, tensor<?x8xf32> -> tensor<1x8xf32>
+  return %y : tensor<1x8xf32>
+}
+
+// -----
+
+shard.grid @ranks(shape = 2)
+!M = tensor<4x4xf32>
+
+func.func @bias_before_the_sum(%x: !M, %w: !M, %bias: !M) -> !M {
+  %zeros = arith.constant dense<0.0> : !M
+  // expected-remark @+2 {{not fused with the sum over ranks that it feeds: 'arith.addf' stands between them}}
+  // expected-note @+1 {{each rank reduces here}}
+  %part = linalg.matmul ins(%x, %w : !M, !M) outs(%zeros : !M) -> !M
+  // expected-note @+1 {{its result flows through here}}
+  %biased = arith.addf %part, %bias : !M
+  // expected-error @+2 {{this sum over ranks is tied to the split}}
+  // expected-note @+1 {{if this is intended}}
+  %y = shard.all_reduce %biased on @ranks grid_axes = [0] : !M -> !M
+  return %y : !M
+}
+
+// -----
+
+shard.grid @ranks(shape = 2)
+!M = tensor<4x4xf32>
+
+// CHECK: @bias_for_each_rank({{.*}} attributes {mc2.invariance = "excepted"}
+func.func @bias_for_each_rank(%x: !M {mc2.shard = 1}, %w: !M, %bias: !M) -> !M {
+  // expected-remark @+1 {{not fused with the sum over ranks that it feeds: it does not start from zero}}
+  %part = linalg.matmul ins(%x, %w : !M, !M) outs(%bias : !M) -> !M
+  %y = shard.all_reduce %part on @ranks grid_axes = [0] {mc2.meant} : !M -> !M
+  return %y : !M
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @softmax_of_a_shard(%x: tensor<?x8xf32> {mc2.shard = 1}) -> tensor<?x8xf32> {
+  // expected-error @+1 {{this op reduces across a dimension that is split among the ranks, and so a result is tied to the split}}
+  %y = mc2.softmax %x : tensor<?x8xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?x8xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg1}}
+func.func @interleaved_shards(%comm: !mc2.comm, %x: tensor<1x2x4xf32> {mc2.shard = 2},
+    %w: tensor<8x8xf32>) -> tensor<1x8xf32> {
+  %merged = tensor.collapse_shape %x [[0], [1, 2]] : tensor<1x2x4xf32> into tensor<1x8xf32>
+  // expected-error @+1 {{this op reduces across a dimension that is split among the ranks}}
+  %y = mc2.matmul_all_reduce %merged, %w across(%comm) : tensor<1x8xf32>, tensor<8x8xf32> -> tensor<1x8xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<1x8xf32>
+}
+
+// -----
+
+func.func @unknown(%x: tensor<8xf32>, %shape: tensor<2xi32>) -> tensor<2x4xf32> {
+  // expected-error @+2 {{'tensor.reshape' is unknown to the check of invariance}}
+  // expected-note @+1 {{docs/programs.md lists the ops}}
+  %y = tensor.reshape %x(%shape) : (tensor<8xf32>, tensor<2xi32>) -> tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}

@@ -1,0 +1,108 @@
+"""The numerics contract on NumPy arrays. It shares no code with the product.
+
+Values of every type are held as float32, and reductions take the last axis.
+"""
+
+import numpy as np
+
+f32 = np.float32
+np.seterr(all="ignore")
+
+
+def fma(a, b, c):
+    product, c = np.broadcast_arrays(np.float64(a) * np.float64(b), np.float64(c))
+    total = product + c
+    # Rounding again goes wrong only from an f32's midpoint that was not exact.
+    large, small = np.where(abs(product) > abs(c), (product, c), (c, product))
+    lost = small - (total - large)
+    beside = np.nextafter(total, np.where(lost > 0, np.inf, -np.inf))
+    is_short = np.asarray(total).view(np.int64) % (1 << 28) == 0
+    return np.where(is_short & (abs(lost) > 0), beside, total).astype(f32)
+
+
+def rounded(x, dtype):
+    x = np.asarray(x, f32)
+    if dtype == "f16":
+        x = x.astype(np.float16).astype(f32)
+    if dtype == "bf16":
+        unit = np.exp2(np.maximum(np.frexp(x)[1], -125) - 8.0)
+        x = (np.rint(x / unit) * unit).astype(f32)
+    return np.where(np.isnan(x), f32(np.nan), x)
+
+
+def chain(a, b):
+    total = np.zeros(np.broadcast_shapes(a.shape, b.shape)[:-1], f32)
+    for k in range(a.shape[-1]):
+        total = fma(a[..., k], b[..., k], total)
+    return total
+
+
+def tree(a, b):
+    if a.shape[-1] <= 128:
+        return chain(a, b)
+    half = -(-a.shape[-1] // 2)
+    return tree(a[..., :half], b[..., :half]) + tree(a[..., half:], b[..., half:])
+
+
+def matmul(x, w, order=tree):
+    return order(x[..., :, None, :], w.swapaxes(-1, -2)[..., None, :, :])
+
+
+def row_sum(a, b=None):
+    """Of rows that are shorter than a block."""
+    padding = [(0, 0)] * (a.ndim - 1) + [(0, -a.shape[-1] % 64)]
+    by_lane = [
+        np.pad(each, padding).reshape(*a.shape[:-1], -1, 64).swapaxes(-1, -2)
+        for each in (a, np.ones_like(a) if b is None else b)
+    ]
+    lanes = chain(*by_lane)
+    for width in 32, 16, 8, 4, 2, 1:
+        lanes = lanes[..., :width] + lanes[..., width:]
+    return lanes[..., 0]
+
+
+def exp(x):
+    terms = "1.6a4f2p-10 1.123984p-7 1.5558aep-5 1.555492p-3 1.fffffcp-2 1 1"
+    bounded = np.clip(x, -104, 89).astype(f32)
+    n = np.rint(np.float64(bounded) * np.float64(f32(1 / np.log(2))))
+    rest = fma(n, -float.fromhex("1.62e43p-1"), bounded)
+    rest = fma(n, float.fromhex("1.05c61p-29"), rest)
+    power = np.zeros_like(rest)
+    for term in terms.split():
+        power = fma(power, rest, float.fromhex(term))
+    return np.where(x < -104, 0, power * np.exp2(n)).astype(f32)
+
+
+def softmax(x):
+    powers = exp(x - x.max(-1, keepdims=True))
+    return powers / row_sum(powers)[..., None]
+
+
+def normalized(x, epsilon):
+    mean_square = row_sum(x, x) / f32(x.shape[-1])
+    return x * (f32(1) / np.sqrt(mean_square + f32(epsilon)))[..., None]
+
+
+def attention(q, k, v, scale, visible, mask=-0.0):
+    """With as many groups as heads."""
+    scores = matmul(q, k.swapaxes(-1, -2)) * f32(scale) + f32(mask)
+    visible = np.broadcast_to(visible, scores.shape)
+    weights = exp(scores - np.where(visible, scores, -np.inf).max(-1, keepdims=True))
+    total = np.zeros((*q.shape[:-1], 1), f32)
+    sums = np.zeros((*q.shape[:-1], v.shape[-1]), f32)
+    for key in range(k.shape[-2]):
+        weight, counts = weights[..., key, None], visible[..., key, None]
+        total = np.where(counts, total + weight, total)
+        sums = np.where(counts, fma(weight, v[..., None, key, :], sums), sums)
+    return np.where(visible.any(-1, keepdims=True), sums / total, f32(0))
+
+
+def sample(seed, dtype, *shape):
+    """The operands of the known answers."""
+    state = np.arange(1, np.prod(shape) + 1, dtype=np.uint64) + np.uint64(seed << 32)
+    state *= np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    bits = ((state >> np.uint64(32)).astype(np.uint32) & 0x83FFFFFF) + (121 << 23)
+    cut = {"f32": 0, "f16": 13, "bf16": 16}[dtype]
+    return (bits >> cut << cut).astype(np.uint32).view(f32).reshape(shape)
