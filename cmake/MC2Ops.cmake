@@ -46,7 +46,7 @@ function(_mc2_op_key name out)
   set(${out} "${name}" PARENT_SCOPE)
 endfunction()
 
-# add_ops_library(<name> SOURCES <op>.mlir...)
+# add_ops_library(<name> SOURCES <op>.mlir... [<element functions>.cpp...])
 #
 # Makes lib<name>.so, <name>.h and <name>.json. Linking the target <name> gives
 # a program the library, its header and the runtime.
@@ -61,8 +61,18 @@ function(add_ops_library name)
   set(work ${CMAKE_CURRENT_BINARY_DIR}/${name}.dir)
   file(MAKE_DIRECTORY ${work})
   set(objects)
+  set(sources)
+  set(elements)
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)
+    if(source MATCHES "\\.(c|cc|cpp|cxx)$")
+      list(APPEND elements ${source})
+    else()
+      list(APPEND sources ${source})
+    endif()
+  endforeach()
+  # An op's dependency file names the element functions if it has any.
+  foreach(source IN LISTS sources)
     cmake_path(GET source STEM op)
     _mc2_op_key(${op} key)
     set(object ${work}/${op}.o)
@@ -71,7 +81,7 @@ function(add_ops_library name)
     endif()
     set_property(GLOBAL APPEND PROPERTY MC2_DECLARED_OPS ${op})
     add_custom_command(OUTPUT ${object}
-      COMMAND MC2::ops-compile -c ${source} -o ${object} -MF ${object}.d
+      COMMAND MC2::ops-compile -c ${source} ${elements} -o ${object} -MF ${object}.d
         --soc=${soc}
         "$<TARGET_PROPERTY:mc2_ops_options,MC2_OPTIONS_FOR_ALL>"
         "$<TARGET_PROPERTY:mc2_ops_options,MC2_OPTIONS_OF_${key}>"

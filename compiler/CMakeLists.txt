@@ -8,6 +8,9 @@ add_library(mc2_compiler STATIC
   driver/Compilation.cpp
   driver/Driver.cpp
   driver/Options.cpp
+  elements/ElementFunctions.cpp
+  elements/ElementImport.cpp
+  elements/ElementSource.cpp
   emit/Backend.cpp
   emit/Header.cpp
   emit/KernelModule.cpp
@@ -36,12 +39,14 @@ add_library(mc2_compiler STATIC
   passes/Overlap.cpp
   passes/Restart.cpp
   passes/SizeChecks.cpp
+  passes/Specialize.cpp
   passes/VerifyInvariance.cpp
   pipelines/Dialects.cpp
   pipelines/Pipelines.cpp
   support/Emitter.cpp
   support/ExactOps.cpp
   support/Matrices.cpp
+  support/ScratchFolder.cpp
   target/Attention.cpp
   target/Bf16Dot.cpp
   target/Conversions.cpp
@@ -67,6 +72,13 @@ set_property(SOURCE driver/Driver.cpp
 set_property(SOURCE emit/SharedLibrary.cpp
   PROPERTY COMPILE_DEFINITIONS MC2_LINKER="${MC2_LINKER}")
 
+set_source_files_properties(elements/ElementSource.cpp PROPERTIES
+  COMPILE_DEFINITIONS MC2_CLANG="${MC2_CLANG}"
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+file(READ include/mc2/element.h element_header)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/mc2/element.h)
+file(CONFIGURE OUTPUT embedded/element.h.inc CONTENT "R\"mc2(@element_header@)mc2\"" @ONLY)
+
 mc2_public_library(mc2_jit jit mc2_jit_* jit/Cache.cpp jit/Jit.cpp jit/Loader.cpp)
 target_include_directories(mc2_jit PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/jit/include>)
@@ -74,4 +86,4 @@ target_link_libraries(mc2_jit PUBLIC mc2_runtime PRIVATE mc2_compiler)
 # The cache tells builds of the compiler apart by this.
 target_link_options(mc2_jit PRIVATE LINKER:--build-id)
 set_property(TARGET mc2_jit APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
-install(DIRECTORY jit/include/ TYPE INCLUDE)
+install(DIRECTORY include/ jit/include/ TYPE INCLUDE)

@@ -22,7 +22,11 @@ add_ops_library(mc2_ops SOURCES
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libmc2_ops.so TYPE LIB)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mc2_ops.h TYPE INCLUDE)
 
-set(MC2_OPS_TARGETS avx512,avx2,generic CACHE STRING
+set(targets avx512,avx2,generic)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(targets neon,generic)
+endif()
+set(MC2_OPS_TARGETS ${targets} CACHE STRING
   "The CPU targets of the bundled ops, separated by commas")
 add_ops_compile_options(ALL OPTIONS --target=${MC2_OPS_TARGETS})
 add_ops_compile_options(ALL OPTIONS -DAICORE_EXCEPTION_RESTART)

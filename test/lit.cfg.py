@@ -44,5 +44,8 @@ if hosts.returncode == 0:
 else:
     lit_config.warning(f"skipping tests on network namespaces: {hosts.stderr.strip()}")
 
+if (build / "aarch64" / "bin" / "mc2-run").exists():
+    config.available_features.add("aarch64")
+
 if (build / "bin" / "mc2-bench").exists():
     config.available_features.add("benchmark-peers")

@@ -1,5 +1,7 @@
 #include "compiler/driver/Compilation.h"
 
+#include "compiler/elements/ElementFunctions.h"
+#include "compiler/elements/ElementSource.h"
 #include "compiler/emit/KernelModule.h"
 #include "compiler/frontend/Parser.h"
 #include "compiler/target/CpuTarget.h"
@@ -32,17 +34,17 @@ public:
     if (const std::optional<std::string> &text = options.preprocessor.text)
       sourceFiles.AddNewSourceBuffer(
           llvm::MemoryBuffer::getMemBuffer(*text, path), {});
-    // Each type repeats the same remarks.
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
-      return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark &&
-                     !(this->options.showsRemarks && isFirstType));
+      return success(intercept(diagnostic));
     });
   }
 
   std::optional<Compiled> run(ArrayRef<PreprocessedSource> sources);
 
 private:
+  bool intercept(Diagnostic &diagnostic);
   LogicalResult compileForType(const PreprocessedSource &source);
+  LogicalResult runCommonStages(ModuleOp module);
   LogicalResult verifyHoldsKernels(ModuleOp module);
   std::vector<std::string> chooseTargets(ModuleOp module);
   LogicalResult runStages(ModuleOp module, Stage from, Stage to,
@@ -65,12 +67,26 @@ private:
   SourceMgrDiagnosticHandler printDiagnostics;
   llvm::LLVMContext llvmContext;
   KernelModule kernels;
-  bool isFirstType = true;
+  bool isFirstType = true, hasFatalWarning = false;
   Compiled result;
   llvm::raw_string_ostream out;
 };
 
 } // namespace
+
+/// Returns whether it is not to be printed as it is. Each type repeats the same
+/// remarks and warnings.
+bool Compilation::intercept(Diagnostic &diagnostic) {
+  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    return !options.showsRemarks || !isFirstType;
+  if (diagnostic.getSeverity() != DiagnosticSeverity::Warning)
+    return false;
+  if (!options.hasWarnings || !options.warningsAreErrors)
+    return !options.hasWarnings || !isFirstType;
+  hasFatalWarning = true;
+  emitError(diagnostic.getLocation()) << diagnostic.str() << " [-Werror]";
+  return true;
+}
 
 LogicalResult Compilation::verifyHoldsKernels(ModuleOp module) {
   bool hasKernel = false;
@@ -95,7 +111,8 @@ std::vector<std::string> Compilation::chooseTargets(ModuleOp module) {
     return {generatedFor.str()};
   std::vector<std::string> all;
   for (const CpuTarget &target : getCpuTargets())
-    all.push_back(target.name.str());
+    if (target.architecture.value_or(hostArchitecture) == hostArchitecture)
+      all.push_back(target.name.str());
   return all;
 }
 
@@ -132,6 +149,18 @@ void Compilation::print(ModuleOp module) {
   module.print(out);
 }
 
+/// Those that are the same for all targets.
+LogicalResult Compilation::runCommonStages(ModuleOp module) {
+  if (failed(runStages(module, Stage::Input,
+                       std::min(options.stage, Stage::Ordered), "")))
+    return failure();
+  for (const FixedShape &shape : options.shapes)
+    if (options.stage >= Stage::Ordered && failed(specialize(module, shape)))
+      return failure();
+  return runStages(module, Stage::Ordered,
+                   std::min(options.stage, Stage::Overlapped), "");
+}
+
 LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
   for (StringRef file : source.files.keys())
     result.filesRead.insert(file.str());
@@ -142,14 +171,19 @@ LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
   }
   OwningOpRef<ModuleOp> module = parse(source, path, context);
   if (!module || failed(verifyHoldsKernels(*module)) ||
-      failed(runStages(*module, Stage::Input,
-                       std::min(options.stage, Stage::Overlapped), "")))
+      failed(defineElementFunctions(*module, source.elementBitcodes)) ||
+      hasFatalWarning || failed(runCommonStages(*module)))
     return failure();
   if (options.stage <= Stage::Overlapped) {
     print(*module);
     return success();
   }
   for (const std::string &target : chooseTargets(*module)) {
+    if (const CpuTarget *cpu = findCpuTarget(target);
+        cpu && cpu->architecture.value_or(backend.getArchitecture()) !=
+                   backend.getArchitecture())
+      return module->emitError()
+             << "was generated for " << target << "; pass --target " << target;
     OwningOpRef<ModuleOp> variant = module->clone();
     if (failed(runStages(*variant, Stage::Overlapped, options.stage, target)))
       return failure();
@@ -196,6 +230,16 @@ preprocessForTypes(StringRef path, const Options &options,
         preprocess(path, preprocessor, diagnostics);
     if (!source)
       return std::nullopt;
+    // A declaration is private. Without one, Clang has nothing to add.
+    if (options.product != Product::Preprocessed &&
+        StringRef(source->text).contains("private"))
+      for (const std::string &elements : options.elementSources) {
+        auto bitcode = compileElementSource(elements, preprocessor.flags,
+                                            source->files, diagnostics);
+        if (!bitcode)
+          return std::nullopt;
+        source->elementBitcodes.push_back(std::move(*bitcode));
+      }
     sources.push_back(std::move(*source));
     if (isTypeGiven || !sources.back().usedMacros.contains("DTYPE"))
       break;

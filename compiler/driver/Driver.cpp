@@ -71,6 +71,13 @@ static std::string printDependencies(StringRef output,
   return rule + "\n";
 }
 
+static Architecture chooseArchitecture(const Options &options) {
+  if (options.architecture || options.objects.empty())
+    return options.architecture.value_or(hostArchitecture);
+  return readArchitecture(
+      expectedToOptional(readFile(options.objects.front())).value_or(""));
+}
+
 static Expected<std::vector<OutputFile>>
 link(const Backend &backend, ArrayRef<ObjectFile> objects, StringRef output) {
   StringRef fileName = sys::path::filename(output);
@@ -145,7 +152,8 @@ int runCompiler(ArrayRef<const char *> arguments) {
     WithColor::note(errs(), "ops-compile")
         << "ignoring what only Ascend's compiler takes: "
         << join(options->ignored, " ") << '\n';
-  Expected<Backend> backend = Backend::create(options->optimizationLevel);
+  Expected<Backend> backend =
+      Backend::create(chooseArchitecture(*options), options->optimizationLevel);
   if (!backend)
     return report(Failure, backend.takeError());
   return build(*options, *backend);

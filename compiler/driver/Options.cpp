@@ -1,6 +1,6 @@
 #include "compiler/driver/Options.h"
 
-#include "compiler/target/CpuTarget.h"
+#include "compiler/elements/ElementSource.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -14,10 +14,11 @@ using namespace llvm;
 namespace mc2 {
 
 StringRef getUsage() {
-  return R"(usage: ops-compile [options] SOURCE.mlir... [OBJECT.o...] -o OUTPUT
+  return R"(usage: ops-compile [options] SOURCE.mlir... [SOURCE.cpp...] [OBJECT.o...] -o OUT
 
 Compiles mc2 operators. Each public function of a source is an op. A source that
 uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
+Functions that it only declares are element functions, from the C or C++ sources.
 
   --shared          make libNAME.so, with NAME.h and NAME.json (the default)
   -c, -E            make an object for a later --shared; or only preprocess
@@ -25,7 +26,8 @@ uses the macro DTYPE is compiled for f32, bf16 and f16, unless -D defines it.
                     buffers, overlapped, target, llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
   --save-temps      also write each stage, beside the output
-  --target T[,T...] avx512, avx2, generic; by default all, chosen at load
+  --target T[,T...] avx512, avx2, neon, generic; by default all for this machine
+  --shape w=KxN     fix the sizes of an argument; ? leaves one open
   --soc NAME        define MC2_SOC_<FAMILY>, such as MC2_SOC_ASCEND910_93
   -D NAME[=VALUE], -U NAME, -I FOLDER
                     -DAICORE_EXCEPTION_RESTART lets ops rerun after a link fails
@@ -82,11 +84,33 @@ static Error setStage(Options &options, StringRef name) {
 
 static Error addTargets(Options &options, StringRef list) {
   for (StringRef name : split(list, ',')) {
-    if (!findCpuTarget(name))
+    const CpuTarget *target = findCpuTarget(name);
+    if (!target)
       return createStringError(describeUnknownTarget(name));
+    if (target->architecture && options.architecture &&
+        target->architecture != options.architecture)
+      return createStringError("a library is for one architecture, so " + name +
+                               " cannot join " + join(options.targets, ", "));
+    if (target->architecture)
+      options.architecture = target->architecture;
     if (!is_contained(options.targets, name))
       options.targets.push_back(name.str());
   }
+  return Error::success();
+}
+
+static Error addShape(Options &options, StringRef text) {
+  auto [argument, sizes] = text.split('=');
+  FixedShape &shape =
+      options.shapes.emplace_back(FixedShape{argument.str(), {}});
+  for (StringRef size : split(sizes, 'x')) {
+    unsigned number = 0;
+    if (size != "?" && !to_integer(size, number, 10))
+      return createStringError("--shape is '" + text +
+                               "', but must be like w=4096x1024 or x=?x4096");
+    shape.sizes.push_back(size == "?" ? -1 : int64_t{number});
+  }
+  options.recorded.push_back(json::fixUTF8(("--shape=" + text).str()));
   return Error::success();
 }
 
@@ -161,6 +185,9 @@ static bool parseSwitch(Options &options, StringRef argument) {
     options.preprocessor.flags.push_back(argument.str());
   else
     return false;
+  options.hasWarnings &= argument != "-w";
+  if (argument == "-Werror" || argument == "-Wno-error")
+    options.warningsAreErrors = argument == "-Werror";
   if (argument.starts_with("-O") || argument == "-g" ||
       argument == "--no-verify-invariance")
     options.recorded.push_back(argument.str());
@@ -170,6 +197,8 @@ static bool parseSwitch(Options &options, StringRef argument) {
 static Error setValue(Options &options, StringRef flag, StringRef value) {
   if (flag == "--soc")
     return setSoc(options, value);
+  if (flag == "--shape")
+    return addShape(options, value);
   if (flag == "-D" || flag == "-U") {
     if (!json::isUTF8(value))
       return createStringError("the value of " + flag + " is not UTF-8 text");
@@ -195,8 +224,8 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
   StringRef argument = arguments.consume_front();
   if (parseSwitch(options, argument))
     return Error::success();
-  for (StringRef flag :
-       {"--emit", "--target", "--soc", "-o", "-MF", "-D", "-U", "-I"}) {
+  for (StringRef flag : {"--emit", "--target", "--shape", "--soc", "-o", "-MF",
+                         "-D", "-U", "-I"}) {
     StringRef value = argument;
     if (!value.consume_front(flag))
       continue;
@@ -214,11 +243,16 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
   if (argument.starts_with("@"))
     return createStringError("cannot read '" + argument.drop_front() +
                              "': there is no such file");
-  if (!argument.ends_with(".o") && !argument.ends_with(".mlir"))
+  if (isElementSource(argument))
+    options.elementSources.push_back(argument.str());
+  else if (argument.ends_with(".mlir"))
+    options.sources.push_back(argument.str());
+  else if (argument.ends_with(".o"))
+    options.objects.push_back(argument.str());
+  else
     return createStringError(
-        "'" + argument + "' is neither a source (.mlir) nor an object (.o)");
-  (argument.ends_with(".o") ? options.objects : options.sources)
-      .push_back(argument.str());
+        "'" + argument +
+        "' is neither a source (.mlir, .c, .cpp) nor an object (.o)");
   return Error::success();
 }
 
@@ -238,6 +272,9 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
       return options;
   }
   bool links = options.product == Product::SharedLibrary;
+  if (options.sources.empty() && !options.elementSources.empty())
+    return createStringError(
+        "element functions need the .mlir source that calls them");
   if (options.sources.empty() && options.objects.empty())
     return createStringError("no source given; see --help");
   if (!links && (options.sources.size() != 1 || !options.objects.empty()))
@@ -246,6 +283,7 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
   if (options.output.empty() && (links || options.product == Product::Object))
     return createStringError("no output given; use -o FILE");
   if (is_contained(options.sources, options.output) ||
+      is_contained(options.elementSources, options.output) ||
       is_contained(options.objects, options.output))
     return createStringError("the output '" + options.output +
                              "' is also an input");

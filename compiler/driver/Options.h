@@ -3,7 +3,9 @@
 #define MC2_COMPILER_DRIVER_OPTIONS_H
 
 #include "compiler/frontend/Preprocessor.h"
+#include "compiler/passes/Specialize.h"
 #include "compiler/pipelines/Pipelines.h"
+#include "compiler/target/CpuTarget.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -25,16 +27,20 @@ struct Options {
   Product product = Product::SharedLibrary;
   /// For Product::Mlir.
   Stage stage = Stage::LLVMDialect;
-  std::vector<std::string> sources, objects;
+  std::vector<std::string> sources, elementSources, objects;
   std::string output;
   bool listsDependencies = false;
   std::string dependencyFile;
-  /// Empty means all.
+  /// Empty means all for this machine's architecture.
   std::vector<std::string> targets;
+  /// Unless a target chooses another, that of this machine.
+  std::optional<Architecture> architecture;
+  std::vector<FixedShape> shapes;
   PreprocessorOptions preprocessor;
   unsigned optimizationLevel = 2;
   bool hasDebugInfo = false, savesStages = false, showsRemarks = false;
   bool verifiesInvariance = true;
+  bool hasWarnings = true, warningsAreErrors = false;
   /// The options that shape the code, for the manifest.
   std::vector<std::string> recorded;
   /// Those that only Ascend's compiler has a use for.

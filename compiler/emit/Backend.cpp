@@ -18,25 +18,37 @@ Backend::Backend(std::unique_ptr<TargetMachine> machine, unsigned level)
 Backend::Backend(Backend &&) noexcept = default;
 Backend::~Backend() = default;
 
-Expected<Backend> Backend::create(unsigned level) {
+Expected<Backend> Backend::create(Architecture architecture, unsigned level) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  Triple triple("x86_64-unknown-linux-gnu");
+  bool isX86 = architecture == Architecture::X86;
+  Triple triple(isX86 ? "x86_64-unknown-linux-gnu"
+                      : "aarch64-unknown-linux-gnu");
   std::string problem;
   const Target *target = TargetRegistry::lookupTarget(triple, problem);
   if (!target)
     return createStringError(problem);
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
-  return Backend(std::unique_ptr<TargetMachine>(target->createTargetMachine(
-                     triple, "x86-64", "", options, Reloc::PIC_, std::nullopt,
-                     static_cast<CodeGenOptLevel>(level))),
-                 level);
+  return Backend(
+      std::unique_ptr<TargetMachine>(target->createTargetMachine(
+          triple, isX86 ? "x86-64" : "generic", "", options, Reloc::PIC_,
+          std::nullopt, static_cast<CodeGenOptLevel>(level))),
+      level);
+}
+
+Architecture Backend::getArchitecture() const {
+  return machine->getTargetTriple().isX86() ? Architecture::X86
+                                            : Architecture::AArch64;
 }
 
 void Backend::adopt(Module &module) const {
@@ -89,7 +101,8 @@ Expected<std::string> Backend::emit(Module &module, Format format) const {
                                    format == Format::Object
                                        ? CodeGenFileType::ObjectFile
                                        : CodeGenFileType::AssemblyFile))
-    return createStringError("this LLVM cannot emit code for x86-64");
+    return createStringError("this LLVM cannot emit code for " +
+                             machine->getTargetTriple().str());
   passes.run(module);
   return std::string(bytes);
 }

@@ -2,6 +2,8 @@
 #ifndef MC2_COMPILER_EMIT_BACKEND_H
 #define MC2_COMPILER_EMIT_BACKEND_H
 
+#include "compiler/target/CpuTarget.h"
+
 #include "llvm/Support/Error.h"
 
 #include <memory>
@@ -14,14 +16,17 @@ class TargetMachine;
 
 namespace mc2 {
 
-/// For baseline x86-64: each function names the extensions that it needs.
+/// For an architecture's baseline: each function names the extensions that it
+/// needs.
 class Backend {
 public:
   /// `level` is that of -O. None changes a result's bits.
-  static llvm::Expected<Backend> create(unsigned level);
+  static llvm::Expected<Backend> create(Architecture architecture,
+                                        unsigned level);
   Backend(Backend &&) noexcept;
   ~Backend();
 
+  Architecture getArchitecture() const;
   std::unique_ptr<llvm::Module> createModule(llvm::LLVMContext &context) const;
   /// Also gives a module from elsewhere this backend's triple and layout.
   void optimize(llvm::Module &module) const;

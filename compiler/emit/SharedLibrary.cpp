@@ -2,13 +2,11 @@
 
 #include "compiler/emit/Header.h"
 #include "compiler/emit/KernelModule.h"
+#include "compiler/support/ScratchFolder.h"
 #include "mc2/kernel_abi.h"
-
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Object/ObjectFile.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
@@ -42,6 +40,15 @@ Error readManifest(StringRef bytes, Manifest &manifest) {
   }
   return createStringError(
       "it has no manifest, so ops-compile -c did not make it");
+}
+
+Architecture readArchitecture(StringRef bytes) {
+  auto file = expectedToOptional(
+      object::ObjectFile::createObjectFile(MemoryBufferRef(bytes, "")));
+  if (!file)
+    return hostArchitecture;
+  return (*file)->getArch() == Triple::aarch64 ? Architecture::AArch64
+                                               : Architecture::X86;
 }
 
 /// The object that defines the library's mc2_library.
@@ -95,40 +102,34 @@ static SmallVector<StringRef> findSystemLibraries() {
 }
 
 static Expected<std::string> runLinker(ArrayRef<StringRef> objects,
-                                       StringRef soname) {
-  SmallString<128> folder;
-  if (std::error_code code =
-          sys::fs::createUniqueDirectory("ops-compile", folder))
-    return createStringError(code, "cannot create a temporary folder: " +
-                                       code.message());
-  scope_exit cleanUp(
-      [&] { std::ignore = sys::fs::remove_directories(folder); });
-
-  std::string output = (folder + "/library").str();
+                                       StringRef soname,
+                                       Architecture architecture) {
+  Expected<ScratchFolder> folder = ScratchFolder::create();
+  if (!folder)
+    return folder.takeError();
+  std::string output = folder->pathOf("library");
   std::vector<std::string> inputs;
-  for (StringRef bytes : objects) {
-    inputs.push_back((folder + "/" + Twine(inputs.size()) + ".o").str());
-    if (Error error = writeToOutput(inputs.back(), [&](raw_ostream &out) {
-          out << bytes;
-          return Error::success();
-        }))
+  for (auto [number, bytes] : enumerate(objects)) {
+    inputs.push_back(folder->pathOf(Twine(number) + ".o"));
+    if (Error error = folder->write(Twine(number) + ".o", bytes))
       return error;
   }
-  SmallVector<StringRef> command{
-      MC2_LINKER,    "-shared", "--no-undefined", "--as-needed", "-z",
-      "noexecstack", "-soname", soname,           "-o",          output};
+  SmallVector<StringRef> command{MC2_LINKER, "-shared",     "--as-needed",
+                                 "-z",       "noexecstack", "-soname",
+                                 soname,     "-o",          output};
   append_range(command, inputs);
-  append_range(command, findSystemLibraries());
+  // For another architecture, the program that loads the library has memcpy.
+  if (architecture == hostArchitecture) {
+    command.push_back("--no-undefined");
+    append_range(command, findSystemLibraries());
+  }
   std::string problem;
   if (int status = sys::ExecuteAndWait(MC2_LINKER, command, std::nullopt, {}, 0,
                                        0, &problem))
     return createStringError(Twine(MC2_LINKER) + " failed with status " +
                              Twine(status) + " " + problem);
 
-  auto linked = MemoryBuffer::getFile(output);
-  if (!linked)
-    return createFileError(output, linked.getError());
-  return (*linked)->getBuffer().str();
+  return folder->read("library");
 }
 
 Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
@@ -139,6 +140,9 @@ Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
   for (const ObjectFile &object : objects) {
     if (Error error = readManifest(object.bytes, manifest))
       return createFileError(object.name, std::move(error));
+    if (readArchitecture(object.bytes) != backend.getArchitecture())
+      return createStringError("'" + object.name +
+                               "' is for another architecture than the rest");
     contents.push_back(object.bytes);
   }
   std::string name = toIdentifier(getLibraryName(fileName));
@@ -147,7 +151,8 @@ Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
   if (!index)
     return index.takeError();
   contents.push_back(*index);
-  Expected<std::string> bytes = runLinker(contents, fileName);
+  Expected<std::string> bytes =
+      runLinker(contents, fileName, backend.getArchitecture());
   if (!bytes)
     return bytes.takeError();
   return SharedLibrary{std::move(*bytes), printHeader(name, manifest),

@@ -29,6 +29,9 @@ linkSharedLibrary(const Backend &backend, llvm::ArrayRef<ObjectFile> objects,
 /// "my-ops" for "libmy-ops.so".
 llvm::StringRef getLibraryName(llvm::StringRef fileName);
 
+/// That of this machine, if `bytes` are no object.
+Architecture readArchitecture(llvm::StringRef bytes);
+
 } // namespace mc2
 
 #endif // MC2_COMPILER_EMIT_SHAREDLIBRARY_H

@@ -8,6 +8,7 @@
 #include "clang/Lex/MacroInfo.h"
 #include "clang/Lex/Preprocessor.h"
 #include "clang/Lex/PreprocessorOptions.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
 using namespace clang;
@@ -60,6 +61,37 @@ public:
         "within a macro's argument, the name '%0%1' would be replaced by the "
         "macro '%1'; rename one of them");
     preprocessor.Diag(name, id) << StringRef(&before, 1) << spelling;
+  }
+
+  /// In skipped lines, a misspelt `#elif` or `#else` would hide what follows
+  /// it. Elsewhere, MLIR's parser refuses it.
+  void SourceRangeSkipped(SourceRange range, SourceLocation) override {
+    const SourceManager &sources = preprocessor.getSourceManager();
+    const char *begin = sources.getCharacterData(range.getBegin());
+    StringRef skipped(begin, sources.getCharacterData(range.getEnd()) - begin);
+    for (StringRef line : llvm::split(skipped, '\n')) {
+      StringRef rest = line.ltrim();
+      if (!rest.consume_front("#"))
+        continue;
+      StringRef word = rest.ltrim().take_while(continuesName);
+      rest = rest.ltrim().drop_front(word.size()).ltrim();
+      bool isAlias = rest.starts_with("=") || rest.starts_with("<") ||
+                     rest.starts_with(",");
+      constexpr std::array known{"elif", "else", "elifdef", "elifndef",
+                                 "endif"};
+      if (!isAlias && !llvm::is_contained(known, word) &&
+          word.starts_with_insensitive("e") &&
+          llvm::any_of(known, [&](StringRef directive) {
+            return word.edit_distance_insensitive(directive) <= 2;
+          }))
+        preprocessor.Diag(
+            range.getBegin().getLocWithOffset(
+                static_cast<int>(word.data() - begin)),
+            preprocessor.getDiagnostics().getCustomDiagID(
+                DiagnosticsEngine::Error, "'#%0' is no directive; did you mean "
+                                          "'#elif', '#else' or '#endif'?"))
+            << word;
+    }
   }
 
 private:

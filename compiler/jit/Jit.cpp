@@ -7,6 +7,7 @@
 #include "compiler/target/CpuTarget.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 
 using namespace llvm;
@@ -26,7 +27,9 @@ static StringRef bestTargetHere() {
   // The last target needs nothing.
   return find_if(getCpuTargets(),
                  [&](const CpuTarget &target) {
-                   return all_of(split(target.features, ','),
+                   return target.architecture.value_or(hostArchitecture) ==
+                              hostArchitecture &&
+                          all_of(split(target.features, ','),
                                  [&](StringRef feature) {
                                    return feature.empty() ||
                                           present.lookup(feature.drop_front());
@@ -61,6 +64,10 @@ static Expected<Request> parseRequest(const char *path, const char *source,
   if (options.product != Product::Object || options.output != "-" ||
       options.savesStages || !options.dependencyFile.empty())
     return createStringError("the JIT takes no option that chooses an output");
+  if (options.architecture.value_or(hostArchitecture) != hostArchitecture)
+    return createStringError("the JIT cannot compile for " +
+                             join(options.targets, ", ") +
+                             ": this machine has another architecture");
   if (options.targets.empty())
     options.targets = {bestTargetHere().str()};
   if (source)
@@ -76,10 +83,14 @@ static std::string keyOf(const Options &options,
   for (const PreprocessedSource &source : sources) {
     inputs.emplace_back(source.isRestartable ? "restartable" : "once");
     inputs.push_back(source.text);
-    if (!options.hasDebugInfo)
-      continue;
+    append_range(inputs, source.elementBitcodes);
+    // Messages for bad input name their line, and debug information its path.
     for (const TokenOrigin &origin : source.origins)
-      inputs.push_back((origin.file + ":" + Twine(origin.line)).str());
+      inputs.push_back(
+          ((options.hasDebugInfo ? origin.file
+                                 : sys::path::filename(origin.file)) +
+           ":" + Twine(origin.line))
+              .str());
   }
   return Cache::keyOf(inputs);
 }
@@ -103,7 +114,8 @@ static mc2_status provide(const Request &request, const mc2_library *&library,
   if (library)
     return MC2_OK;
 
-  Expected<Backend> backend = Backend::create(options.optimizationLevel);
+  Expected<Backend> backend =
+      Backend::create(hostArchitecture, options.optimizationLevel);
   if (!backend)
     return report(MC2_SYSTEM_ERROR, backend.takeError(), messages);
   std::optional<std::string> object =

@@ -114,6 +114,9 @@ struct ConvertToLLVM : impl::ConvertToLLVMPassBase<ConvertToLLVM> {
         return signalPassFailure();
     if (failed(convert(module)) || failed(verifyRoundingIsFixed(module)))
       return signalPassFailure();
+    // Upstream's pass for -g takes all that was inlined to be in a function.
+    for (auto global : module.getOps<LLVM::GlobalOp>())
+      global->setLoc(UnknownLoc::get(&getContext()));
     if (auto name = module->getAttrOfType<StringAttr>(attr::target))
       if (const CpuTarget *target = findCpuTarget(name))
         setFeatures(module, *target);

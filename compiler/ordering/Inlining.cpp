@@ -34,6 +34,8 @@ static LogicalResult inlineCallsIn(func::FuncOp function, SymbolTable &symbols,
   callers.insert(function);
   WalkResult result = function.walk([&](func::CallOp call) -> WalkResult {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (callee && callee->hasAttr(attr::scalar))
+      return WalkResult::advance();
     if (!callee || !callee.getBody().hasOneBlock())
       return call.emitOpError()
              << "needs the body of @" << call.getCallee() << ", as one block";
@@ -61,12 +63,12 @@ LogicalResult inlineCalls(ModuleOp module) {
         failed(inlineCallsIn(function, symbols, callers)))
       return failure();
   for (func::FuncOp function : functions)
-    if (function.isPublic() && !isOnBuffers(function) &&
+    if (function.isPublic() && isKernelOnTensors(function) &&
         !function.getBody().hasOneBlock())
       return function.emitError() << "a kernel has one block, but this has "
                                   << function.getBody().getBlocks().size();
   for (func::FuncOp function : functions)
-    if (!function.isPublic())
+    if (!function.isPublic() && !function->hasAttr(attr::scalar))
       function.erase();
   return success();
 }

@@ -11,16 +11,16 @@ using namespace mlir;
 
 namespace mc2 {
 
-bool isOnBuffers(func::FuncOp function) {
-  return function->hasAttr(attr::kernel) ||
-         function->getParentOp()->hasAttr(attr::target) ||
-         llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>);
+bool isKernelOnTensors(func::FuncOp function) {
+  return !function->hasAttr(attr::kernel) && !function->hasAttr(attr::scalar) &&
+         !function->getParentOp()->hasAttr(attr::target) &&
+         llvm::none_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>);
 }
 
 void eraseUnusedOps(func::FuncOp function) {
   for (Block &block : function)
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isOpTriviallyDead(&op))
+      if (isOpTriviallyDead(&op) || (isa<func::CallOp>(op) && op.use_empty()))
         op.erase();
 }
 

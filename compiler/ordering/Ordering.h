@@ -24,7 +24,7 @@ mlir::Value createSoftmax(TensorBuilder &b, mlir::Value x);
 mlir::Value createRmsNorm(TensorBuilder &b, mlir::Value x, mlir::Value gamma,
                           mlir::Value epsilon);
 
-/// Inlines every call.
+/// Inlines every call, but those of element functions that stay scalar.
 mlir::LogicalResult inlineCalls(mlir::ModuleOp module);
 
 /// Replaces the collectives of `shard` by those of mc2, and makes one op of a
@@ -33,8 +33,8 @@ mlir::LogicalResult fuseCollectives(mlir::func::FuncOp function);
 
 void eraseUnusedOps(mlir::func::FuncOp function);
 
-/// Whether `function` is past the stages that work on tensors.
-bool isOnBuffers(mlir::func::FuncOp function);
+/// False for an element function, and past the stages that work on tensors.
+bool isKernelOnTensors(mlir::func::FuncOp function);
 
 /// All of mc2-batch-invariance, for a function without calls.
 mlir::LogicalResult orderFunction(mlir::func::FuncOp function);

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -110,7 +111,10 @@ Value Pinner::applyWide(Operation *op, ValueRange x, Type type) {
     return SelectOp::create(b, isNan(x[0]), x[1], unlessSecond);
   };
   return TypeSwitch<Operation *, Value>(op)
-      .Case<ExtFOp, TruncFOp>([&](auto) { return x[0]; })
+      .Case<ExtFOp, TruncFOp, RoundOp>([&](auto) { return x[0]; })
+      .Case([&](func::CallOp call) {
+        return func::CallOp::create(b, call.getCallee(), type, x).getResult(0);
+      })
       .Case([&](MaxNumFOp) {
         return ignoringNan(MaximumFOp::create(b, x[0], x[1]));
       })

@@ -19,7 +19,7 @@ struct BatchInvariance : impl::BatchInvariancePassBase<BatchInvariance> {
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!isOnBuffers(function) && failed(orderFunction(function)))
+      if (isKernelOnTensors(function) && failed(orderFunction(function)))
         signalPassFailure();
   }
 };

@@ -199,7 +199,7 @@ struct Bufferize : impl::BufferizePassBase<Bufferize> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       // The target stage adds functions that are no kernels.
-      if (function->hasAttr(attr::kernel) ||
+      if (function->hasAttr(attr::kernel) || function->hasAttr(attr::scalar) ||
           getOperation()->hasAttr(attr::target))
         continue;
       if (failed(bufferize(function)))

@@ -21,7 +21,7 @@ struct Fuse : impl::FusePassBase<Fuse> {
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (isOnBuffers(function))
+      if (!isKernelOnTensors(function))
         continue;
       if (failed(fuseCollectives(function)))
         return signalPassFailure();

@@ -93,7 +93,7 @@ def CpuCodegenPass : Pass<"mc2-cpu-codegen", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"target", "target", "std::string", [{"generic"}],
-           "avx512, avx2 or generic">
+           "avx512, avx2, neon or generic">
   ];
   let dependentDialects = [
     "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",

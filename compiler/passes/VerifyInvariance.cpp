@@ -50,7 +50,7 @@ namespace {
 struct VerifyInvariance : impl::VerifyInvariancePassBase<VerifyInvariance> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (llvm::all_of(module.getOps<func::FuncOp>(), isOnBuffers))
+    if (llvm::none_of(module.getOps<func::FuncOp>(), isKernelOnTensors))
       return markAllAnalysesPreserved();
     // The proof knows ordered ops alone. Others, whose order is not in doubt,
     // are checked as what they become.
@@ -58,7 +58,7 @@ struct VerifyInvariance : impl::VerifyInvariancePassBase<VerifyInvariance> {
     if (failed(verifyOrdersAreFixed(module)) || failed(inlineCalls(*ordered)))
       return signalPassFailure();
     for (auto function : ordered->getOps<func::FuncOp>()) {
-      if (isOnBuffers(function))
+      if (!isKernelOnTensors(function))
         continue;
       if (failed(orderFunction(function)) || failed(proveInvariance(function)))
         signalPassFailure();

@@ -63,7 +63,7 @@ namespace {
 
 struct TargetOptions : PassPipelineOptions<TargetOptions> {
   Option<std::string> target{*this, "target",
-                             llvm::cl::desc("avx512, avx2 or generic"),
+                             llvm::cl::desc("avx512, avx2, neon or generic"),
                              llvm::cl::init("generic")};
 };
 

@@ -3,6 +3,8 @@
 #include "dialects/mc2/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -47,13 +49,15 @@ static bool hasCode(Operation *op) {
   if (isa<RoundOp, IndexOp, BitcastOp, ExtFOp, tensor::ExtractOp,
           memref::LoadOp>(op))
     return true;
-  return (isExactKind(op) || isa<ConstantOp>(op)) &&
+  return (isExactKind(op) || isa<ConstantOp, func::CallOp>(op)) &&
          llvm::all_of(op->getOperandTypes(), isWide) &&
          isWide(op->getResult(0).getType());
 }
 
 LogicalResult verifyElementwise(Region &region) {
-  for (Operation &op : region.front().without_terminator()) {
+  for (Operation &op : region.getOps()) {
+    if (isa<YieldOp, func::ReturnOp, cf::BranchOp, cf::CondBranchOp>(op))
+      continue;
     if (auto math = dyn_cast<ArithFastMathInterface>(op))
       if (FastMathFlagsAttr flags = math.getFastMathFlagsAttr();
           flags && flags.getValue() != FastMathFlags::none)

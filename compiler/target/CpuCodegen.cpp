@@ -306,6 +306,14 @@ struct CpuCodegen : impl::CpuCodegenPassBase<CpuCodegen> {
         return failure();
 
     SymbolTable symbols(module);
+    for (auto function : module.getOps<func::FuncOp>()) {
+      if (!function->removeAttr(attr::scalar))
+        continue;
+      if (failed(verifyElementwise(function.getBody())))
+        return failure();
+      CpuEmitter b(function, cpu, symbols);
+      lowerScalarFunction(b, function);
+    }
     for (ArrayRef<Operation *> work = ops; !work.empty();) {
       if (hasRowLoops(work.front())) {
         RowGroup group = takeGroup(work);

@@ -9,8 +9,9 @@
 
 namespace mc2 {
 
-static constexpr std::array<CpuTarget, 3> targets{{
+static constexpr std::array<CpuTarget, 4> targets{{
     {.name = "avx512",
+     .architecture = Architecture::X86,
      .features = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl",
      .lanes = 16,
      .tileRows = 6,
@@ -20,10 +21,20 @@ static constexpr std::array<CpuTarget, 3> targets{{
      .convertsF16 = true,
      .bf16DotFeatures = "+avx512bf16"},
     {.name = "avx2",
+     .architecture = Architecture::X86,
      .features = "+avx2,+fma,+f16c",
      .lanes = 8,
      .tileRows = 6,
      .tileVectors = 2,
+     .blockRows = 96,
+     .hasFma = true,
+     .convertsF16 = true},
+    {.name = "neon",
+     .architecture = Architecture::AArch64,
+     .features = "+neon",
+     .lanes = 4,
+     .tileRows = 6,
+     .tileVectors = 4,
      .blockRows = 96,
      .hasFma = true,
      .convertsF16 = true},

@@ -5,10 +5,22 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
+#include <optional>
+
 namespace mc2 {
+
+enum class Architecture { X86, AArch64 };
+
+#ifdef __aarch64__
+inline constexpr Architecture hostArchitecture = Architecture::AArch64;
+#else
+inline constexpr Architecture hostArchitecture = Architecture::X86;
+#endif
 
 struct CpuTarget {
   llvm::StringRef name;
+  /// None if it is portable.
+  std::optional<Architecture> architecture;
   /// For LLVM. The runtime checks for the same ones before it picks the target.
   llvm::StringRef features;
   /// The f32 lanes of a vector register.

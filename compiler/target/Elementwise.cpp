@@ -3,8 +3,10 @@
 #include "compiler/support/ExactOps.h"
 #include "compiler/target/MathRoutines.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -53,6 +55,7 @@ class Evaluation {
 public:
   Evaluation(CpuEmitter &b, const Place &place) : b(b), place(place) {}
   Values run(Region &region, ValueRange arguments);
+  void replaceBody(func::FuncOp function);
 
 private:
   /// How a value changes from lane to lane.
@@ -67,6 +70,7 @@ private:
   Lanes shift(Operation *op);
   Lanes divide(Operation *op);
   Lanes lookUp(memref::LoadOp op);
+  Lanes callForEachLane(func::CallOp op);
 
   CpuEmitter &b;
   const Place &place;
@@ -148,7 +152,9 @@ Lanes Evaluation::divide(Operation *op) {
       constant.isStrictlyPositive())
     return cloneWith(op, {x, divisor});
   Lanes traps = divisor == 0;
-  b.require((!traps).all(), "an integer is divided by 0", {});
+  // A function of its own has no way to fail.
+  if (!isa<func::FuncOp>(op->getParentOp()))
+    b.require((!traps).all(), "an integer is divided by 0", {});
   if (!isa<DivUIOp, RemUIOp, CeilDivUIOp>(op))
     traps = traps |
             ((divisor == -1) &
@@ -198,6 +204,25 @@ Lanes Evaluation::lookUp(memref::LoadOp op) {
   return {b, b.choose(fits.all(), load, refuse).front()};
 }
 
+Lanes Evaluation::callForEachLane(func::CallOp op) {
+  Type element = op.getResult(0).getType();
+  Value results = b.splat(place.lanes, b.getZeroAttr(element));
+  for (int64_t lane = 0; lane < place.lanes; ++lane) {
+    Values operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
+      return Lanes::of(
+                 b, 1,
+                 vector::ExtractOp::create(b, vectorOf(operand).get(), lane)
+                     .getResult())
+          .get();
+    });
+    auto call = func::CallOp::create(b, op.getCallee(),
+                                     VectorType::get(1, element), operands);
+    results = vector::InsertOp::create(b, Lanes(b, call.getResult(0)).first(),
+                                       results, lane);
+  }
+  return {b, results};
+}
+
 Lanes Evaluation::evaluate(Operation *operation) {
   Type type = operation->getResult(0).getType();
   auto operands = [&] {
@@ -232,6 +257,7 @@ Lanes Evaluation::evaluate(Operation *operation) {
       .Case<FPToSIOp, FPToUIOp>([&](Operation *op) { return toInteger(op); })
       .Case<ShLIOp, ShRSIOp, ShRUIOp>([&](Operation *op) { return shift(op); })
       .Case([&](memref::LoadOp op) { return lookUp(op); })
+      .Case([&](func::CallOp op) { return callForEachLane(op); })
       .Default([&](Operation *op) {
         return isDivision(op) ? divide(op) : cloneWith(op, operands());
       });
@@ -253,6 +279,40 @@ Values Evaluation::run(Region &region, ValueRange arguments) {
   return llvm::map_to_vector(
       region.front().back().getOperands(),
       [&](Value result) { return vectorOf(result).get(); });
+}
+
+void Evaluation::replaceBody(func::FuncOp function) {
+  SmallVector<Operation *> scalarOps;
+  for (Block *block : getBlocksSortedByDominance(function.getBody())) {
+    for (Value argument : block->getArguments()) {
+      argument.setType(VectorType::get(1, argument.getType()));
+      vectors.map(argument, argument);
+    }
+    for (Operation &op :
+         llvm::make_early_inc_range(block->without_terminator())) {
+      b.setInsertionPoint(&op);
+      vectors.map(op.getResult(0), evaluate(&op).get());
+      scalarOps.push_back(&op);
+    }
+    Operation *terminator = block->getTerminator();
+    b.setInsertionPoint(terminator);
+    for (OpOperand &operand : terminator->getOpOperands()) {
+      Lanes value = vectorOf(operand.get());
+      bool isCondition = terminator->getNumSuccessors() == 2 &&
+                         operand.getOperandNumber() == 0;
+      operand.set(isCondition ? value.first() : value.get());
+    }
+  }
+  for (Operation *op : llvm::reverse(scalarOps))
+    op->erase();
+  function.setType(
+      b.getFunctionType(function.front().getArgumentTypes(),
+                        VectorType::get(1, function.getResultTypes().front())));
+}
+
+void lowerScalarFunction(CpuEmitter &b, func::FuncOp function) {
+  Place place{.lanes = 1};
+  Evaluation(b, place).replaceBody(function);
 }
 
 Values applyRegion(CpuEmitter &b, Region &region, ValueRange arguments,

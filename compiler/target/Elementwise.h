@@ -4,6 +4,8 @@
 
 #include "compiler/target/Conversions.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace mc2 {
 
 /// Where in its loops a region is applied.
@@ -24,6 +26,10 @@ Values applyRegion(CpuEmitter &b, mlir::Region &region,
 /// For a region of plain arithmetic with one result.
 mlir::Value applyRegion(CpuEmitter &b, mlir::Region &region,
                         mlir::ValueRange arguments);
+
+/// Makes a function with `mc2.scalar` take, compute with and return vectors of
+/// one lane, which is how `applyRegion` calls it.
+void lowerScalarFunction(CpuEmitter &b, mlir::func::FuncOp function);
 
 /// The elements of an operand along a loop, in the form that regions take.
 class Line {

@@ -18,6 +18,8 @@ inline constexpr llvm::StringLiteral meant = "mc2.meant";
 /// On a function: the verdict of mc2-verify-invariance.
 inline constexpr llvm::StringLiteral invariance = "mc2.invariance";
 
+/// On an element function that has loops, and so is called for each element.
+inline constexpr llvm::StringLiteral scalar = "mc2.scalar";
 /// On a function: its entry in the manifest, so far.
 inline constexpr llvm::StringLiteral kernel = "mc2.kernel";
 /// On an argument: weights that the caller may pass packed.

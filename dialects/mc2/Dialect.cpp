@@ -48,7 +48,7 @@ LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
-      ((name == attr::restart || name == attr::meant) &&
+      ((name == attr::restart || name == attr::meant || name == attr::scalar) &&
        isa<UnitAttr>(value)) ||
       ((name == attr::target || name == attr::features ||
         name == attr::invariance) &&

@@ -148,14 +148,20 @@ template <typename Format, mc2_reduction Reduction, typename Recurse>
         });
 }
 
+#ifdef __x86_64__
 MC2_DEFINE_REDUCER(PortableReducer, "sse2");
-MC2_DEFINE_REDUCER(Avx2Reducer, "avx2,f16c");
+MC2_DEFINE_REDUCER(WideReducer, "avx2,f16c");
+#else
+MC2_DEFINE_REDUCER(PortableReducer, "+simd");
+template <typename Format, mc2_reduction Reduction>
+using WideReducer = PortableReducer<Format, Reduction>;
+#endif
 
 template <typename Format, mc2_reduction Reduction>
 Reducer choose(bool portable) {
   static const bool hasAvx2 =
       std::ranges::count(supportedTargets(), "avx2") != 0;
-  return hasAvx2 && !portable ? Avx2Reducer<Format, Reduction>::run
+  return hasAvx2 && !portable ? WideReducer<Format, Reduction>::run
                               : PortableReducer<Format, Reduction>::run;
 }
 

@@ -52,15 +52,18 @@ Context &Context::ofThisThread() {
   return context;
 }
 
+/// A forked child has none of the helper threads, and so cannot even join them.
+void Context::forgetPoolAfterFork() {
+  if (std::exchange(poolGeneration, forkGeneration()) != forkGeneration())
+    std::ignore = pool.release();
+}
+
 void Context::run(const Invocation &invocation) {
   current = invocation;
   callersBlocks = scratch.depth();
   threads = invocation.threads;
   features = invocation.features;
-  // A forked child has none of the helper threads, and so cannot even join
-  // them: it must forget the pool.
-  if (std::exchange(poolGeneration, forkGeneration()) != forkGeneration())
-    std::ignore = pool.release();
+  forgetPoolAfterFork();
   if (threads > 1 && (!pool || pool->size() < threads))
     pool = std::make_unique<ThreadPool>(invocation.threads);
   {

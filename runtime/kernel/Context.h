@@ -32,6 +32,8 @@ public:
 
 private:
   Context();
+  ~Context() { forgetPoolAfterFork(); }
+  void forgetPoolAfterFork();
   template <auto Method>
   struct Callback;
 

@@ -5,16 +5,21 @@
 
 #include <algorithm>
 #include <array>
-#include <cpuid.h>
 #include <fmt/format.h>
-#include <immintrin.h>
 #include <random>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
 
 namespace mc2::runtime {
 
 std::vector<std::string_view> knownTargets() {
   return {"avx512", "avx2", "neon", "generic"};
 }
+
+#ifdef __x86_64__
 
 static bool hasF16c() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -35,22 +40,6 @@ static std::vector<std::string_view> detectTargets() {
     targets.emplace_back("avx2");
   targets.emplace_back("generic");
   return targets;
-}
-
-const std::vector<std::string_view> &supportedTargets() {
-  static const std::vector<std::string_view> targets = detectTargets();
-  return targets;
-}
-
-void requireTarget(std::string_view target) {
-  if (std::ranges::count(supportedTargets(), target))
-    return;
-  std::vector<std::string_view> known = knownTargets();
-  if (!std::ranges::count(known, target))
-    reject("unknown target '{}'; the targets are {}", target,
-           fmt::join(known, ", "));
-  reject("this CPU cannot run target '{}'; it runs {}", target,
-         fmt::join(supportedTargets(), ", "));
 }
 
 /// Sixteen words that pass for an f32, and for two bf16 values, of either sign
@@ -87,6 +76,33 @@ bool hasExactBf16Dot() {
   static const bool exact =
       __builtin_cpu_supports("avx512bf16") && dotEqualsTwoFmas();
   return exact;
+}
+
+#else
+
+static std::vector<std::string_view> detectTargets() {
+  return {"neon", "generic"};
+}
+
+// BFDOT rounds to odd.
+bool hasExactBf16Dot() { return false; }
+
+#endif
+
+const std::vector<std::string_view> &supportedTargets() {
+  static const std::vector<std::string_view> targets = detectTargets();
+  return targets;
+}
+
+void requireTarget(std::string_view target) {
+  if (std::ranges::count(supportedTargets(), target))
+    return;
+  std::vector<std::string_view> known = knownTargets();
+  if (!std::ranges::count(known, target))
+    reject("unknown target '{}'; the targets are {}", target,
+           fmt::join(known, ", "));
+  reject("this CPU cannot run target '{}'; it runs {}", target,
+         fmt::join(supportedTargets(), ", "));
 }
 
 cpu_set_t allowedCores() {

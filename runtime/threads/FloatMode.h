@@ -21,8 +21,18 @@ private:
   static constexpr uint64_t contract = 0x1F80;
   static uint64_t read() { return __builtin_ia32_stmxcsr(); }
   static void write(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+#elif defined(__aarch64__)
+  static constexpr uint64_t contract = 0;
+  static uint64_t read() {
+    uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uint64_t mode) {
+    asm volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+  }
 #else
-#error "the runtime supports x86-64 only"
+#error "the runtime supports x86-64 and AArch64 only"
 #endif
 
   uint64_t saved;

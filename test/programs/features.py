@@ -3,6 +3,8 @@
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: ops-compile %S/Inputs/features.mlir -o libfeatures.so
 # RUN: %python %s
+# RUN: ops-compile %S/Inputs/features.mlir -g -O0 -o libfeatures.so
+# RUN: %python %s
 
 import unittest
 

@@ -71,14 +71,16 @@ TEST(ThreadPool, AForkedChildComputesAndExits) {
   };
   ASSERT_TRUE(isRight());
   std::fflush(nullptr);
-  pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    std::exit(isRight() ? 0 : 1); // Runs the pool's destructor.
+  for (bool computes : {true, false}) {
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      std::exit(!computes || isRight() ? 0 : 1); // Runs the pool's destructor.
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
   }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
 }
 
 } // namespace

@@ -134,6 +134,28 @@ def test_threads_compile_at_once():
         assert succeed(job[0].call(compile_on_threads)) == LAYER
 
 
+def test_a_kernel_can_be_specialised_on_its_weights():
+    assert in_new_processes("--cache=fixed", "--shape=w=600x500") == ""
+    with Job(1).join() as job:
+        (outcome,) = on(job, compile_and_run, "--cache=fixed", "--shape=w=600x499")
+    assert "the op was compiled for 499" in outcome.message, outcome
+
+
+def test_the_key_covers_element_functions():
+    source = Path(OP).parents[1] / "examples/custom_op/capped_layer.mlir"
+    for count, factor in enumerate([2, 3], start=1):
+        Path("cap.c").write_text(f"float softCap(float x) {{ return {factor} * x; }}")
+        for _ in range(2):
+            with Job(1) as job:
+                job[0].call(compile_with_elements, str(source))
+            assert len(entries("elements")) == count
+
+
+def compile_with_elements(_, source):
+    status, messages, _ = compile_op(source, None, "-DDTYPE=f32", "--cache=elements", "cap.c")
+    assert status == OK, messages
+
+
 def test_errors_are_returned_with_their_place():
     for path, source, options, message in (
         ("a.mlir", "func.func @f() {\n  mc2.nope\n}", [], "a.mlir:2:3: error: custom op"),

@@ -21,7 +21,7 @@ func.func @matmul(%x: !M, %w: !M) -> !M {
 }
 
 // RUN: not %{ordered} --mc2-cpu-codegen=target=sve 2>&1 | FileCheck %s --check-prefix=UNKNOWN
-// UNKNOWN: error: cannot generate code for target 'sve'; the targets are avx512, avx2, generic
+// UNKNOWN: error: cannot generate code for target 'sve'; the targets are avx512, avx2, neon, generic
 
 // RUN: not %{ordered} --mc2-cpu-codegen=target=avx2 --mc2-cpu-codegen=target=generic 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=TWICE

@@ -1,0 +1,86 @@
+"""Under qemu, AArch64 gives every known answer, and the bits of this machine."""
+
+# REQUIRES: aarch64
+# RUN: rm -rf %t && mkdir %t && cd %t
+# RUN: %python %s %{source} %{build}
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+from contract import sample
+from programs import refuses, succeeds
+from tensors import TYPES, as_arguments, mixed, run_widened
+
+source, build = map(Path, sys.argv[1:])
+(SYSROOT,) = re.findall(r"CMAKE_SYSROOT:.*=(.*)", (build / "aarch64/CMakeCache.txt").read_text())
+EMULATED = "qemu-aarch64", "-L", SYSROOT, build / "aarch64/bin/mc2-run"
+NUMERICS = (source / "docs/numerics.md").read_text()
+
+
+def digest_of(program, *options, **tensors):
+    return succeeds(*program, *options, *as_arguments(**tensors)).stdout.split()[4]
+
+
+def calls_for(case, dtype):
+    """The ops that must give a row of the table, with their operands."""
+    sizes = [int(size) for size in re.findall(r"\d+", case)]
+    if "ranks" in case:
+        x = np.stack([sample(rank + 1, dtype, 1000) for rank in range(5)])
+        return [("all_reduce", "-n", 5)], {"x": x}
+    if "`sum`" in case:
+        return [("sum",)], {"x": sample(1, dtype, *sizes)}
+    if "norm" in case:
+        given = {"x": sample(1, dtype, *sizes[:2]), "gamma": sample(2, dtype, sizes[1])}
+        return [("rms_norm",), ("rms_norm", "--target", "generic")], given
+    m, k, n = sizes or (5, 576, 70)
+    given = {"x": sample(1, dtype, m, k), "w": sample(2, dtype, k, n)}
+    if "bias" in case:
+        given |= {"bias": sample(3, dtype, n), "residual": sample(4, dtype, m, n)}
+    if "negated" in case:
+        given["residual"] = -run_widened("matmul", dtype, **given)
+    return [
+        ("matmul", "--target", "neon", "--threads", 2),
+        ("matmul", "--target", "generic"),
+        ("matmul_all_reduce", "--split", f"{k // 3},1,{k - k // 3 - 1}"),
+        ("matmul_reduce_scatter", "-n", 2),
+        ("all_gather_matmul", "-n", 2),
+    ], given
+
+
+answers = re.findall(r"^\| (.*) \| `(\w{16})` \| `(\w{16})` \| `(\w{16})` \|$", NUMERICS, re.M)
+assert len(answers) == 9, answers
+for case, *digests in answers:
+    for dtype, expected in zip(TYPES, digests, strict=True):
+        calls, given = calls_for(case, dtype)
+        for call in calls:
+            assert digest_of(EMULATED, *call, "--dtype", dtype, **given) == expected, (case, call)
+
+everything = (np.arange(1 << 15, dtype=np.uint32) * np.uint32(131297)).view(np.float32)[None]
+routines = re.findall(r"^\| `(\w+)` .*\| [\d.]+ \| `\w{16}` \|$", NUMERICS, re.M)
+assert len(routines) == 15, routines
+x, heads, counts = mixed(1, 5, 203), mixed(2, 2, 4, 37, 24), np.arange(5)
+keys = {"k": heads[:, :2], "v": heads[:, 2:]}
+for call, given in [
+    *(([op], {"x": everything}) for op in routines if op != "pow"),
+    (["pow"], {"x": everything, "exponent": mixed(1, *everything.shape)}),
+    *(([op], {"x": x}) for op in ["layer_norm", "softmax", "log_softmax"]),
+    (["attention", "causal=true"], {"q": heads, **keys}),
+    (["attention"], {"q": heads[:, :, :1], **keys}),
+    (["rotary_embedding"], {"x": heads[0], "positions": counts[:4] * 40000}),
+    (["sample"], {"logits": x, "seeds": counts, "positions": counts, "top_k": counts * 9}),
+]:
+    for dtype in TYPES:
+        here = digest_of(["mc2-run"], *call, "--dtype", dtype, **given)
+        assert digest_of(EMULATED, *call, "--dtype", dtype, **given) == here, (call, dtype)
+
+example = source / "examples/custom_op"
+sources = example / "capped_layer.mlir", example / "cap.cpp", "-DDTYPE=f32"
+succeeds("ops-compile", *sources, "--target", "neon", "-o", "libarm.so")
+succeeds("ops-compile", *sources, "-o", "libhere.so")
+layer = "capped_layer", "-n", 2, "--library"
+here = digest_of(["mc2-run"], *layer, "libhere.so", x=x, w=x.T)
+assert digest_of(EMULATED, *layer, "libarm.so", x=x, w=x.T) == here
+said = refuses("ops-compile", *sources, "--target", "neon,avx2", "-o", "libboth.so")
+assert "a library is for one architecture, so avx2 cannot join neon" in said, said
