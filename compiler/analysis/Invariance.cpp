@@ -8,7 +8,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -66,6 +65,8 @@ private:
              bool allowsSequence = false);
   void visitLoops(Operation *op);
   void visitReduction(ReduceOp op);
+  void visitRankSum(ReduceOp op);
+  void visitShape(Operation *op);
   void visitBody(Operation *inner, Operation *outer);
   void visitLookup(tensor::ExtractOp lookup, Operation *outer);
   void visitSlice(Operation *op, const Slice &slice);
@@ -84,6 +85,8 @@ private:
   DenseMap<Value, Traces> traces;
   /// Those of the op that is being visited.
   Traces current;
+  /// For a class of sizes, an integer that it was computed as.
+  DenseMap<unsigned, Value> sizeSources;
   DenseSet<Operation *> rejected;
 };
 
@@ -119,25 +122,60 @@ void Checker::begin(Operation *op, const Twine &what, const Role &role,
 // Ops with loops
 //===----------------------------------------------------------------------===//
 
-void Checker::visitReduction(ReduceOp op) {
-  std::optional<unsigned> loop = op.getReducedLoop();
-  if (!loop) {
-    Operation *combiner = &op.getCombine().front().front();
-    if (!isa<arith::MaximumFOp, arith::MinimumFOp>(combiner) &&
-        current[OnLocalSum].origin) {
-      InFlightDiagnostic error = reject(op);
-      error << "this sum over ranks is tied to the split: it adds what each "
-               "rank has reduced and rounded on its own";
-      error.attachNote(current[OnLocalSum].origin->getLoc())
-          << "each rank reduces here; a matmul that starts from zero and goes "
-             "straight into the sum would share one tree with it";
-      notePath(error, current[OnLocalSum].from, OnLocalSum);
-      error.attachNote(op.getLoc()) << hint;
-      current = {};
-    }
+/// The kind of op, if `op` only takes a maximum or a minimum.
+static std::optional<OperationName> getExtreme(ReduceOp op) {
+  Operation &combiner = op.getCombine().front().front();
+  bool isPlain = llvm::all_of(op.getFinish().getOps(), [&](Operation &inner) {
+    return isa<RoundOp, YieldOp, arith::ExtFOp, arith::ConstantOp>(inner) ||
+           inner.getName() == combiner.getName();
+  });
+  if (isPlain && isa<arith::MaximumFOp, arith::MinimumFOp>(combiner))
+    return combiner.getName();
+  return std::nullopt;
+}
+
+void Checker::visitRankSum(ReduceOp op) {
+  Value input = op.getInputs().front();
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(
+          op.getCombine().front().front())) {
+    // The largest of each rank's largest is the same for any split.
+    if (auto local = input.getDefiningOp<ReduceOp>();
+        local && current[OnSplit].origin == local &&
+        getExtreme(local) == op.getCombine().front().front().getName())
+      current[OnSplit] = {};
     return;
   }
+  SetVector<Value> terms;
+  terms.insert(input);
+  if (!current[OnLocalSum].origin) {
+    if (areSameOnAllRanks(function, terms))
+      current[OnSplit] = {
+          op, "adds what is the same on all ranks", {}, nullptr};
+    return;
+  }
+  InFlightDiagnostic error = reject(op);
+  error
+      << "this sum over ranks is tied to the split: it adds what each rank has "
+         "reduced and rounded on its own";
+  error.attachNote(current[OnLocalSum].origin->getLoc())
+      << "each rank reduces here; a matmul that starts from zero and goes "
+         "straight into the sum would share one tree with it";
+  notePath(error, current[OnLocalSum].from, OnLocalSum);
+  error.attachNote(op.getLoc()) << hint;
+  current = {};
+}
+
+void Checker::visitReduction(ReduceOp op) {
+  std::optional<unsigned> loop = op.getReducedLoop();
+  if (!loop)
+    return visitRankSum(op);
   Role role = roles.ofLoop(op, *loop);
+  if (op.getComm() && !role.split && declaresSharding(function))
+    current[OnSplit] = {
+        op,
+        "sums over the ranks along a dimension that is not sharded",
+        {},
+        nullptr};
   if (role.sequence && isa<HalvingAttr>(op.getOrder())) {
     InFlightDiagnostic error = reject(op);
     error << "this reduction has no fixed order: it runs along a sequence, and "
@@ -185,12 +223,26 @@ bool Checker::followsLoop(OpOperand &index, Operation *outer) {
                                index.getOperandNumber() - 1);
 }
 
+/// Whether an input has a part in `index`.
+static bool comesFromInput(Value index) {
+  SetVector<Value> sources;
+  sources.insert(index);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || isa<tensor::ExtractOp>(op))
+      return true;
+    if (!isa<tensor::DimOp>(op))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
 void Checker::visitLookup(tensor::ExtractOp lookup, Operation *outer) {
   for (OpOperand &index : lookup.getIndicesMutable())
     if (!followsLoop(index, outer))
       begin(lookup, "picks by its index an element of",
             roles.of(lookup.getTensor(), index.getOperandNumber() - 1),
-            /*allowsSequence=*/!matchPattern(index.get(), m_Constant()));
+            /*allowsSequence=*/comesFromInput(index.get()));
 }
 
 void Checker::visitBody(Operation *inner, Operation *outer) {
@@ -215,6 +267,15 @@ void Checker::visitBody(Operation *inner, Operation *outer) {
 // Other ops
 //===----------------------------------------------------------------------===//
 
+/// Whether `tensor` is being put together from parts, as by a concatenation.
+static bool isAssembled(Value tensor) {
+  while (auto write = tensor.getDefiningOp<tensor::InsertSliceOp>())
+    tensor = write.getDest();
+  auto fill = tensor.getDefiningOp<MapOp>();
+  return fill ? fill.getInputs().empty()
+              : tensor.getDefiningOp<tensor::EmptyOp>() != nullptr;
+}
+
 void Checker::visitSlice(Operation *op, const Slice &slice) {
   for (int64_t axis = 0; axis < std::ssize(slice.axes); ++axis) {
     std::optional<int64_t> own = slice.axes[axis];
@@ -229,26 +290,41 @@ void Checker::visitSlice(Operation *op, const Slice &slice) {
     Role role = roles.of(slice.whole, axis);
     bool extendsSequence = isa<tensor::InsertSliceOp>(op);
     begin(op, "takes by their index a part of", role, extendsSequence);
+    if (own)
+      begin(op, "takes by their index the elements for",
+            roles.of(slice.part, *own), extendsSequence);
     for (OpFoldResult place : {slice.offsets[axis], slice.strides[axis]})
       if (auto value = dyn_cast<Value>(place))
         begin(op, "depends on the size of", roles.of(value),
-              extendsSequence && role.sequence);
+              extendsSequence && role.sequence && isAssembled(slice.whole));
   }
+}
+
+/// Ops whose result shows where in a dimension an element lies.
+void Checker::visitShape(Operation *op) {
+  if (std::optional<Slice> slice = Slice::of(op))
+    visitSlice(op, *slice);
+  if (auto gather = dyn_cast<GatherOp>(op)) {
+    Role role = roles.of(gather.getInput());
+    begin(op, "gathers out of order",
+          {.split = role.interleaved, .origin = role.origin});
+  }
+  if (roles.mixesTokens(op))
+    begin(op, "regroups the elements of different tokens in", {.batch = true});
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    if (auto type = dyn_cast<RankedTensorType>(constant.getType()))
+      for (int64_t axis = 0; axis < type.getRank(); ++axis)
+        begin(op, "has a value for each index in", roles.of(constant, axis));
 }
 
 void Checker::visit(Operation *op) {
   if (isMeant(op))
     return;
-  if (!isOrderedOp(op)) {
-    InFlightDiagnostic error = reject(op);
-    error << "'" << op->getName() << "' is unknown to the check of invariance, "
-          << "so nothing can be proved about its result";
-    error.attachNote() << "docs/programs.md lists the ops that kernels take";
-    return;
-  }
   current = {};
   // A size is not computed from the elements.
-  if (!isa<tensor::DimOp>(op))
+  if (isa<tensor::DimOp>(op))
+    inherit(sizeSources.lookup(sizes.dimensionOf(op->getResult(0))));
+  else
     for (Value operand : op->getOperands())
       inherit(operand);
   for (Region &region : op->getRegions()) {
@@ -268,13 +344,11 @@ void Checker::visit(Operation *op) {
     for (Value index : lookup.getIndices())
       begin(op, "depends on the size of", roles.of(index));
   }
-  if (std::optional<Slice> slice = Slice::of(op))
-    visitSlice(op, *slice);
-  if (auto gather = dyn_cast<GatherOp>(op)) {
-    Role role = roles.of(gather.getInput());
-    begin(op, "gathers out of order",
-          {.split = role.interleaved, .origin = role.origin});
-  }
+  visitShape(op);
+  if (op->getNumResults() == 1 && op->getResult(0).getType().isIndex() &&
+      (current[OnBatch].origin || current[OnSplit].origin))
+    sizeSources.try_emplace(sizes.dimensionOf(op->getResult(0)),
+                            op->getResult(0));
   if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<CommType>))
     current[OnLocalSum] = {};
   for (Value result : op->getResults())
@@ -335,6 +409,17 @@ void Checker::checkResult(OpOperand &result) {
 }
 
 LogicalResult Checker::run() {
+  for (Operation &op : function.getOps()) {
+    if (isOrderedOp(&op) || isMeant(&op))
+      continue;
+    InFlightDiagnostic error = reject(&op);
+    error << "'" << op.getName() << "' is unknown to the check of invariance, "
+          << "so nothing can be proved about its result";
+    error.attachNote() << "docs/programs.md lists the ops that kernels take";
+  }
+  // Sizes are not followed through them, which would lead to false reports.
+  if (!rejected.empty())
+    return failure();
   for (Operation &op : function.getOps())
     visit(&op);
   for (OpOperand &result : function.front().back().getOpOperands())

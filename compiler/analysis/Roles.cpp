@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -103,7 +104,23 @@ void Roles::add(unsigned dimension, const Role &role) {
       hasChanged = true;
 }
 
-void Roles::regroup(const Regrouping &regrouping, size_t group) {
+bool Roles::keepsFirst(ArrayRef<unsigned> from, ArrayRef<unsigned> to) const {
+  auto productOfRest = [&](ArrayRef<unsigned> dimensions) {
+    int64_t product = 1;
+    for (unsigned dimension : dimensions.drop_front())
+      product *= sizes.getDimensions()[dimension].size.value_or(0);
+    return product;
+  };
+  return !from.empty() &&
+         (from.front() == to.front() ||
+          (productOfRest(from) != 0 &&
+           productOfRest(from) == productOfRest(to))) &&
+         llvm::none_of(from.drop_front(), [&](unsigned part) {
+           return roles[part].isTokens() || roles[part].split;
+         });
+}
+
+void Roles::regroup(Operation *op, const Regrouping &regrouping, size_t group) {
   auto parts =
       llvm::map_to_vector(regrouping.factorsOf(group), [&](int64_t axis) {
         return sizes.dimensionOf(regrouping.parts, axis);
@@ -119,8 +136,7 @@ void Roles::regroup(const Regrouping &regrouping, size_t group) {
     add(whole, role);
   }
 
-  if (isa_and_nonnull<tensor::CollapseShapeOp>(
-          regrouping.whole.getDefiningOp()))
+  if (isa<tensor::CollapseShapeOp>(op))
     factors.try_emplace(whole, parts);
   SmallVector<unsigned> known = factors.lookup(whole);
   auto isSame = [&](unsigned left, unsigned right) {
@@ -136,6 +152,12 @@ void Roles::regroup(const Regrouping &regrouping, size_t group) {
       !roles[whole].isTokens() || llvm::any_of(known, [&](unsigned part) {
         return roles[part].isTokens();
       });
+  if (explainsWhole && keepsFirst(known, parts))
+    return add(parts.front(), roles[known.front()]);
+  if (!undoes && explainsWhole && roles[whole].isTokens() &&
+      !llvm::all_of(known,
+                    [&](unsigned part) { return roles[part].isTokens(); }))
+    mixing.insert(op);
   for (auto [index, part] : llvm::enumerate(parts)) {
     Role role =
         undoes && explainsWhole ? roles[known[index]] : asBatch(roles[whole]);
@@ -148,7 +170,7 @@ void Roles::regroup(const Regrouping &regrouping, size_t group) {
 void Roles::visit(Operation *op) {
   if (std::optional<Regrouping> regrouping = Regrouping::of(op))
     for (size_t group = 0; group < regrouping->groups.size(); ++group)
-      regroup(*regrouping, group);
+      regroup(op, *regrouping, group);
   if (std::optional<Slice> slice = Slice::of(op))
     for (auto [wholeAxis, axis] : llvm::enumerate(slice->axes)) {
       if (!axis)
@@ -178,6 +200,36 @@ Role Roles::of(Value value, int64_t axis) const {
 Role Roles::ofLoop(Operation *op, unsigned loop) const {
   std::optional<unsigned> dimension = sizes.dimensionOfLoop(op, loop);
   return dimension ? roles[*dimension] : Role();
+}
+
+static bool isSharded(BlockArgument argument) {
+  return !readAxes(argument, attr::shard).empty();
+}
+
+bool declaresSharding(func::FuncOp function) {
+  return llvm::any_of(function.getArguments(), isSharded);
+}
+
+bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
+  for (size_t next = 0; next < values.size(); ++next) {
+    Value value = values[next];
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      if (isSharded(argument) || !declaresSharding(function))
+        return false;
+      continue;
+    }
+    Operation *op = value.getDefiningOp();
+    auto reduction = dyn_cast<ReduceOp>(op);
+    if (isa<ShareSizeOp>(op) ||
+        (reduction && reduction.getCollective() == Collective::ReduceScatter))
+      return false;
+    if (isa<tensor::EmptyOp, GatherOp, TotalSizeOp>(op) ||
+        (reduction && reduction.getComm()))
+      continue;
+    values.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), values);
+  }
+  return true;
 }
 
 } // namespace mc2

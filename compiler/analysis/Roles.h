@@ -27,20 +27,34 @@ public:
   /// Of a tensor's axis, or of a scalar.
   Role of(mlir::Value value, int64_t axis = 0) const;
   Role ofLoop(mlir::Operation *op, unsigned loop) const;
+  /// Whether `op` splits a merged dimension so that tokens trade elements.
+  bool mixesTokens(mlir::Operation *op) const { return mixing.contains(op); }
 
 private:
   void readArguments(mlir::func::FuncOp function);
   void addDefaultBatch(mlir::func::FuncOp function);
   void visit(mlir::Operation *op);
-  void regroup(const Regrouping &regrouping, size_t group);
+  void regroup(mlir::Operation *op, const Regrouping &regrouping, size_t group);
+  /// Whether both lists have a role only in their first dimension, and it
+  /// stays.
+  bool keepsFirst(llvm::ArrayRef<unsigned> from,
+                  llvm::ArrayRef<unsigned> to) const;
   void add(unsigned dimension, const Role &role);
 
   const SizeAnalysis &sizes;
   llvm::SmallVector<Role> roles;
   /// The dimensions that one was first merged from.
   llvm::DenseMap<unsigned, llvm::SmallVector<unsigned>> factors;
+  llvm::DenseSet<mlir::Operation *> mixing;
   bool hasChanged = false;
 };
+
+bool declaresSharding(mlir::func::FuncOp function);
+
+/// Whether `values` are known to be the same on all ranks. Only a function that
+/// says what is sharded says that the rest is not.
+bool areSameOnAllRanks(mlir::func::FuncOp function,
+                       llvm::SetVector<mlir::Value> values);
 
 } // namespace mc2
 

@@ -151,13 +151,20 @@ static char getOperation(Operation *op) {
                                                    : '\0';
 }
 
+/// Front ends pass sizes around as i64.
+static bool isSize(Value value) {
+  return value.getType().isIndex() ||
+         (value.getType().isInteger(64) &&
+          value.getDefiningOp<arith::IndexCastOp>());
+}
+
 LogicalResult SizeAnalysis::visit(Operation *op) {
   for (Value result : op->getResults())
     declare(result);
   if (auto require = dyn_cast<RequireOp>(op))
     if (auto test = require.getCondition().getDefiningOp<arith::CmpIOp>();
         test && test.getPredicate() == arith::CmpIPredicate::eq &&
-        test.getLhs().getType().isIndex()) {
+        llvm::all_of(test->getOperands(), isSize)) {
       unsigned left = idOfSize(test.getLhs(), op->getLoc());
       classes.join(left, idOfSize(test.getRhs(), op->getLoc()));
     }
@@ -207,6 +214,12 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
       .Case([&](tensor::EmptyOp empty) { tie(result, empty.getMixedSizes()); })
       .Case([&](tensor::ExpandShapeOp split) {
         tie(result, split.getMixedOutputShape());
+      })
+      .Case([&](arith::IndexCastOp cast) {
+        Value source = cast.getIn();
+        if (!matchPattern(source, m_Constant()) &&
+            (source.getType().isInteger(64) || result.getType().isInteger(64)))
+          classes.join(idOf(result), idOf(source));
       })
       .Case([&](tensor::CastOp cast) { tie(result, cast.getSource()); })
       .Case([&](GatherOp gather) {

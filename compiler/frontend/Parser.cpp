@@ -75,8 +75,9 @@ static Message relocate(Diagnostic &diagnostic, Relocator &relocator) {
 
 static void keepArgumentNames(Operation *top, const AsmParserState &state) {
   top->walk([&](func::FuncOp function) {
-    const auto *entry =
-        function.isExternal() ? nullptr : state.getBlockDef(&function.front());
+    const auto *entry = function.isExternal() || !function.isPublic()
+                            ? nullptr
+                            : state.getBlockDef(&function.front());
     if (!entry || entry->arguments.size() != function.getArgumentTypes().size())
       return;
     for (auto [index, argument] : llvm::enumerate(entry->arguments)) {

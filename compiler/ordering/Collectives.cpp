@@ -290,11 +290,21 @@ static bool fuseSum(const Exchange &exchange, bool &hasFailed) {
   Operation *product = findEarlierContraction(exchange.input());
   if (!product || exchange.combiner != Combiner::Add)
     return false;
-  Value sum = exchange.input();
-  while (auto cast = sum.getDefiningOp<tensor::CastOp>())
-    sum = cast.getSource();
   Type element = getElementTypeOrSelf(exchange.result());
   bool scatters = exchange.kind == Collective::ReduceScatter;
+  // A reshape may as well come after an all-reduce.
+  Value sum = exchange.input();
+  SmallVector<Operation *> views;
+  for (Operation *view = sum.getDefiningOp();
+       isa<tensor::CastOp>(view) ||
+       (!scatters && isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(view));
+       view = sum.getDefiningOp()) {
+    sum = view->getOperand(0);
+    if (!sum.getDefiningOp())
+      return false;
+    if (!scatters)
+      views.push_back(view);
+  }
 
   TensorBuilder b(exchange.op);
   std::string obstacle;
@@ -327,7 +337,14 @@ static bool fuseSum(const Exchange &exchange, bool &hasFailed) {
                                             nullptr, nullptr,
                                             matrices->transposed, exchange.comm)
                       .getY();
-  b.replaceWith(matrices->restore(b, y));
+  y = matrices->restore(b, y);
+  for (Operation *view : llvm::reverse(views)) {
+    Value source =
+        b.createOrFold<tensor::CastOp>(view->getOperand(0).getType(), y);
+    y = b.clone(*view)->getResult(0);
+    y.getDefiningOp()->setOperand(0, source);
+  }
+  b.replaceWith(y);
   return true;
 }
 

@@ -1,10 +1,12 @@
 #include "compiler/ordering/Ordering.h"
 
+#include "compiler/analysis/Invariance.h"
 #include "compiler/analysis/Roles.h"
 #include "compiler/ordering/Pinning.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -47,21 +49,31 @@ static void resolveSizes(func::FuncOp function) {
       op.replaceAllUsesWith(size);
 }
 
-/// Scalar code that feeds a named op is pinned too, as a tensor of one element.
-static void pinScalarOperands(Operation *op, bool &hasFailed) {
-  for (OpOperand &operand : op->getOpOperands()) {
-    Value scalar = operand.get();
-    Operation *source = scalar.getDefiningOp();
-    if (!scalar.getType().isF32() || !source ||
-        isa<arith::ConstantOp, tensor::ExtractOp>(source))
+/// Scalar code outside of bodies is pinned too, as a tensor of one element.
+static Value pinScalar(TensorBuilder &b, Value scalar, bool &hasFailed) {
+  Value pinned = b.map({}, {}, scalar.getType(), [&](ValueRange) {
+    Pinner pinner(b, hasFailed);
+    return pinner.finish(pinner.pin(scalar));
+  });
+  return tensor::ExtractOp::create(b, pinned, ValueRange());
+}
+
+/// Once the rest is ordered, scalar floats are left only on their way to a
+/// named op's operand, an offset or a size.
+static LogicalResult pinRemainingScalars(func::FuncOp function) {
+  bool hasFailed = false;
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front()))) {
+    if (op.getNumResults() != 1 || !op.getResult(0).getType().isIntOrFloat() ||
+        op.getNumRegions() != 0)
       continue;
-    TensorBuilder b(op);
-    Value pinned = b.map({}, {}, scalar.getType(), [&](ValueRange) {
-      Pinner pinner(b, hasFailed);
-      return pinner.finish(pinner.pin(scalar));
-    });
-    operand.set(tensor::ExtractOp::create(b, pinned, ValueRange()));
+    TensorBuilder b(&op);
+    if (isOpTriviallyDead(&op))
+      op.erase();
+    else if (!isOrderedOp(&op))
+      b.replaceWith(pinScalar(b, op.getResult(0), hasFailed));
   }
+  return failure(hasFailed);
 }
 
 static Values buildReplacement(TensorBuilder &b, Operation *op,
@@ -103,16 +115,21 @@ LogicalResult orderFunction(func::FuncOp function) {
     written.insert(op);
   bool hasFailed = false;
   for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
-    if (isa_and_nonnull<MC2Dialect>(op.getDialect()) &&
-        !isa<MathOp, RoundOp>(op))
-      pinScalarOperands(&op, hasFailed);
     TensorBuilder b(&op);
+    if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+      b.require(assertion.getArg(), assertion.getMsg(), {});
+      op.erase();
+      continue;
+    }
     Values results = buildReplacement(b, &op, hasFailed);
     if (hasFailed)
       return failure();
     if (!results.empty())
       b.replaceWith(results);
   }
+  eraseUnusedOps(function);
+  if (failed(pinRemainingScalars(function)))
+    return failure();
   resolveSizes(function);
   eraseUnusedOps(function);
   return chainAlongSequences(function, written);

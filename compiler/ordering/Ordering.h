@@ -8,13 +8,13 @@
 
 namespace mc2 {
 
-// Each builds the results of `op`, or nothing if the op is not of its kind.
+// Each builds the results of an op, or nothing if it is not of its kind.
 // `hasFailed` is set once an error has been reported.
 
 /// Matmuls and collectives of the mc2 dialect.
-Values orderNamedOp(TensorBuilder &b, mlir::Operation *op);
+Values orderNamedOp(TensorBuilder &b, mlir::Operation *named);
 /// Norms, softmax, attention and the like.
-Values orderLayerOp(TensorBuilder &b, mlir::Operation *op);
+Values orderLayerOp(TensorBuilder &b, mlir::Operation *layer);
 Values orderLinalgOp(TensorBuilder &b, mlir::Operation *op, bool &hasFailed);
 /// Element-wise ops on tensors, and those of `tensor` that make elements.
 Values orderTensorOp(TensorBuilder &b, mlir::Operation *op, bool &hasFailed);

@@ -7,6 +7,7 @@
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -120,6 +121,54 @@ static void moveBoundaryToBuffers(func::FuncOp function,
   checkSizes(function, sizes, boundaries);
 }
 
+/// A result is computed in its buffer, from the first tensor that it is written
+/// over. If that tensor is still needed for another result, it must stay apart.
+static void copySharedDestinations(func::FuncOp function) {
+  for (auto write : function.getOps<tensor::InsertSliceOp>()) {
+    Value whole = write.getDest();
+    auto isShared = [](Value tensor) {
+      return llvm::count_if(tensor.getUsers(), [](Operation *user) {
+               return !isa<tensor::DimOp>(user);
+             }) > 1;
+    };
+    while (!isShared(whole) && whole.getDefiningOp<tensor::CastOp>())
+      whole = whole.getDefiningOp()->getOperand(0);
+    if (!isShared(whole) || whole.getDefiningOp<ToTensorOp>())
+      continue;
+    Emitter b(write);
+    write.getDestMutable().assign(AllocTensorOp::create(
+        b, write.getDestType(), ValueRange(), write.getDest()));
+  }
+}
+
+/// Upstream's lowering takes only one dynamic size in each group.
+static void replaceByReinterpretation(memref::ExpandShapeOp op) {
+  Emitter b(op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
+                            strides(sizes.size());
+  auto [fixedStrides, fixedOffset] = op.getResultType().getStridesAndOffset();
+  auto orFixed = [&](int64_t fixed, Value value) {
+    return ShapedType::isStatic(fixed) ? b.getIndexAttr(fixed)
+                                       : OpFoldResult(value);
+  };
+  for (auto [group, outer] :
+       llvm::zip_equal(op.getReassociationIndices(), source.getStrides())) {
+    Index stride = b.index(outer);
+    for (int64_t axis : llvm::reverse(group)) {
+      strides[axis] = orFixed(fixedStrides[axis], stride.get(b));
+      stride = stride * b.index(getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                                                sizes[axis]));
+    }
+  }
+  op.replaceAllUsesWith(memref::ReinterpretCastOp::create(
+                            b, op.getResultType(), op.getSrc(),
+                            orFixed(fixedOffset, source.getOffset()), sizes,
+                            strides)
+                            .getResult());
+  op.erase();
+}
+
 /// Whether asMatrix can take `buffer`.
 static bool hasEvenRows(Value buffer) {
   while (auto cast = buffer.getDefiningOp<memref::CastOp>())
@@ -168,7 +217,10 @@ static LogicalResult bufferize(func::FuncOp function) {
   if (!sizes)
     return failure();
   function->setAttr(attr::kernel, describeKernel(function, *sizes));
+  bool hasSeveralResults = function.getNumResults() > 1;
   moveBoundaryToBuffers(function, *sizes);
+  if (hasSeveralResults)
+    copySharedDestinations(function);
 
   IRRewriter rewriter(function.getContext());
   BufferizationState state;
@@ -188,6 +240,10 @@ static LogicalResult bufferize(func::FuncOp function) {
   });
   if (failed(applyPatternsGreedily(function, std::move(patterns))))
     return failure();
+  for (auto op :
+       llvm::make_early_inc_range(function.getOps<memref::ExpandShapeOp>()))
+    if (op.getResultType().getNumDynamicDims() > 1)
+      replaceByReinterpretation(op);
   for (auto op : function.getOps<DestinationStyleOpInterface>())
     copyUnevenOperands(op);
   return success();

@@ -1,5 +1,6 @@
 #include "compiler/passes/ElementwiseFusion.h"
 
+#include "compiler/analysis/Roles.h"
 #include "compiler/ordering/TensorBuilder.h"
 #include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
@@ -128,8 +129,14 @@ void Reader::absorb(unsigned input, MapOp producer) {
 //===----------------------------------------------------------------------===//
 
 static Value skipCasts(Value tensor) {
-  while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
+  while (auto cast = tensor.getDefiningOp<tensor::CastOp>()) {
+    // What a cast says about an argument is for the runtime to check.
+    if (isa<BlockArgument>(cast.getSource()) &&
+        !tensor::preservesStaticInformation(cast.getType(),
+                                            cast.getSource().getType()))
+      break;
     tensor = cast.getSource();
+  }
   return tensor;
 }
 
@@ -161,9 +168,9 @@ absorbProducers(Reader reader,
       for (auto [index, value] : llvm::enumerate(producer.getInputs()))
         sources.push_back({value, producer.getMap(index).compose(access.map)});
     // Each element must not be computed more often than before.
-    if (!isSimple(producer) ||
-        !(isFree(producer) || (access.value.hasOneUse() &&
-                               access.rank() == access.map.getNumDims())) ||
+    bool isReadOnce =
+        access.value.hasOneUse() && access.rank() == access.map.getNumDims();
+    if (!isSimple(producer) || (!isFree(producer) && !isReadOnce) ||
         !allows(input, producer, sources)) {
       ++input;
       continue;
@@ -234,34 +241,6 @@ static void fuseIntoReduction(ReduceOp op) {
 //===----------------------------------------------------------------------===//
 // A map into the reduction that it reads
 //===----------------------------------------------------------------------===//
-
-/// Whether `values` are known to be the same on all ranks. Only a function that
-/// says what is sharded says that the rest is not.
-static bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
-  auto isSharded = [&](BlockArgument argument) {
-    return function.getArgAttr(argument.getArgNumber(), attr::shard) != nullptr;
-  };
-  for (size_t next = 0; next < values.size(); ++next) {
-    Value value = values[next];
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
-      if (isSharded(argument) ||
-          llvm::none_of(function.getArguments(), isSharded))
-        return false;
-      continue;
-    }
-    Operation *op = value.getDefiningOp();
-    auto reduction = dyn_cast<ReduceOp>(op);
-    if (isa<ShareSizeOp>(op) ||
-        (reduction && reduction.getCollective() == Collective::ReduceScatter))
-      return false;
-    if (isa<tensor::EmptyOp, GatherOp, TotalSizeOp>(op) ||
-        (reduction && reduction.getComm()))
-      continue;
-    values.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), values);
-  }
-  return true;
-}
 
 /// What `op` reads beside its `input`.
 static SetVector<Value> getOtherSources(MapOp op, unsigned input) {

@@ -26,17 +26,25 @@ private:
     std::string name = "the size that other ops need";
   };
 
+  SmallVector<unsigned> shapeOf(Value tensor) const {
+    return llvm::map_to_vector(
+        llvm::seq(cast<ShapedType>(tensor.getType()).getRank()),
+        [&](int64_t axis) { return sizes.dimensionOf(tensor, axis); });
+  }
   Index index(OpFoldResult size);
   Index sizeOf(Value tensor, int64_t axis);
   /// `size` has been computed for the class `dimension`.
   void offer(unsigned dimension, Index size);
   void checkRange(Value tensor, int64_t axis, Index offset, Index count,
                   Index stride);
+  void checkShape(ArrayRef<OpFoldResult> shape);
   void checkOperands(Operation *op);
 
   Emitter b;
   const SizeAnalysis &sizes;
   SmallVector<Source> sources;
+  /// Those of the caller's tensors, which the runtime has checked.
+  SmallVector<SmallVector<unsigned>> knownShapes;
 };
 
 } // namespace
@@ -52,6 +60,8 @@ SizeChecks::SizeChecks(func::FuncOp function, const SizeAnalysis &sizes,
        llvm::zip_equal(sources, sizes.getDimensions()))
     if (dimension.size)
       source.size = Index(*dimension.size).get(b);
+  for (const Boundary &boundary : boundaries)
+    knownShapes.push_back(shapeOf(boundary.tensor));
   for (const auto &[name, tensor, buffer] : boundaries)
     for (int64_t axis = 0; axis < cast<MemRefType>(buffer.getType()).getRank();
          ++axis)
@@ -96,18 +106,28 @@ void SizeChecks::checkRange(Value tensor, int64_t axis, Index offset,
             {count, offset, stride, size});
 }
 
+void SizeChecks::checkShape(ArrayRef<OpFoldResult> shape) {
+  Index room = maxSize;
+  for (OpFoldResult each : shape) {
+    Index size = index(each);
+    b.require(b.both(0 <= size, size <= room),
+              "a tensor cannot have the size %d: with its other sizes, the "
+              "limit is %d",
+              {size, room});
+    room = room / max(size, 1);
+  }
+}
+
 void SizeChecks::checkOperands(Operation *op) {
   if (isDivision(op))
     b.require(0 < index(op->getOperand(1)),
               "a size is divided by %d, which is not positive",
               index(op->getOperand(1)));
-  if (isa<tensor::EmptyOp, tensor::ExpandShapeOp>(op))
-    for (Value size : op->getOperands())
-      if (Operation *source = size.getDefiningOp();
-          size.getType().isIndex() &&
-          (isExactKind(source) || isa<tensor::ExtractOp>(source)))
-        b.require(b.both(0 <= b.index(size), b.index(size) <= maxSize),
-                  "a tensor cannot have the size %d", b.index(size));
+  if (auto empty = dyn_cast<tensor::EmptyOp>(op);
+      empty && !llvm::is_contained(knownShapes, shapeOf(empty)))
+    checkShape(empty.getMixedSizes());
+  if (auto split = dyn_cast<tensor::ExpandShapeOp>(op))
+    checkShape(split.getMixedOutputShape());
   if (auto lookup = dyn_cast<tensor::ExtractOp>(op))
     for (auto [axis, position] : llvm::enumerate(lookup.getIndices()))
       checkRange(lookup.getTensor(), static_cast<int64_t>(axis),

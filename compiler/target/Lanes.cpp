@@ -125,7 +125,7 @@ Lanes Lanes::repeat(int64_t count) const {
 
 template <typename FloatOp, typename IntegerOp>
 Lanes Lanes::apply(const Lanes &left, const Lanes &right) {
-  const Lanes &model = left.orElse(right);
+  Lanes model = left.orElse(right);
   Value lhs = model.like(left).vector, rhs = model.like(right).vector;
   if (model.getElementType().isInteger())
     return {*model.b, IntegerOp::create(*model.b, lhs, rhs)};
@@ -134,7 +134,7 @@ Lanes Lanes::apply(const Lanes &left, const Lanes &right) {
 
 template <auto FloatPredicate, auto IntegerPredicate>
 Lanes Lanes::compare(const Lanes &left, const Lanes &right) {
-  const Lanes &model = left.orElse(right);
+  Lanes model = left.orElse(right);
   Value lhs = model.like(left).vector, rhs = model.like(right).vector;
   if (model.getElementType().isInteger())
     return {*model.b, CmpIOp::create(*model.b, IntegerPredicate, lhs, rhs)};
@@ -196,14 +196,14 @@ Lanes Lanes::operator-() const {
 
 Lanes select(const Lanes &condition, const Lanes &ifTrue,
              const Lanes &ifFalse) {
-  const Lanes &model = ifTrue.orElse(ifFalse);
+  Lanes model = ifTrue.orElse(ifFalse);
   Value first = model.like(ifTrue).vector, second = model.like(ifFalse).vector;
   return {*model.b,
           SelectOp::create(*model.b, condition.vector, first, second)};
 }
 
 Lanes fma(const Lanes &a, const Lanes &b, const Lanes &c) {
-  const Lanes &model = a.orElse(b);
+  Lanes model = a.orElse(b);
   Values operands{model.like(a).vector, model.like(b).vector,
                   model.like(c).vector};
   return {*model.b,

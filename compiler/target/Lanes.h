@@ -80,9 +80,7 @@ private:
   static Lanes apply(const Lanes &left, const Lanes &right);
   template <auto FloatPredicate, auto IntegerPredicate>
   static Lanes compare(const Lanes &left, const Lanes &right);
-  const Lanes &orElse(const Lanes &other) const {
-    return vector ? *this : other;
-  }
+  Lanes orElse(const Lanes &other) const { return vector ? *this : other; }
   mlir::Type with(mlir::Type element) const;
 
   CpuEmitter *b = nullptr;

@@ -3,6 +3,7 @@
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: %python %s
 
+import ctypes
 import itertools
 import os
 import subprocess
@@ -11,6 +12,7 @@ import unittest
 import contract
 import numpy as np
 from contract import f32, rounded
+from ranks import Tensor, attempt, libraries, runtime
 from tensors import TYPES, as_arguments, assert_same_bits, refusal, run_op, run_widened, targets
 
 
@@ -85,6 +87,25 @@ class Attention(unittest.TestCase):
         y = run_widened("attention", "bf16", lengths=lengths, positions=positions, **given)
         assert_same_bits(y, expected("bf16", **given, visible=visible[:, None]))
         self.assertFalse(y[1].any())
+
+    def test_a_cache_may_be_a_view_of_another_layout(self):
+        q, k, v = operands("f32", 2, 4, 2, 5, 40, 16).values()
+        # Stored token by token, with room to spare.
+        views = [
+            padded(each, 0, 9).swapaxes(1, 2).copy().swapaxes(1, 2)[:, :, : each.shape[2]]
+            for each in (q, k, v)
+        ]
+        y = np.zeros_like(q)
+        given = [
+            ctypes.pointer(Tensor(a.ctypes.data, 0, 4, a.shape, tuple(s // 4 for s in a.strides)))
+            for a in (*views, y)
+        ]
+        tensors = (ctypes.POINTER(Tensor) * 10)(*given[:3], *6 * [None], given[3])
+        library = ctypes.c_void_p()
+        runtime.mc2_library_open(f"{libraries}/libmc2_ops.so".encode(), ctypes.byref(library))
+        outcome = attempt(runtime.mc2_call, library, b"attention", None, tensors, 10)
+        self.assertEqual(outcome.message, "")
+        assert_same_bits(y, expected("f32", q, k, v))
 
     def test_any_mask(self):
         random = np.random.RandomState(1)

@@ -36,6 +36,21 @@ class Collectives(unittest.TestCase):
         for ranks in 1, 3:
             check("by_columns", [matmul(self.x, self.up)], "-n", ranks, x=self.x, w=self.up)
 
+    def test_bad_input_on_one_rank_fails_the_call(self):
+        x = np.arange(1, 30001, dtype=np.int32)
+        check("count_ranks", [np.full(10000, 6, f32)], "-n", 3, x=x)
+        x[15000] = 0
+        said = refusal("count_ranks", *LIBRARY, "-n", 3, "--threads", 2, x=x)
+        self.assertIn("an integer is divided by 0", said)
+
+    def test_reshapes_around_a_product(self):
+        x = self.x[:10].reshape(2, 5, 150)
+        check("flattened", [matmul(x, self.up)], "-n", 3, x=x, w=self.up)
+        self.assertIn("there are no tokens", refusal("flattened", *LIBRARY, x=x[:, :0], w=self.up))
+
+    def test_largest_of_sharded_columns(self):
+        check("largest_of_columns", [self.x.max(-1)], "-n", 4, x=self.x)
+
     def test_largest_of_ranks(self):
         check("largest_of_ranks", [self.down.reshape(3, 100, -1).max(0)], "-n", 3, x=self.down)
 
@@ -80,6 +95,16 @@ class Elements(unittest.TestCase):
         self.assertIn(
             "new (1x3x4) has size 1", refusal("append", *LIBRARY, cache=cache, new=new[:1])
         )
+
+    def test_a_result_that_another_is_written_over(self):
+        x = mixed(1, 4)
+        check("new_and_old", [np.append(f32(9), -x[1:]), -x], x=x, first=f32([9]))
+
+    def test_computed_sizes(self):
+        check("corner_of_square", [f32([5])], "side=2.5", x=f32([5]))
+        for side in -3, 2**31:
+            said = refusal("corner_of_square", *LIBRARY, f"side={side}", x=f32([5]))
+            self.assertIn(f"a tensor cannot have the size {side}", said)
 
     def test_results_for_the_whole_batch(self):
         x, errors = mixed(1, 200, 7), mixed(2, 200, 19)

@@ -139,9 +139,10 @@ static std::vector<std::string> loadArguments(const Library &library,
   std::vector<std::string> notes;
   for (const auto &[name, source] : options.sources) {
     mc2_dtype wanted = kernel.parameters[kernel.parameterIndex(name)].type;
-    if (!stored.contains(name)) {
-      options.request.arguments.emplace(
-          name, parseScalar(name, source, wanted).value());
+    if (std::optional<Tensor> scalar =
+            stored.contains(name) ? std::nullopt
+                                  : parseScalar(name, source, wanted)) {
+      options.request.arguments.emplace(name, *scalar);
       continue;
     }
     const StoredTensor &tensor = stored.at(name);

@@ -164,6 +164,79 @@ func.func @interleaved_shards(%comm: !mc2.comm, %x: tensor<1x2x4xf32> {mc2.shard
 
 // -----
 
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @position_table(%x: tensor<?xf32> {mc2.sequence = 0}, %table: tensor<8xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %length = tensor.dim %x, %c0 : tensor<?xf32>
+  // expected-error @+1 {{this op takes by their index the elements for a sequence}}
+  %y = tensor.extract_slice %table[0] [%length] [1] : tensor<8xf32> to tensor<?xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @constant_for_each_token(%x: tensor<2xf32> {mc2.batch = 0}) -> tensor<2xf32> {
+  // expected-error @+1 {{this op has a value for each index in the batch}}
+  %table = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  // expected-note @+1 {{its result flows through here}}
+  %y = arith.addf %x, %table : tensor<2xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+func.func @mixing_reshape(%x: tensor<?x2xf32>) -> tensor<2x?xf32> {
+  %c0 = arith.constant 0 : index
+  %batch = tensor.dim %x, %c0 : tensor<?x2xf32>
+  %flat = tensor.collapse_shape %x [[0, 1]] : tensor<?x2xf32> into tensor<?xf32>
+  // expected-error @+1 {{this op regroups the elements of different tokens in the batch}}
+  %y = tensor.expand_shape %flat [[0, 1]] output_shape [2, %batch] : tensor<?xf32> into tensor<2x?xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<2x?xf32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @through_a_size(%x: tensor<?xindex>, %table: tensor<8xf32>) -> tensor<?xindex> {
+  %c0 = arith.constant 0 : index
+  // expected-error @+1 {{this op picks by its index an element of the batch}}
+  %first = tensor.extract %x[%c0] : tensor<?xindex>
+  %slice = tensor.extract_slice %table[0] [%first] [1] : tensor<8xf32> to tensor<?xf32>
+  // expected-note @+1 {{its result flows through here}}
+  %size = tensor.dim %slice, %c0 : tensor<?xf32>
+  // expected-note @+1 {{its result flows through here}}
+  %y = linalg.fill ins(%size : index) outs(%x : tensor<?xindex>) -> tensor<?xindex>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?xindex>
+}
+
+// -----
+
+func.func @twice(%comm: !mc2.comm, %x: tensor<4xf32>) -> tensor<4xf32> {
+  %once = mc2.all_reduce %x across(%comm) : tensor<4xf32> -> tensor<4xf32>
+  // expected-error @+1 {{this op adds what is the same on all ranks, and so a result is tied to the split}}
+  %y = mc2.all_reduce %once across(%comm) : tensor<4xf32> -> tensor<4xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+!M = tensor<4x4xf32>
+
+func.func @rows_sharded(%comm: !mc2.comm, %x: !M {mc2.shard = 0}, %w: !M) -> !M {
+  // expected-error @+1 {{this op sums over the ranks along a dimension that is not sharded}}
+  %y = mc2.matmul_all_reduce %x, %w across(%comm) : !M, !M -> !M
+  // expected-note @+1 {{it is returned here}}
+  return %y : !M
+}
+
+// -----
+
 func.func @unknown(%x: tensor<8xf32>, %shape: tensor<2xi32>) -> tensor<2x4xf32> {
   // expected-error @+2 {{'tensor.reshape' is unknown to the check of invariance}}
   // expected-note @+1 {{docs/programs.md lists the ops}}

@@ -61,6 +61,14 @@ func.func @embedding(%ids: tensor<?xi32>, %table: tensor<?x20xf16> {mc2.batch = 
   return %y : tensor<?x20xf16>
 }
 
+func.func @count_ranks(%x: tensor<?xi32> {mc2.shard = 0}) -> !V {
+  %twice = arith.addi %x, %x : tensor<?xi32>
+  %quotients = arith.divsi %twice, %x : tensor<?xi32>
+  %twos = arith.sitofp %quotients : tensor<?xi32> to !V
+  %y = shard.all_reduce %twos on @ranks grid_axes = [0] : !V -> !V
+  return %y : !V
+}
+
 func.func @arg_max(%x: !M) -> (tensor<?xi64>, !V) {
   %c0 = arith.constant 0 : index
   %m = tensor.dim %x, %c0 : !M
@@ -171,4 +179,50 @@ func.func @roundings(%x: !V) -> (!V, !V, !V) {
   %zeros = arith.subf %y, %cut : !V
   %larger = arith.maxnumf %x, %zeros : !V
   return %y, %cut, %larger : !V, !V, !V
+}
+
+func.func @new_and_old(%x: tensor<4xf32>, %first: tensor<1xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %old = arith.negf %x : tensor<4xf32>
+  %new = tensor.insert_slice %first into %old[0] [1] [1] : tensor<1xf32> into tensor<4xf32>
+  return %new, %old : tensor<4xf32>, tensor<4xf32>
+}
+
+!Tokens = tensor<?x?x?xf32>
+
+// As front ends write a linear layer: flattened, with sizes as i64, and checked.
+func.func @flattened(%x: !Tokens {mc2.batch = [0, 1], mc2.shard = 2}, %w: !M {mc2.shard = 0}) -> !Tokens {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %batch = tensor.dim %x, %c0 : !Tokens
+  %length = tensor.dim %x, %c1 : !Tokens
+  %columns = tensor.dim %w, %c1 : !M
+  %wide = arith.index_cast %batch : index to i64
+  %again = arith.index_cast %wide : i64 to index
+  %hasTokens = arith.cmpi sgt, %length, %c0 : index
+  cf.assert %hasTokens, "there are no tokens"
+  %rows = tensor.collapse_shape %x [[0, 1], [2]] : !Tokens into !M
+  %product = call @product(%rows, %w) : (!M, !M) -> !M
+  %part = tensor.expand_shape %product [[0, 1], [2]] output_shape [%again, %length, %columns] : !M into !Tokens
+  %y = shard.all_reduce %part on @ranks grid_axes = [0] : !Tokens -> !Tokens
+  return %y : !Tokens
+}
+
+func.func @largest_of_columns(%x: !M {mc2.shard = 1}) -> !V {
+  %c0 = arith.constant 0 : index
+  %m = tensor.dim %x, %c0 : !M
+  %lowest = arith.constant 0xFF800000 : f32
+  %start = tensor.splat %lowest[%m] : !V
+  %own = linalg.reduce { arith.maximumf } ins(%x : !M) outs(%start : !V) dimensions = [1]
+  %y = shard.all_reduce %own on @ranks grid_axes = [0] reduction = max : !V -> !V
+  return %y : !V
+}
+
+func.func @corner_of_square(%x: tensor<1xf32>, %side: f32) -> tensor<1xf32> {
+  %c0 = arith.constant 0 : index
+  %whole = arith.fptosi %side : f32 to i64
+  %n = arith.index_cast %whole : i64 to index
+  %element = tensor.extract %x[%c0] : tensor<1xf32>
+  %square = tensor.splat %element[%n, %n] : !M
+  %y = tensor.extract_slice %square[1, 1] [1, 1] [1, 1] : !M to tensor<1xf32>
+  return %y : tensor<1xf32>
 }
