@@ -79,18 +79,17 @@ public:
                      rest.starts_with(",");
       constexpr std::array known{"elif", "else", "elifdef", "elifndef",
                                  "endif"};
-      if (!isAlias && !llvm::is_contained(known, word) &&
-          word.starts_with_insensitive("e") &&
-          llvm::any_of(known, [&](StringRef directive) {
-            return word.edit_distance_insensitive(directive) <= 2;
-          }))
-        preprocessor.Diag(
-            range.getBegin().getLocWithOffset(
-                static_cast<int>(word.data() - begin)),
-            preprocessor.getDiagnostics().getCustomDiagID(
-                DiagnosticsEngine::Error, "'#%0' is no directive; did you mean "
-                                          "'#elif', '#else' or '#endif'?"))
-            << word;
+      auto isNear = [&](StringRef directive) {
+        return word.edit_distance_insensitive(directive) <= 2;
+      };
+      if (isAlias || llvm::is_contained(known, word) ||
+          !word.starts_with_insensitive("e") || llvm::none_of(known, isNear))
+        continue;
+      unsigned id = preprocessor.getDiagnostics().getCustomDiagID(
+          DiagnosticsEngine::Error,
+          "'#%0' is no directive; did you mean '#elif', '#else' or '#endif'?");
+      auto offset = static_cast<int>(word.data() - begin);
+      preprocessor.Diag(range.getBegin().getLocWithOffset(offset), id) << word;
     }
   }
 
