@@ -216,6 +216,34 @@ func.func @through_a_size(%x: tensor<?xindex>, %table: tensor<8xf32>) -> tensor<
 
 // -----
 
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @second_token(%x: tensor<?xf32> {mc2.sequence = 0}) -> tensor<f32> {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %place = arith.subi %c2, %c1 : index
+  // expected-error @+1 {{this op picks by its index an element of a sequence}}
+  %element = tensor.extract %x[%place] : tensor<?xf32>
+  %y = tensor.from_elements %element : tensor<f32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<f32>
+}
+
+// -----
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @write_at_the_end(%x: tensor<?xf32> {mc2.sequence = 0}, %last: tensor<1xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %length = tensor.dim %x, %c0 : tensor<?xf32>
+  %place = arith.subi %length, %c1 : index
+  // expected-error @+1 {{this op depends on the size of a sequence}}
+  %y = tensor.insert_slice %last into %x[%place] [1] [1] : tensor<1xf32> into tensor<?xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<?xf32>
+}
+
+// -----
+
 func.func @twice(%comm: !mc2.comm, %x: tensor<4xf32>) -> tensor<4xf32> {
   %once = mc2.all_reduce %x across(%comm) : tensor<4xf32> -> tensor<4xf32>
   // expected-error @+1 {{this op adds what is the same on all ranks, and so a result is tied to the split}}
