@@ -1,7 +1,21 @@
 cmake_minimum_required(VERSION 3.25)
+# pip has no presets. The project needs Clang 22 anyway, and is tested with it.
+if(SKBUILD)
+  find_program(CMAKE_C_COMPILER clang-22)
+  find_program(CMAKE_CXX_COMPILER clang++-22)
+  if(NOT CMAKE_CXX_COMPILER)
+    message(FATAL_ERROR "mc2 needs LLVM, MLIR and Clang 22, but clang++-22 is not on the "
+      "path. On Debian 12, `tools/dev prepare` installs all that it needs.")
+  endif()
+  find_program(ccache ccache)
+  if(ccache)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${ccache})
+  endif()
+endif()
 project(MC2 VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MC2_BUILD_TESTS "Build the tests" ON)
+option(MC2_BUILD_PYTHON "Build the Python package's extension, which needs nanobind" OFF)
 set(MC2_SANITIZER "" CACHE STRING
   "Build only the runtime and its tests, with this value of -fsanitize")
 
@@ -63,6 +77,9 @@ add_subdirectory(ops)
 add_subdirectory(harness)
 add_subdirectory(tools)
 add_subdirectory(examples)
+if(MC2_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(MC2_BUILD_TESTS)
   add_subdirectory(test)
 endif()

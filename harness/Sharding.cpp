@@ -68,19 +68,6 @@ void Sharding::shardArguments(const Shapes &wholes, const Shape &split) {
         sizes[dimension].assign(ranks, *whole);
 }
 
-/// What is no size becomes 0 here, and the kernel then says what is wrong.
-static int64_t evaluate(int64_t left, char operation, int64_t right) {
-  int64_t size = 0;
-  if (operation == '*')
-    return __builtin_mul_overflow(left, right, &size) || size < 0 ? 0 : size;
-  if (operation == '/')
-    return right > 0 ? left / right : 0;
-  bool overflows = operation == '+'
-                       ? __builtin_add_overflow(left, right, &size)
-                       : __builtin_sub_overflow(left, right, &size);
-  return overflows ? 0 : std::max<int64_t>(size, 0);
-}
-
 bool Sharding::derive(size_t dimension) {
   const Dimension &facts = kernel.dimensions[dimension];
   if (facts.size)
@@ -92,9 +79,8 @@ bool Sharding::derive(size_t dimension) {
   else if (facts.formula && !sizes[facts.formula->left].empty() &&
            !sizes[facts.formula->right].empty())
     for (int rank = 0; rank < ranks; ++rank)
-      sizes[dimension].push_back(evaluate(sizes[facts.formula->left][rank],
-                                          facts.formula->operation,
-                                          sizes[facts.formula->right][rank]));
+      sizes[dimension].push_back(facts.formula->evaluate(
+          sizes[facts.formula->left][rank], sizes[facts.formula->right][rank]));
   return !sizes[dimension].empty();
 }
 

@@ -16,6 +16,7 @@ add_ops_library(mc2_ops SOURCES
   rms_norm.mlir
   rotary_embedding.mlir
   sample.mlir
+  sequence_matmul.mlir
   softmax.mlir
   sum.mlir)
 

@@ -72,6 +72,16 @@ func.func @expm1(%x: ROWS) -> (ROWS) {
   return %y : !Matrix
 }
 
+func.func @sqrt(%x: ROWS) -> (ROWS) {
+  %y = math.sqrt %x : !Matrix
+  return %y : !Matrix
+}
+
+func.func @rsqrt(%x: ROWS) -> (ROWS) {
+  %y = math.rsqrt %x : !Matrix
+  return %y : !Matrix
+}
+
 func.func @pow(%x: ROWS, %exponent: ROWS) -> (ROWS) {
   %y = mc2.math pow %x, %exponent : !Matrix
   return %y : !Matrix

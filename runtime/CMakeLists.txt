@@ -10,6 +10,7 @@ target_include_directories(mc2_headers INTERFACE
 add_library(mc2_support STATIC
   support/Error.cpp
   support/Handles.cpp
+  support/Interruption.cpp
   support/Log.cpp
   support/Process.cpp
   support/Text.cpp
@@ -64,6 +65,7 @@ add_library(mc2_runtime_core STATIC
   startup/RankTable.cpp
   startup/Startup.cpp
   threads/Cpu.cpp
+  threads/Tasks.cpp
   threads/ThreadPool.cpp)
 target_include_directories(mc2_runtime_core SYSTEM PRIVATE ${MC2_FABRIC_HEADERS})
 target_link_libraries(mc2_runtime_core

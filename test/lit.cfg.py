@@ -27,10 +27,19 @@ config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.environment["MC2_TEST_LIBRARIES"] = str(build / "lib")
 config.environment["OPENBLAS_NUM_THREADS"] = "1"
 
+config.environment["MC2_TEST_MODELS"] = str(build / "models")
+config.environment["HF_HUB_OFFLINE"] = "1"
+for name in ("HOME", "HF_HOME", "HF_HUB_CACHE", "MC2_TEST_ALL"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+
 python = shlex.quote(sys.executable)
+package_python = f"env XDG_CACHE_HOME=%t.cache {shlex.quote(str(build / 'venv/bin/python'))}"
 config.substitutions += [
     ("%refuses", f"{python} {shlex.quote(str(source / 'test/support/programs.py'))}"),
     ("%python", python),
+    ("%pytest", f"{package_python} -m pytest -q -p no:cacheprovider --basetemp %t.tmp"),
+    ("%{venv}", str(build / "venv")),
     ("%cc", config.c_compiler),
     ("%{source}", str(source)),
     ("%{build}", str(build)),
@@ -46,6 +55,14 @@ else:
 
 if (build / "aarch64" / "bin" / "mc2-run").exists():
     config.available_features.add("aarch64")
+
+if (build / "venv" / "bin" / "mc2-generate").exists():
+    config.available_features.add("python-package")
+
+if all((build / "models" / name).exists() for name in ("SmolLM2-135M-Instruct", "gpt2")):
+    config.available_features.add("pretrained-models")
+else:
+    lit_config.warning("skipping tests on pretrained models: build/models does not have them")
 
 if (build / "bin" / "mc2-bench").exists():
     config.available_features.add("benchmark-peers")

@@ -23,6 +23,11 @@ struct Request {
 } // namespace
 
 static StringRef bestTargetHere() {
+  std::array<char, 32> chosen{};
+  // A bad value fails the call of the op.
+  if (mc2_get_setting("MC2_TARGET", chosen.data(), chosen.size()) == MC2_OK)
+    if (const CpuTarget *target = findCpuTarget(chosen.data()))
+      return target->name;
   StringMap<bool> present = sys::getHostCPUFeatures();
   // The last target needs nothing.
   return find_if(getCpuTargets(),

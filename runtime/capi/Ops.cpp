@@ -1,6 +1,7 @@
 // The C API: compiled ops.
 #include "runtime/capi/Guard.h"
 #include "runtime/kernel/Call.h"
+#include "runtime/kernel/Context.h"
 
 using namespace mc2::runtime;
 
@@ -34,6 +35,26 @@ mc2_status mc2_pack(const mc2_library *library, const char *op,
         pack(Library::of(*nonNull(library, "library")), nonNull(op, "op"),
              nonNull(argument, "argument"), *nonNull(weights, "weights"))
             .release();
+  });
+}
+
+mc2_status mc2_packed_set_shard(mc2_packed *packed, int64_t offset,
+                                int64_t total) {
+  return guard([&] {
+    nonNull(packed, "packed");
+    int64_t terms = packed->shape.sizes[1 - packed->columnAxis];
+    if (offset < 0 || total < terms || offset > total - terms)
+      reject("a shard of {} terms at offset {} does not fit a total of {}",
+             terms, offset, total);
+    packed->shard = Shard{offset, terms, total};
+  });
+}
+
+mc2_status mc2_set_thread_pool(mc2_run_on_threads run, int32_t threads) {
+  return guard([&] {
+    if (run && threads < 1)
+      reject("a thread pool has at least 1 thread, not {}", threads);
+    Context::ofThisThread().borrowThreads(run, threads);
   });
 }
 

@@ -1,6 +1,7 @@
 // The C API: errors and settings.
 #include "runtime/capi/Guard.h"
 #include "runtime/settings/Variables.h"
+#include "runtime/support/Interruption.h"
 
 using namespace mc2::runtime;
 
@@ -40,6 +41,10 @@ mc2_status mc2_get_setting(const char *name, char *out_value, size_t capacity) {
     std::copy_n(value.c_str(), value.size() + 1,
                 nonNull(out_value, "out_value"));
   });
+}
+
+void mc2_set_interrupt_check(mc2_interrupt_check check) {
+  setInterruptCheck(check);
 }
 
 mc2_status mc2_set_deterministic_level(int32_t level) {

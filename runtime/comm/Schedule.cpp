@@ -36,6 +36,7 @@ void Schedule::agreeOnSum(Signature signature,
   signature.rows = collective.input_rows;
   signature.leaf = collective.leaf;
   std::span<const int64_t> bounds = comm->agree(signature, collective.terms);
+  ownShard = {bounds[comm->rank()], collective.terms, bounds.back()};
   if (comm->currentLevel() == invariantLevel)
     planSplit(collective.leaf, bounds, comm->rank(), plan);
   else

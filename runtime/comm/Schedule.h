@@ -15,6 +15,9 @@ public:
   const mc2_schedule &begin(Communicator &communicator,
                             const mc2_collective &collective);
 
+  /// This rank's part in the latest sum.
+  const Shard &shard() const { return ownShard; }
+
   const mc2_tile &tile(int64_t index) { return tileAt(index).view; }
   const mc2_slot &acquire(int64_t route, int64_t index);
   void publish(int64_t route);
@@ -44,6 +47,7 @@ private:
   Communicator *comm = nullptr;
   mc2_schedule view{};
   SplitPlan plan;
+  Shard ownShard;
   int64_t columns = 0, partBytes = 0, resultBytes = 0;
   /// Rank r owns rows [rowBounds[r], rowBounds[r + 1]).
   std::vector<int64_t> rowBounds;

@@ -1,6 +1,7 @@
 #include "runtime/comm/Waiter.h"
 
 #include "runtime/net/Gate.h"
+#include "runtime/support/Interruption.h"
 
 namespace mc2::runtime {
 
@@ -68,6 +69,7 @@ void Waiter::sleep(const Wait &wait) {
     bool isLate = allowed != 0s && spent >= allowed;
     if (now >= nextPoll || isLate) {
       throwIfRankIsGone(wait);
+      throwIfInterrupted();
       nextPoll = now + pollInterval;
     }
     if (isLate && std::exchange(hasAsked, true))

@@ -237,6 +237,7 @@ const mc2_buffer *Arguments::bind(const Kernel &kernel, const Variant &variant,
     reject("{} takes {} tensors, results included, but got {}", kernel.op,
            kernel.parameters.size(), tensors.size());
   shapes.reset(kernel);
+  shards.clear();
   buffers.assign(tensors.size(), {});
   for (size_t index = 0; index < tensors.size(); ++index) {
     const Parameter &parameter = kernel.parameters[index];
@@ -251,6 +252,8 @@ const mc2_buffer *Arguments::bind(const Kernel &kernel, const Variant &variant,
     shapes.bind(parameter, {buffers[index].sizes, parameter.dims.size()});
     if (parameter.isResult)
       requireOwnMemory(kernel, buffers, index);
+    if (tensor->packed && tensor->packed->shard)
+      shards.push_back(*tensor->packed->shard);
   }
   for (size_t index = 0; index < tensors.size(); ++index)
     if (!tensors[index])

@@ -5,6 +5,7 @@
 #include "mc2/runtime.h"
 #include "runtime/kernel/Manifest.h"
 #include "runtime/kernel/Workspace.h"
+#include "runtime/plan/Plan.h"
 
 #include <span>
 
@@ -16,6 +17,7 @@ struct mc2_packed {
   int columnAxis;
   std::string target;
   mc2::runtime::PackedLayout layout;
+  std::optional<mc2::runtime::Shard> shard;
 };
 
 namespace mc2::runtime {
@@ -54,8 +56,11 @@ public:
   const mc2_buffer *bind(const Kernel &kernel, const Variant &variant,
                          std::span<const mc2_tensor *const> tensors,
                          Workspace &workspace);
+  /// What the packed weights among those tensors say that they are.
+  std::span<const Shard> claimedShards() const { return shards; }
 
 private:
+  std::vector<Shard> shards;
   Shapes shapes;
   std::vector<mc2_buffer> buffers;
 };

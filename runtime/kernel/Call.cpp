@@ -16,9 +16,18 @@ static int chooseThreads(const CallOptions &options, const Communicator *comm) {
     return *configured;
   if (comm)
     return comm->coreShare();
+  // The owner of a pool knows best how large it should be.
+  if (Context::ofThisThread().borrowsThreads())
+    return maxThreads;
   thread_local const cpu_set_t cores = allowedCores();
   thread_local const int count = CPU_COUNT(&cores);
   return count;
+}
+
+static const Variant &chooseVariant(const Kernel &kernel,
+                                    const CallOptions &options) {
+  return kernel.variantFor(options.target.empty() ? processSettings().target
+                                                  : options.target);
 }
 
 static void callOnThisRank(const Library &library, std::string_view op,
@@ -30,10 +39,11 @@ static void callOnThisRank(const Library &library, std::string_view op,
                              : library.find(op, typeOf(*tensors[0]));
   if (kernel.communicates && !comm)
     reject("{} needs a communicator", op);
-  const Variant &variant = kernel.variantFor(options.target);
+  const Variant &variant = chooseVariant(kernel, options);
 
   thread_local Arguments arguments;
   Context &context = Context::ofThisThread();
+  context.requireIdle(op);
   context.workspace().popTo(0);
   int level = !comm                 ? deterministicLevel()
               : kernel.communicates ? comm->currentLevel()
@@ -49,7 +59,8 @@ static void callOnThisRank(const Library &library, std::string_view op,
        .comm = comm,
        .threads = chooseThreads(options, comm),
        .features = useDot ? MC2_FEATURE_BF16_DOT : 0,
-       .level = level});
+       .level = level,
+       .shards = arguments.claimedShards()});
 }
 
 void call(const Library &library, std::string_view op, Communicator *comm,
@@ -74,9 +85,10 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                                  std::string_view argument,
                                  const mc2_tensor &weights,
                                  const CallOptions &options) {
+  Context::ofThisThread().requireIdle(op);
   size_t index = library.find(op).parameterIndex(argument);
   const Kernel &kernel = library.find(op, typeOf(weights), index);
-  const Variant &variant = kernel.variantFor(options.target);
+  const Variant &variant = chooseVariant(kernel, options);
   const Parameter &parameter = kernel.parameters[index];
   const Packer *packer = variant.packerFor(argument);
   if (!packer || !parameter.columnAxis)

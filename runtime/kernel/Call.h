@@ -15,7 +15,7 @@ class Communicator;
 struct CallOptions {
   /// 0 means MC2_NUM_THREADS, or else this rank's share of the cores.
   int threads = 0;
-  /// Empty means the best that this CPU runs.
+  /// Empty means MC2_TARGET, or else the best that this CPU runs.
   std::string_view target;
   /// Whether to use the CPU's bf16 dot product where it is exact.
   bool useBf16Dot = true;

@@ -58,17 +58,26 @@ void Context::forgetPoolAfterFork() {
     std::ignore = pool.release();
 }
 
+void Context::requireIdle(std::string_view op) const {
+  if (isRunning)
+    runtime::reject("{} was called while this thread was inside {}", op,
+                    current.op);
+}
+
 void Context::run(const Invocation &invocation) {
   current = invocation;
   callersBlocks = scratch.depth();
-  threads = invocation.threads;
+  threads = borrowed.run ? std::min(invocation.threads, borrowed.count)
+                         : invocation.threads;
   features = invocation.features;
   forgetPoolAfterFork();
-  if (threads > 1 && (!pool || pool->size() < threads))
+  if (threads > 1 && !borrowed.run && (!pool || pool->size() < threads))
     pool = std::make_unique<ThreadPool>(invocation.threads);
   {
     ContractFloatMode mode;
+    isRunning = true;
     invocation.entry(this, invocation.buffers);
+    isRunning = false;
   }
   if (failure)
     std::rethrow_exception(std::exchange(failure, nullptr));
@@ -81,12 +90,15 @@ void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
   // Less work than this is done before a helper could take its share.
   constexpr int64_t costPerThread = 8192;
   int64_t useful = std::min({threads, tasks, tasks * cost / costPerThread});
-  if (useful > 1) {
+  if (useful <= 1) {
+    for (int64_t index = 0; index < tasks; ++index)
+      task(closure, index, 0);
+  } else if (borrowed.run) {
+    borrowersTasks.assign(static_cast<int>(useful), tasks, task, closure);
+    borrowersTasks.runOn(borrowed.run);
+  } else {
     pool->run(static_cast<int>(useful), tasks, task, closure);
-    return;
   }
-  for (int64_t index = 0; index < tasks; ++index)
-    task(closure, index, 0);
 }
 
 const mc2_plan *Context::onPlan(int64_t leaf, int64_t terms) {
@@ -107,7 +119,18 @@ int64_t Context::onShareSize(int64_t size) {
 }
 
 const mc2_schedule *Context::onSchedule(const mc2_collective *collective) {
-  return &tiles.begin(*current.comm, *collective);
+  const mc2_schedule &schedule = tiles.begin(*current.comm, *collective);
+  if (collective->kind == MC2_ALL_GATHER)
+    return &schedule;
+  Shard actual = tiles.shard();
+  auto claim = std::ranges::find(current.shards, actual.terms, &Shard::terms);
+  if (claim != current.shards.end() &&
+      std::ranges::count(current.shards, actual) == 0)
+    runtime::reject("{}: the weights were packed for offset {} of {}, but the "
+                    "ranks' shards put them at offset {} of {}",
+                    current.op, claim->offset, claim->total, actual.offset,
+                    actual.total);
+  return &schedule;
 }
 
 int64_t Context::onEndAttempt() {

@@ -17,6 +17,12 @@ public:
   static Context &ofThisThread();
 
   Workspace &workspace() { return scratch; }
+  /// See mc2_set_thread_pool.
+  void borrowThreads(mc2_run_on_threads run, int count) {
+    if (!isRunning)
+      borrowed = {run, count};
+  }
+  bool borrowsThreads() const { return borrowed.run; }
 
   struct Invocation {
     std::string_view op;
@@ -26,7 +32,10 @@ public:
     int threads;
     int64_t features;
     int level;
+    std::span<const Shard> shards;
   };
+  /// An interrupt check can run any code, in the middle of a kernel.
+  void requireIdle(std::string_view op) const;
   /// Runs a kernel in the contract's floating-point mode.
   void run(const Invocation &invocation);
 
@@ -59,6 +68,7 @@ private:
                 int64_t third, int64_t fourth);
 
   Invocation current{};
+  bool isRunning = false;
   /// The blocks of scratch that the caller took before the kernel began.
   size_t callersBlocks = 0;
   std::exception_ptr failure;
@@ -67,6 +77,12 @@ private:
   Workspace scratch;
   std::unique_ptr<ThreadPool> pool;
   uint64_t poolGeneration = 0;
+  struct BorrowedThreads {
+    mc2_run_on_threads run = nullptr;
+    int count = 0;
+  };
+  BorrowedThreads borrowed;
+  Tasks borrowersTasks;
   Plan wholePlan;
   mc2_plan wholePlanView{};
   Schedule tiles;

@@ -58,10 +58,14 @@ const Kernel &Library::find(std::string_view op) const {
   if (auto found = std::ranges::find(kernels, op, &Kernel::op);
       found != kernels.end())
     return *found;
-  std::set<std::string_view> ops;
+  reject("unknown op '{}'; the library has {}", op, fmt::join(ops(), ", "));
+}
+
+std::vector<std::string> Library::ops() const {
+  std::set<std::string> names;
   for (const Kernel &kernel : kernels)
-    ops.insert(kernel.op);
-  reject("unknown op '{}'; the library has {}", op, fmt::join(ops, ", "));
+    names.insert(kernel.op);
+  return {names.begin(), names.end()};
 }
 
 const Kernel &Library::find(std::string_view op, mc2_dtype type,

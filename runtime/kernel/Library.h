@@ -13,6 +13,8 @@ public:
   static const Library &of(const mc2_library &exported);
 
   const mc2_library &exported() const { return *source; }
+  /// In alphabetical order.
+  std::vector<std::string> ops() const;
   /// Any one kernel of `op`; they differ in type alone.
   const Kernel &find(std::string_view op) const;
   /// The kernel of `op` whose parameter number `index` has `type`.

@@ -17,6 +17,17 @@ const Packer *Variant::packerFor(std::string_view argument) const {
   return found == packers.end() ? nullptr : &*found;
 }
 
+int64_t Formula::evaluate(int64_t leftSize, int64_t rightSize) const {
+  if (operation == '/')
+    return rightSize > 0 ? leftSize / rightSize : 0;
+  int64_t size = 0;
+  bool overflows =
+      operation == '*'   ? __builtin_mul_overflow(leftSize, rightSize, &size)
+      : operation == '+' ? __builtin_add_overflow(leftSize, rightSize, &size)
+                         : __builtin_sub_overflow(leftSize, rightSize, &size);
+  return overflows ? 0 : std::max<int64_t>(size, 0);
+}
+
 const Variant &Kernel::variantFor(std::string_view target) const {
   if (!target.empty())
     requireTarget(target);

@@ -16,6 +16,9 @@ struct Formula {
   int left;
   char operation;
   int right;
+
+  /// What is no size becomes 0 here, and the kernel then says what is wrong.
+  int64_t evaluate(int64_t leftSize, int64_t rightSize) const;
 };
 
 /// A size that several arguments may share.

@@ -1,5 +1,7 @@
 #include "runtime/net/Gate.h"
 
+#include "runtime/support/Interruption.h"
+
 #include <sys/eventfd.h>
 
 namespace mc2::runtime {
@@ -23,6 +25,7 @@ void Gate::sleepUntil(std::unique_lock<std::mutex> &lock, Ready ready) {
   while (!ready()) {
     if (peers.hasFailed() && !ready())
       peers.throwIfFailed();
+    throwIfInterrupted();
     resumed.wait_for(lock, std::chrono::milliseconds(10));
   }
 }

@@ -37,6 +37,12 @@ void planWhole(int64_t leaf, int64_t terms, Plan &plan);
 /// For lower levels: one chain, which needs no stack.
 void planChain(int64_t terms, Plan &plan);
 
+/// One rank's run of the terms of a sum.
+struct Shard {
+  int64_t offset = 0, terms = 0, total = 0;
+  bool operator==(const Shard &) const = default;
+};
+
 /// One rank's part in a tree whose terms are spread over ranks. A leaf belongs
 /// to the rank that holds its last term.
 struct SplitPlan {

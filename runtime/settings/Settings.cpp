@@ -3,6 +3,7 @@
 #include "runtime/settings/StrayVariables.h"
 #include "runtime/settings/Variables.h"
 #include "runtime/support/Text.h"
+#include "runtime/threads/Cpu.h"
 
 #include <atomic>
 
@@ -77,6 +78,11 @@ const Settings &processSettings() {
 
 /// Negative until the program sets it.
 static std::atomic<int> chosenLevel = -1;
+
+std::string_view targetInEffect() {
+  std::string_view chosen = processSettings().target;
+  return chosen.empty() ? supportedTargets().front() : chosen;
+}
 
 int deterministicLevel() {
   int level = chosenLevel.load(std::memory_order_relaxed);

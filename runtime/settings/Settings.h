@@ -61,6 +61,7 @@ struct Settings {
   std::vector<InjectedCut> cuts;
 
   std::optional<int> threads;
+  std::string_view target;
   int deviceCount;
   std::string tracePath;
   LogLevel logLevel;
@@ -82,6 +83,9 @@ Settings loadSettings(std::span<const std::string> overrides = {});
 Settings loadProcessSettings();
 /// The same, as they were when first asked for.
 const Settings &processSettings();
+
+/// MC2_TARGET, or else the best that this CPU runs.
+std::string_view targetInEffect();
 
 int deterministicLevel();
 void setDeterministicLevel(int level);

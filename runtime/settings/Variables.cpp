@@ -3,6 +3,7 @@
 #include "runtime/settings/Values.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Waiting.h"
+#include "runtime/threads/Cpu.h"
 
 #include <climits>
 
@@ -158,6 +159,13 @@ static constexpr std::array variables{
              "Threads for each op. Unset, the rank's share of its cores",
              parseNumber<&Settings::threads, 1, maxThreads>,
              show<&Settings::threads>},
+    Variable{"MC2_TARGET", Process, "", "`avx512`, `avx2`, `neon`, `generic`",
+             "The instruction set of all ops. Unset, the best that the CPU has",
+             [](Value value, Settings &s) {
+               s.target = supportedTargets()[parseWord(
+                   value, supportedTargets(), " on this CPU")];
+             },
+             show<&Settings::target>},
     Variable{"MC2_DEVICE_COUNT", Process, "8", "1 to 128",
              "What `aclrtGetDeviceCount` reports",
              parseNumber<&Settings::deviceCount, 1, maxRanks>,

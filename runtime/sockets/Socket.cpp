@@ -1,6 +1,7 @@
 #include "runtime/sockets/Socket.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Interruption.h"
 #include "runtime/support/Process.h"
 
 #include <algorithm>
@@ -46,9 +47,13 @@ void PollSet::wait(Clock::time_point deadline) {
   Clock::time_point now = Clock::now();
   auto left = std::chrono::ceil<std::chrono::milliseconds>(
       std::max(deadline, now) - now);
-  int limit = static_cast<int>(std::min<int64_t>(left.count(), 60'000));
+  bool asks = left.count() > 0 && isInterruptible();
+  int limit = static_cast<int>(std::min<int64_t>(
+      left.count(), asks ? interruptionInterval.count() : 60'000));
   if (poll(watched.data(), watched.size(), limit) < 0 && errno != EINTR)
     failWithErrno("wait for a rank");
+  if (asks)
+    throwIfInterrupted();
 }
 
 bool PollSet::isReady(int fd) const {

@@ -1,12 +1,11 @@
 #include "runtime/threads/ThreadPool.h"
 
 #include "runtime/support/Process.h"
-#include "runtime/support/Sizes.h"
 #include "runtime/threads/FloatMode.h"
 
 namespace mc2::runtime {
 
-ThreadPool::ThreadPool(int threads) : ranges(threads) {
+ThreadPool::ThreadPool(int threads) {
   helpers.reserve(threads);
   try {
     for (int thread = 1; thread < threads; ++thread)
@@ -29,18 +28,12 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int threads, int64_t count, mc2_task task, void *closure) {
-  int64_t begin = 0;
-  for (int thread = 0; thread < threads; ++thread) {
-    ranges[thread].next.store(begin, std::memory_order_relaxed);
-    begin += evenShare(count, threads, thread);
-    ranges[thread].end = begin;
-  }
-  job = {threads, task, closure};
+  tasks.assign(threads, count, task, closure);
   door = open;
   ++generation;
   started.ring();
 
-  work(0);
+  tasks.work(0);
   door &= ~open;
   finished.waitUntil([&] { return door == 0; });
 }
@@ -60,18 +53,10 @@ void ThreadPool::serve(int thread) {
     seen = generation;
     if (!tryJoin())
       continue;
-    if (thread < job.threads)
-      work(thread);
+    if (thread < tasks.threads())
+      tasks.work(thread);
     if (--door == 0)
       finished.ring();
-  }
-}
-
-void ThreadPool::work(int thread) {
-  for (int turn = 0; turn < job.threads; ++turn) {
-    Range &range = ranges[(thread + turn) % job.threads];
-    for (int64_t task = range.next++; task < range.end; task = range.next++)
-      job.task(job.closure, task, thread);
   }
 }
 

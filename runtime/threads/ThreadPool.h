@@ -2,8 +2,8 @@
 #ifndef MC2_RUNTIME_THREADS_THREADPOOL_H
 #define MC2_RUNTIME_THREADS_THREADPOOL_H
 
-#include "mc2/kernel_abi.h"
 #include "runtime/support/Waiting.h"
+#include "runtime/threads/Tasks.h"
 
 #include <memory>
 #include <thread>
@@ -17,32 +17,19 @@ public:
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(ranges.size()); }
+  int size() const { return static_cast<int>(helpers.size()) + 1; }
 
-  /// Runs tasks [0, count) on at most `threads` threads. Each thread takes
-  /// consecutive tasks, which keeps its memory stream whole, and then helps the
-  /// others. A helper that wakes too late is not waited for.
+  /// Runs tasks [0, count) on at most `threads` threads. A helper that wakes
+  /// too late is not waited for.
   void run(int threads, int64_t count, mc2_task task, void *closure);
 
 private:
-  struct alignas(64) Range {
-    std::atomic<int64_t> next;
-    int64_t end = 0;
-  };
-  struct Job {
-    int threads = 0;
-    mc2_task task = nullptr;
-    void *closure = nullptr;
-  };
-
   void serve(int thread);
   bool tryJoin();
-  void work(int thread);
   void stop();
 
-  std::vector<Range> ranges;
   std::vector<std::thread> helpers;
-  Job job;
+  Tasks tasks;
 
   static constexpr uint32_t open = 1U << 31;
   /// `open`, if helpers may still join the job, plus how many are inside.

@@ -1,6 +1,6 @@
 set(MC2_PEERS_PREFIX "" CACHE PATH
   "Where to look for oneDNN and OpenBLAS before the system's folders")
-set(MC2_PYTORCH_PYTHON python3 CACHE STRING "A Python that has PyTorch and NumPy")
+set(MC2_PYTORCH_PYTHON python3 CACHE STRING "A Python that has PyTorch, NumPy, transformers and mc2")
 find_path(dnnl_headers dnnl.hpp HINTS ${MC2_PEERS_PREFIX}/include NO_CACHE)
 find_path(openblas_headers openblas_config.h
   HINTS ${MC2_PEERS_PREFIX}/include NO_CACHE)
@@ -19,11 +19,11 @@ add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
 
 add_executable(mc2-bench
   CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp LayersSuite.cpp main.cpp
-  MatmulSuite.cpp OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp PyTorch.cpp Report.cpp
-  SlowLink.cpp Timing.cpp)
+  MatmulSuite.cpp ModelSuite.cpp OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp PyTorch.cpp
+  Report.cpp SlowLink.cpp Timing.cpp)
 set_property(SOURCE PyTorch.cpp PROPERTY COMPILE_DEFINITIONS
   MC2_PYTORCH_PYTHON="${MC2_PYTORCH_PYTHON}"
-  MC2_PYTORCH_PEER="${CMAKE_CURRENT_SOURCE_DIR}/pytorch_peer.py")
+MC2_BENCH_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(mc2-bench PRIVATE
   OMPI_SKIP_MPICXX MC2_MPIRUN="${MPIEXEC_EXECUTABLE}"
   MC2_OPS_COMPILE="$<TARGET_FILE:ops-compile>"

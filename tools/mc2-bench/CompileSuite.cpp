@@ -1,7 +1,7 @@
 #include "harness/RankProcesses.h"
 #include "harness/Tensor.h"
 #include "mc2/jit.h"
-#include "runtime/threads/Cpu.h"
+#include "runtime/settings/Settings.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/ScratchFolder.h"
 #include "tools/mc2-bench/Suites.h"
@@ -35,7 +35,7 @@ static double timeJit(const std::string &source,
 
 static double timeOpsCompile(const std::string &source,
                              const std::string &output) {
-  std::string target(supportedTargets().front());
+  std::string target(targetInEffect());
   std::array<const char *, 8> command{
       MC2_OPS_COMPILE, source.c_str(), "-DDTYPE=bf16", "--target",
       target.c_str(),  "-o",           output.c_str(), nullptr};
@@ -54,8 +54,8 @@ void runCompileSuite(const SuiteOptions &options) {
   const std::filesystem::path &folder = scratch.path;
 
   fmt::print(options.json ? stderr : stdout,
-             "One op in bf16 for {}; medians of {} rounds.\n",
-             supportedTargets().front(), options.rounds());
+             "One op in bf16 for {}; medians of {} rounds.\n", targetInEffect(),
+             options.rounds());
   Report report({"ops-compile"}, options.json);
   for (std::string_view op :
        {"matmul_all_reduce", "matmul_reduce_scatter", "all_gather_matmul"}) {

@@ -1,9 +1,9 @@
 #include "harness/TensorFiles.h"
 #include "mc2_ops.h"
 #include "runtime/kernel/Call.h"
+#include "runtime/settings/Settings.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
-#include "runtime/threads/Cpu.h"
 #include "tools/mc2-bench/PyTorch.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/ScratchFolder.h"
@@ -76,7 +76,9 @@ static void runCase(const Case &problem, mc2_dtype type, int threads,
   compare(name, y, openTensor(folder.path / "result.npy").convert(MC2_F32));
 
   Turn ourTurn = [&] { return timeTurn(ours); };
-  Turn theirTurn = [&] { return peer.ask(nlohmann::json::object()); };
+  Turn theirTurn = [&] {
+    return peer.ask(nlohmann::json::object()).get<double>();
+  };
   std::vector<Times> times =
       takeTurns(std::array{ourTurn, ourTurn, theirTurn}, rounds);
   report.add(name, times[0], times[1], {times[2]});
@@ -110,11 +112,11 @@ static std::vector<Case> listCases() {
 }
 
 void runLayersSuite(const SuiteOptions &options) {
-  PyTorch peer;
+  PyTorch peer("pytorch_peer.py");
   fmt::print(options.json ? stderr : stdout,
              "mc2 on {}, PyTorch {}; medians of {} rounds. Attention has 1024 "
              "keys; its shape is heads/groups x d.\n",
-             supportedTargets().front(), peer.version(), options.rounds());
+             targetInEffect(), peer.version(), options.rounds());
   Report report({"PyTorch"}, options.json);
   for (const Case &problem : listCases())
     for (mc2_dtype type : {MC2_F32, MC2_BF16})

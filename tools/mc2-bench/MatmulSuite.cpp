@@ -1,8 +1,8 @@
 #include "mc2_ops.h"
 #include "runtime/kernel/Call.h"
+#include "runtime/settings/Settings.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
-#include "runtime/threads/Cpu.h"
 #include "tools/mc2-bench/Peers.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/Suites.h"
@@ -92,7 +92,7 @@ void runMatmulSuite(const SuiteOptions &options) {
   }
   fmt::print(options.json ? stderr : stdout,
              "mc2 on {}{}; medians of {} rounds; shapes are MxKxN.\n",
-             supportedTargets().front(), versions, options.rounds());
+             targetInEffect(), versions, options.rounds());
 
   Report report(names, options.json);
   for (mc2_dtype type : {MC2_F32, MC2_BF16}) {

@@ -12,7 +12,8 @@ namespace mc2::bench {
 
 using namespace runtime;
 
-PyTorch::PyTorch() {
+PyTorch::PyTorch(const std::string &script) {
+  std::string path = MC2_BENCH_SCRIPTS "/" + script;
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     failWithErrno("connect to PyTorch");
@@ -23,7 +24,7 @@ PyTorch::PyTorch() {
     posix_spawn_file_actions_init(&actions);
     for (int stream : {STDIN_FILENO, STDOUT_FILENO})
       posix_spawn_file_actions_adddup2(&actions, theirs.get(), stream);
-    std::array<const char *, 3> command{MC2_PYTORCH_PYTHON, MC2_PYTORCH_PEER,
+    std::array<const char *, 3> command{MC2_PYTORCH_PYTHON, path.c_str(),
                                         nullptr};
     // PyTorch allocates each result. Left alone, malloc would give large ones
     // back to the system, and it would pay for their pages in every call.
@@ -51,16 +52,17 @@ std::string PyTorch::readLine() {
   for (char next = 0; read(channel.get(), &next, 1) == 1; line += next)
     if (next == '\n')
       return line;
-  fail(MC2_SYSTEM_ERROR, "{} ended without an answer; does it have PyTorch?",
+  fail(MC2_SYSTEM_ERROR,
+       "{} ended without an answer; tools/dev bench installs what it needs",
        MC2_PYTORCH_PYTHON);
 }
 
-double PyTorch::ask(const nlohmann::json &request) {
+nlohmann::json PyTorch::ask(const nlohmann::json &request) {
   std::string line = request.dump() + "\n";
   if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) !=
       std::ssize(line))
     failWithErrno("write to PyTorch");
-  return std::stod(readLine());
+  return nlohmann::json::parse(readLine());
 }
 
 } // namespace mc2::bench

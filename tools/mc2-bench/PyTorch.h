@@ -11,14 +11,15 @@ namespace mc2::bench {
 
 class PyTorch {
 public:
-  PyTorch();
+  /// Starts one of this folder's scripts, which first prints the version.
+  explicit PyTorch(const std::string &script);
   ~PyTorch();
   PyTorch(const PyTorch &) = delete;
   PyTorch &operator=(const PyTorch &) = delete;
 
   const std::string &version() const { return versionText; }
-  /// See pytorch_peer.py. Returns the seconds of a call.
-  double ask(const nlohmann::json &request);
+  /// The script says what it takes, and what it answers.
+  nlohmann::json ask(const nlohmann::json &request);
 
 private:
   std::string readLine();

@@ -17,6 +17,7 @@ void runCollectivesSuite(const SuiteOptions &options);
 void runCompileSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);
+void runModelSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
 
 } // namespace mc2::bench

@@ -19,8 +19,9 @@ SUITE     matmul        against oneDNN and OpenBLAS (the default)
           compile       the JIT and its cache, against ops-compile
           crowding      8 ranks of 2 threads on few cores, against 2 ranks
           layers        norms, softmax, activations and attention, against PyTorch
+          model         SmolLM2-135M in PyTorch, against PyTorch's own kernels and gloo
           overlap       fused ops on a slow link, against their two halves
---quick   fewer rounds, and for layers and overlap fewer cases
+--quick   fewer rounds, and for layers, model and overlap fewer cases
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
 
@@ -32,6 +33,7 @@ static constexpr std::array suites{
     Suite{"compile", bench::runCompileSuite},
     Suite{"crowding", bench::runCrowdingSuite},
     Suite{"layers", bench::runLayersSuite},
+    Suite{"model", bench::runModelSuite},
     Suite{"overlap", bench::runOverlapSuite}};
 
 static Suite findSuite(std::string_view name) {

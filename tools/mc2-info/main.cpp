@@ -31,7 +31,7 @@ static std::string sourceOf(const Variable &variable) {
 
 static void printTable() {
   Settings settings = loadSettings();
-  fmt::print("CPU target: {} (runs {})\n\n", supportedTargets().front(),
+  fmt::print("CPU target: {} (runs {})\n\n", targetInEffect(),
              fmt::join(supportedTargets(), ", "));
   for (const Variable &variable : allVariables()) {
     std::string value = variable.show(settings), source = sourceOf(variable);
@@ -50,7 +50,7 @@ static void printJson() {
     all[variable.name] = {{"value", variable.show(settings)},
                           {"source", sourceOf(variable)}};
   nlohmann::ordered_json info{
-      {"target", supportedTargets().front()},
+      {"target", targetInEffect()},
       {"targets", supportedTargets()},
       {"soc", settings.profile->name},
       {"buffer_mb", settings.bufferMegabytes},

@@ -42,6 +42,27 @@ MC2_API mc2_status mc2_set_deterministic_level(int32_t level);
 MC2_API mc2_status mc2_get_deterministic_level(int32_t *out_level);
 
 //===----------------------------------------------------------------------===//
+// Inside a framework
+//
+// Both settings belong to the calling thread, and null undoes them.
+//===----------------------------------------------------------------------===//
+
+/// Calls `work` once for each index below `count`, on any threads, and returns
+/// when all have returned.
+typedef void (*mc2_run_on_threads)(int32_t count,
+                                   void (*work)(void *closure, int32_t index),
+                                   void *closure);
+
+/// Ops run on at most `threads` of the program's threads. Two pools that both
+/// spin would take the cores from each other.
+MC2_API mc2_status mc2_set_thread_pool(mc2_run_on_threads run, int32_t threads);
+
+/// A call that waits for other ranks asks this about every 50 ms. Any result
+/// but 0 fails it with MC2_ABORTED, on all ranks.
+typedef int (*mc2_interrupt_check)(void);
+MC2_API void mc2_set_interrupt_check(mc2_interrupt_check check);
+
+//===----------------------------------------------------------------------===//
 // Communicators
 //
 // Ranks may be processes or threads. Each way of creating a communicator
@@ -241,6 +262,10 @@ MC2_API mc2_status mc2_call(const mc2_library *library, const char *op,
 MC2_API mc2_status mc2_pack(const mc2_library *library, const char *op,
                             const char *argument, const mc2_tensor *weights,
                             mc2_packed **out_packed);
+/// Says which run of a sum's `total` terms these weights are. The bits need no
+/// such word, but a call in which the ranks' shards lie otherwise then fails.
+MC2_API mc2_status mc2_packed_set_shard(mc2_packed *packed, int64_t offset,
+                                        int64_t total);
 MC2_API void mc2_packed_destroy(mc2_packed *packed);
 
 #ifdef __cplusplus

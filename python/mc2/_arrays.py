@@ -1,0 +1,58 @@
+"""What the extension needs of NumPy, and of other libraries with DLPack."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ._errors import InvalidArgumentError, InvalidTypeError
+
+_CPU = 1  # Among DLPack's devices.
+_TYPES: dict[str, np.dtype[Any]] = {
+    f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "fiu" for size in (2, 4, 8)
+} | {"i8": np.dtype("i1"), "u8": np.dtype("u1"), "bool": np.dtype(bool)}
+
+
+def view(array: Any, name: str) -> Any:
+    """The same memory as a plain NumPy array."""
+    if isinstance(array, np.ma.MaskedArray):
+        raise InvalidTypeError(f"{name} is a masked array, and mc2 would ignore its mask")
+    if isinstance(array, np.ndarray | np.generic):
+        return np.asarray(array)
+    if not hasattr(array, "__dlpack__"):
+        raise InvalidTypeError(
+            f"{name} is a {type(array).__name__}, but must be a NumPy array, "
+            "a PyTorch tensor or something else with DLPack"
+        )
+    if (device := array.__dlpack_device__())[0] != _CPU:
+        raise InvalidArgumentError(f"{name} is on the DLPack device {device}, not on the CPU")
+    try:
+        return np.from_dlpack(array)
+    except (BufferError, RuntimeError) as error:
+        # NumPy's DLPack has no bf16, but a library may give it as ml_dtypes' type.
+        if hasattr(array, "__array__"):
+            return np.asarray(array)
+        raise InvalidTypeError(f"cannot read {name}: {error}") from error
+
+
+def like(original: Any, result: Any) -> Any:
+    """`result` in the library of `original`, if that follows the array API."""
+    if isinstance(original, np.ndarray | np.generic) or not hasattr(
+        original, "__array_namespace__"
+    ):
+        return result
+    return original.__array_namespace__().asarray(result)
+
+
+def empty(shape: tuple[int, ...], type_name: str) -> Any:
+    if type_name != "bf16":
+        return np.empty(shape, _TYPES[type_name])
+    if "ml_dtypes" not in sys.modules:
+        raise InvalidTypeError("the result is bf16, which NumPy has only with ml_dtypes imported")
+    return np.empty(shape, sys.modules["ml_dtypes"].bfloat16)
+
+
+def dense_copy(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return np.array(array, order="C")
+    return array.detach().clone(memory_format=sys.modules["torch"].contiguous_format)

@@ -1,0 +1,63 @@
+"""The compiler. It brings LLVM along, so it is loaded on first use."""
+
+import ctypes
+import functools
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+
+from ._errors import BY_STATUS, CompileError, InvalidArgumentError, NotSupportedError
+from ._library import PACKAGE, Library
+
+
+@functools.cache
+def _compiler() -> ctypes.CDLL:
+    try:
+        # Local, so that other copies of LLVM in the process never see its symbols.
+        library = ctypes.CDLL(str(PACKAGE / "lib" / "libmc2_jit.so"), ctypes.RTLD_LOCAL)
+    except OSError as error:
+        raise NotSupportedError(
+            f"the JIT needs the shared libraries of LLVM, MLIR and Clang 22: {error}"
+        ) from error
+    library.mc2_jit_messages.restype = ctypes.c_char_p
+    return library
+
+
+def compile_library(path: bytes, text: str | None, options: Sequence[str]) -> int:
+    """Returns the address of the library."""
+    compiler = _compiler()
+    listed = (ctypes.c_char_p * (len(options) + 1))(*map(os.fsencode, options))
+    address = ctypes.c_void_p()
+    source = None if text is None else text.encode()
+    if b"\0" in b"".join([path, source or b"", *map(os.fsencode, options)]):
+        raise InvalidArgumentError("the source, its path or an option holds a null character")
+    status = compiler.mc2_jit_compile(path, source, listed, ctypes.byref(address))
+    messages = compiler.mc2_jit_messages().decode(errors="replace").rstrip()
+    if not address.value:
+        error = BY_STATUS[status]
+        raise (CompileError if error is InvalidArgumentError else error)(messages)
+    if messages:
+        warnings.warn(messages, stacklevel=3)
+    return address.value
+
+
+def jit(
+    source: str | os.PathLike[str],
+    defines: Mapping[str, object] | None = None,
+    *,
+    options: Sequence[str] = (),
+) -> Library:
+    """Compiles a .mlir file, or the text of one, or finds it in the cache.
+
+    `defines` are macros, such as `{"DTYPE": "bf16"}`; None defines one with no value.
+    `options` are those of ops-compile.
+    """
+    macros = [
+        f"-D{name}"
+        if value is None
+        else f"-D{name}={int(value) if isinstance(value, bool) else value}"
+        for name, value in (defines or {}).items()
+    ]
+    if isinstance(source, str) and ("\n" in source or "func.func" in source):
+        return Library(compile_library(b"source.mlir", source, [*macros, *options]))
+    return Library(compile_library(os.fsencode(source), None, [*macros, *options]))

@@ -1,0 +1,97 @@
+"""Libraries of compiled ops."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import _core
+from ._communicator import Communicator, handle_of
+from ._errors import InvalidTypeError
+
+Array = TypeVar("Array")
+
+PACKAGE = Path(_core.__file__).parent
+_bundled = _core.open_library(bytes(PACKAGE / "lib" / "libmc2_ops.so"))
+
+
+def bundled(name: str, **options: bool) -> _core.Op:
+    return _core.Op(_bundled, name, **options)
+
+
+def is_tracked(*arguments: Any) -> bool:
+    """Whether PyTorch's autograd or compiler must see a call with these arguments."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    if torch.compiler.is_compiling():
+        return True
+    return bool(torch.is_grad_enabled()) and any(
+        getattr(argument, "requires_grad", False) for argument in arguments
+    )
+
+
+def run(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """For an op with no gradient. Asking for one is an error, and not a silent zero."""
+    if not is_tracked(*arguments):
+        return function(*arguments)
+    from .torch._custom_ops import run_without_gradient
+
+    return run_without_gradient(name, function, *arguments)
+
+
+class Op:
+    """Takes the arguments of its source, by place or by name, and returns its results.
+
+    The communicator may come at any place, or as `comm=`.
+    """
+
+    def __init__(self, op: _core.Op) -> None:
+        self._op = op
+        self.name = op.name
+        self.arguments = tuple(op.arguments)
+
+    def __call__(self, *arguments: Any, comm: Communicator | None = None, **named: Any) -> Any:
+        given = [each for each in arguments if not isinstance(each, Communicator)]
+        comm = next((each for each in arguments if isinstance(each, Communicator)), comm)
+        handle = None if comm is None else handle_of(comm)
+        left = self.arguments[len(given) :]
+        if wrong := sorted(named.keys() - left):
+            problem = "two values for" if wrong[0] in self.arguments else "an unknown argument"
+            message = f"{self!r} got {problem} {wrong[0]!r}"
+            if handle:
+                handle.abort(message)
+            raise InvalidTypeError(message)
+        return run(self.name, self._op, handle, *given, *map(named.get, left))
+
+    def pack(self, argument: str, weights: Any) -> _core.Packed:
+        """Copies `weights` into the layout in which this op reads `argument` fastest."""
+        return self._op.pack(argument, weights)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.arguments)})"
+
+
+class Library:
+    """Has each op as an attribute, and in `ops`. It stays loaded."""
+
+    def __init__(self, address: int) -> None:
+        self.ops = {name: Op(_core.Op(address, name)) for name in _core.list_ops(address)}
+
+    def __getattr__(self, name: str) -> Op:
+        ops: dict[str, Op] = vars(self).get("ops", {})
+        if name not in ops:
+            raise AttributeError(f"unknown op {name!r}; the library has {', '.join(ops)}")
+        return ops[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.ops]
+
+    def __repr__(self) -> str:
+        return f"<mc2.Library: {', '.join(self.ops)}>"
+
+
+def load(library: str | os.PathLike[str]) -> Library:
+    """Opens a library that ops-compile has made."""
+    return Library(_core.open_library(os.fsencode(library)))

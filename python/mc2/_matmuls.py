@@ -1,0 +1,173 @@
+"""Matrix products, alone and fused with collectives.
+
+`w` is K x N with any strides, or packed. Where no rows are scattered or gathered, x may have
+any leading dimensions. Bias and residual count once, however many ranks pass them.
+"""
+
+import math
+import sys
+from typing import Any, Literal, cast, overload
+
+from . import _core
+from ._communicator import Communicator, handle_of
+from ._errors import InvalidArgumentError
+from ._library import Array, bundled, is_tracked, run
+
+Weights = Any | _core.Packed
+
+MATMUL = bundled("matmul")
+MATMUL_ALL_REDUCE = bundled("matmul_all_reduce")
+MATMUL_REDUCE_SCATTER = bundled("matmul_reduce_scatter")
+ALL_GATHER_MATMUL = bundled("all_gather_matmul")
+SEQUENCE_MATMUL = bundled("sequence_matmul")
+_ALL_GATHER_MATMUL_ALONE = bundled("all_gather_matmul", skips_optional_results=True)
+_MATMUL_ALL_REDUCE_ADD_RMS_NORM = bundled("matmul_all_reduce_add_rms_norm")
+_BATCH_MATMUL = bundled("batch_matmul")
+
+
+def _needs_custom_op(*operands: Any) -> bool:
+    return is_tracked(*operands) and all(
+        each is None or isinstance(each, sys.modules["torch"].Tensor) for each in operands
+    )
+
+
+def _custom_ops() -> Any:
+    from .torch import _custom_ops
+
+    return _custom_ops
+
+
+def _name_of(comm: Communicator) -> str:
+    if not isinstance(comm, Communicator):
+        handle_of(comm)
+    return comm.name
+
+
+def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> _core.Packed:
+    """A copy of w that all matmuls read faster.
+
+    Any split of K gives the same bits without `offset` and `total`. With them, a call fails
+    unless the ranks' shards, in rank order, put this one at that offset of that total.
+    """
+    if (offset is None) != (total is None):
+        raise InvalidArgumentError(
+            f"pack needs both offset and total, but got {offset} and {total}"
+        )
+    packed = MATMUL.pack("w", w)
+    if offset is not None and total is not None:
+        packed._set_shard(offset, total)
+    return packed
+
+
+def even_split(total: int, ranks: int) -> list[int]:
+    return [(total + ranks - 1 - rank) // ranks for rank in range(ranks)]
+
+
+def as_slices(sizes: list[int]) -> list[slice]:
+    return [slice(sum(sizes[:rank]), sum(sizes[: rank + 1])) for rank in range(len(sizes))]
+
+
+def split(total: int, ranks: int) -> list[slice]:
+    """A run of K for each rank, at most a quarter above the mean.
+
+    Where K is long enough, the runs are nodes of the sum's tree, so that ranks send least.
+    """
+    if total < 0 or not 1 <= ranks <= 1 << 16:
+        raise InvalidArgumentError(f"cannot split {total} terms among {ranks} ranks")
+    sizes = _core.split_on_tree_nodes(total, ranks)
+    is_balanced = max(sizes) <= math.ceil(1.25 * total / ranks)
+    return as_slices(sizes if is_balanced else even_split(total, ranks))
+
+
+def matmul(x: Array, w: Weights, *, bias: Any = None, residual: Any = None) -> Array:
+    """`x @ w + bias + residual`, rounded once."""
+    if _needs_custom_op(x, w, bias, residual):
+        return cast(Array, _custom_ops().matmul(x, w, bias, residual, None))
+    return cast(Array, run("matmul", MATMUL, None, x, w, bias, residual))
+
+
+def matmul_all_reduce(
+    x: Array, w: Weights, comm: Communicator, *, bias: Any = None, residual: Any = None
+) -> Array:
+    """Each rank passes its run of K, of any length, and gets the bits of the whole `matmul`."""
+    if _needs_custom_op(x, w, bias, residual):
+        return cast(Array, _custom_ops().matmul_all_reduce(x, w, bias, residual, _name_of(comm)))
+    op = MATMUL_ALL_REDUCE
+    return cast(Array, run(op.name, op, handle_of(comm), x, w, bias, residual))
+
+
+def matmul_reduce_scatter(
+    x: Array, w: Weights, comm: Communicator, *, bias: Any = None, residual: Any = None
+) -> Array:
+    """The same, but each rank gets, and passes the residual of, its share of the rows."""
+    if _needs_custom_op(x, w, bias, residual):
+        y = _custom_ops().matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
+        return cast(Array, y)
+    op = MATMUL_REDUCE_SCATTER
+    return cast(Array, run(op.name, op, handle_of(comm), x, w, bias, residual))
+
+
+@overload
+def all_gather_matmul(
+    x: Array,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    return_gathered: Literal[False] = False,
+) -> Array: ...
+@overload
+def all_gather_matmul(
+    x: Array,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    return_gathered: Literal[True],
+) -> tuple[Array, Array]: ...
+def all_gather_matmul(
+    x: Any,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    return_gathered: bool = False,
+) -> Any:
+    """Each rank passes its rows of x and its columns of w, and gets those columns of all rows.
+
+    With `return_gathered`, it gets all of x as well.
+    """
+    if _needs_custom_op(x, w, bias, residual):
+        results = _custom_ops().all_gather_matmul(x, w, bias, residual, _name_of(comm))
+        return results if return_gathered else results[0]
+    op = ALL_GATHER_MATMUL if return_gathered else _ALL_GATHER_MATMUL_ALONE
+    return run(op.name, op, handle_of(comm), x, w, bias, residual)
+
+
+def matmul_all_reduce_add_rms_norm(
+    x: Array,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    gamma: Any = None,
+    epsilon: float = 1e-6,
+) -> tuple[Array, Array]:
+    """The result of `matmul_all_reduce`, and its `rms_norm`."""
+    op = _MATMUL_ALL_REDUCE_ADD_RMS_NORM
+    y, norm = run(op.name, op, handle_of(comm), x, w, bias, residual, gamma, epsilon)
+    return y, norm
+
+
+def batch_matmul(x: Array, w: Any) -> Array:
+    """`x[b] @ w[b]`, each with the bits of `matmul`."""
+    return cast(Array, run("batch_matmul", _BATCH_MATMUL, None, x, w))
+
+
+def sequence_matmul(x: Array, w: Any) -> Array:
+    """`x[b] @ w[b]` in one ascending chain, so that zeros at either end of K change nothing."""
+    return cast(Array, run("sequence_matmul", SEQUENCE_MATMUL, None, x, w))

@@ -1,0 +1,22 @@
+"""Whole PyTorch models with the same bits for any batch, rank count and CPU."""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    error.add_note("mc2.torch needs PyTorch: pip install 'mc2[torch]'")
+    raise
+
+from ._check import InvarianceReport, check_invariance
+from ._frozen import freeze, unfreeze
+from ._invariant import invariant
+from ._parallel import full_state_dict, parallelize
+
+__all__ = [
+    "InvarianceReport",
+    "check_invariance",
+    "freeze",
+    "full_state_dict",
+    "invariant",
+    "parallelize",
+    "unfreeze",
+]

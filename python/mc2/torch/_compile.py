@@ -1,0 +1,125 @@
+"""The backend for `torch.compile`. Its results have the bits of `invariant()`."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func  # type: ignore[attr-defined]
+from torch.fx import Graph, GraphModule, Node
+from torch.nn import functional
+from torch.utils import _pytree
+
+from .._errors import InvalidArgumentError
+from . import _custom_ops, _routes, _safe_ops
+from ._fuse_collectives import fuse_collectives
+from ._graphs import are_equal, is_float, replace, value_of
+from ._invariant import run_invariantly
+from ._lowering import lower_regions
+from ._pointwise import simple_power
+from ._reductions import layer_norm_of_rows
+
+aten = torch.ops.aten
+_MATMUL = torch.ops.mc2.matmul.default
+
+
+def _product(x: Tensor, w: Tensor, bias: Tensor | None) -> Any:
+    return _MATMUL(x, w, bias, None, None)
+
+
+def _routed(route: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..., Any]:
+    def routed(*arguments: Any, **named: Any) -> Any:
+        result = NotImplemented if "out" in named else route(*arguments, **named)
+        return stock(*arguments, **named) if result is NotImplemented else result
+
+    return routed
+
+
+_matmul = _routed(functools.partial(_routes.matmul, product=_product), torch.matmul)
+_ROUTED: dict[Any, Callable[..., Any]] = {
+    functional.linear: _routed(
+        functools.partial(_routes.linear, product=_product), functional.linear
+    ),
+    functional.scaled_dot_product_attention: _routed(
+        _routes.scaled_dot_product_attention, functional.scaled_dot_product_attention
+    ),
+    torch.matmul: _matmul,
+    operator.matmul: _matmul,
+    "matmul": _matmul,
+}
+
+
+def _take_our_routes(module: GraphModule) -> None:
+    """Before PyTorch takes its composite ops apart, in ways that depend on the sizes."""
+    for each in module.modules():
+        if isinstance(each, GraphModule):
+            for node in each.graph.nodes:
+                if node.op in ("call_function", "call_method") and node.target in _ROUTED:
+                    node.op, node.target = "call_function", _ROUTED[node.target]
+            each.recompile()
+
+
+def _adopt_matmuls(graph: Graph) -> None:
+    for node in graph.nodes:
+        is_plain = not node.kwargs and all(map(is_float, node.args))
+        if node.target is aten.mm.default and is_plain:
+            replace(node, _MATMUL, *node.args, None, None, None)
+        elif node.target is aten.addmm.default and is_plain:
+            term, x, w = node.args
+            if are_equal(value_of(term).shape, value_of(w).shape[1:]):
+                replace(node, _MATMUL, x, w, term, None, None)
+
+
+def _adopt_layer_norms(graph: Graph) -> None:
+    """Those whose statistics no gradient needs."""
+    for node in graph.find_nodes(op="call_function", target=aten.native_layer_norm.default):
+        x, shape, gamma, beta, epsilon = node.args
+        users = list(node.users)
+        if is_float(x) and len(shape) == 1 and [user.args[1] for user in users] == [0]:
+            replace(users[0], layer_norm_of_rows, x, gamma, beta, epsilon)
+            graph.erase_node(node)
+
+
+def _needs_our_kernels(node: Node) -> bool:
+    op = node.target
+    if isinstance(op, torch._ops.HigherOrderOperator):
+        return True
+    if not isinstance(op, torch._ops.OpOverload):
+        return False
+    values = _pytree.tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    if not any(isinstance(each, Tensor) and each.is_floating_point() for each in values):
+        return False
+    is_exact = _safe_ops.moves_or_is_exact(op) or op.overloadpacket in (aten.add, aten.sub)
+    return not is_exact or _safe_ops.has_unsafe_form(op, node.args, node.kwargs)
+
+
+def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
+    graph = module.graph
+    _adopt_matmuls(graph)
+    _adopt_layer_norms(graph)
+    fuse_collectives(graph)
+    lower_regions(graph)
+    for node in graph.nodes:
+        if node.op == "call_function":
+            node.target = _custom_ops.IMPLEMENTATIONS.get(node.target, node.target)
+    module.recompile()
+    run = module.forward
+    if any(map(_needs_our_kernels, graph.nodes)):
+        run = functools.partial(run_invariantly, run)
+    return make_boxed_func(run)
+
+
+def backend(module: GraphModule, examples: Sequence[Any], **settings: Any) -> Any:
+    if settings:
+        raise InvalidArgumentError(f"the backend 'mc2' has no modes or options, but got {settings}")
+    _take_our_routes(module)
+    return aot_autograd(
+        fw_compiler=_compile_forward,
+        # Gradients are not promised to be invariant.
+        bw_compiler=lambda backward, examples: make_boxed_func(backward.forward),
+        decompositions={aten.pow.Tensor_Scalar: simple_power},
+        keep_inference_input_mutations=True,
+    )(module, examples)

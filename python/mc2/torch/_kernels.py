@@ -1,0 +1,60 @@
+"""The table of our kernels for ATen's ops, and PyTorch's own that they replace."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: A kernel returns this if PyTorch's own is exact for the arguments. It returns NotImplemented
+#: if ours cannot take them.
+EXACT = object()
+
+#: By functional op. Its in-place and `out=` forms follow from it.
+KERNELS: dict[Any, Callable[..., Any]] = {}
+
+_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+
+
+def kernel(*ops: Any) -> Callable[[Function], Function]:
+    def add(function: Function) -> Function:
+        KERNELS.update(dict.fromkeys(ops, function))
+        return function
+
+    return add
+
+
+@functools.lru_cache(256, typed=True)
+def _constant(number: Any, sign: str, dtype: torch.dtype) -> Tensor:
+    wide = {float: torch.float64, complex: torch.complex128}.get(type(number))
+    with torch.inference_mode(False):
+        return torch.tensor(number, dtype=wide, device="cpu").to(dtype)
+
+
+def as_tensors(left: Any, right: Any) -> tuple[Tensor, Tensor]:
+    """The dispatcher hands us `x + 1` with a number, but takes back only tensors."""
+    dtype = torch.result_type(left, right)
+    left, right = (
+        # 0.0 and -0.0 are equal as keys.
+        each if isinstance(each, Tensor) else _constant(each, "" if each else str(each), dtype)
+        for each in (left, right)
+    )
+    return left, right
+
+
+@functools.cache
+def stock(op: Any) -> Callable[..., Any]:
+    """PyTorch's kernel. It must first be asked for before ours takes its place."""
+    call = torch.library.get_kernel(op, "CPU").call_boxed
+    if [str(argument.type) for argument in op._schema.arguments[:2]] != ["Tensor", "Tensor"]:
+        return functools.partial(call, _CPU)
+
+    def call_with_tensors(left: Any, right: Any, *others: Any, **named: Any) -> Any:
+        if not (isinstance(right, Tensor) and isinstance(left, Tensor)):
+            left, right = as_tensors(left, right)
+        return call(_CPU, left, right, *others, **named)
+
+    return call_with_tensors

@@ -1,0 +1,154 @@
+"""Kernels for ATen's matrix products, convolutions and attention."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .._errors import InvalidArgumentError
+from .._matmuls import MATMUL, SEQUENCE_MATMUL
+from . import _routes
+from ._frozen import FLOATS, packed_or_live
+from ._kernels import kernel, stock
+
+aten = torch.ops.aten
+
+
+def _are_covered(x: Tensor, w: Tensor, dims: int, w_dims: int | None = None) -> bool:
+    """PyTorch has the errors for the wrong number of dimensions."""
+    return x.dtype in FLOATS and x.ndim == dims and w.ndim == (w_dims or dims)
+
+
+def _scale_and_add(product: Tensor, term: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """`product` is f32. With a beta of 0, PyTorch ignores even a NaN in the term."""
+    y = product if alpha == 1 else product * alpha
+    return (y if beta == 0 else y + term.float().expand_as(y) * beta).to(term.dtype)
+
+
+@kernel(aten.mm.default)
+def _mm(x: Tensor, w: Tensor) -> Any:
+    return MATMUL(None, x, packed_or_live(w)) if _are_covered(x, w, 2) else NotImplemented
+
+
+@kernel(aten.addmm.default)
+def _addmm(term: Tensor, x: Tensor, w: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    if not _are_covered(x, w, 2):
+        return NotImplemented
+    if (alpha != 1 or beta != 1) and term.dtype == x.dtype == w.dtype:
+        return _scale_and_add(MATMUL(None, x.float(), w.float()), term, beta, alpha)
+    if term.ndim == 1 and len(term) == w.shape[1]:
+        return MATMUL(None, x, packed_or_live(w), term)
+    return MATMUL(None, x, packed_or_live(w), None, term.expand(len(x), w.shape[1]))
+
+
+@kernel(aten.addmv.default)
+def _addmv(term: Tensor, x: Tensor, vector: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    if not _are_covered(x, vector, 2, 1):
+        return NotImplemented
+    return _addmm(term.expand(len(x))[:, None], x, vector[:, None], beta, alpha).squeeze(1)
+
+
+@kernel(aten.dot.default, aten.vdot.default)
+def _dot(x: Tensor, y: Tensor) -> Any:
+    return MATMUL(None, x, y[:, None]).squeeze(0) if _are_covered(x, y, 1) else NotImplemented
+
+
+@kernel(aten.bmm.default)
+def _bmm(x: Tensor, w: Tensor) -> Any:
+    """Its sum may well run along a sequence, as in attention. Weights come through `mm`."""
+    return SEQUENCE_MATMUL(None, x, w) if _are_covered(x, w, 3) else NotImplemented
+
+
+@kernel(aten.baddbmm.default)
+def _baddbmm(term: Tensor, x: Tensor, w: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    if not _are_covered(x, w, 3) or not term.dtype == x.dtype == w.dtype:
+        return NotImplemented
+    return _scale_and_add(SEQUENCE_MATMUL(None, x.float(), w.float()), term, beta, alpha)
+
+
+@kernel(aten._grouped_mm.default)
+def _grouped_mm(
+    x: Tensor,
+    w: Tensor,
+    ends: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+) -> Any:
+    """Each group has the bits of `mm`."""
+    if x.dtype not in FLOATS or bias is not None or out_dtype not in (None, x.dtype):
+        return NotImplemented
+    dims = (x.ndim, w.ndim)
+    if ends is None:
+        if dims != (3, 3) or len(x) != len(w) or not len(x):
+            return NotImplemented
+        return torch.stack([MATMUL(None, *pair) for pair in zip(x, w, strict=True)])
+    if dims not in ((2, 3), (3, 2), (2, 2)) or ends.ndim != 1:
+        return NotImplemented
+    bounds = [0, *ends.tolist()]
+    total = {(2, 3): len(x), (3, 2): w.shape[1], (2, 2): len(w)}[dims]
+    groups = {(2, 3): len(w), (3, 2): len(x), (2, 2): len(ends)}[dims]
+    if bounds != sorted(bounds) or bounds[-1] > total or len(ends) != groups:
+        raise InvalidArgumentError(
+            f"_grouped_mm: offs is {bounds[1:]}, but must be {groups} rising ends up to {total}"
+        )
+    y = x.new_zeros((groups,) * (dims == (2, 2)) + (x.shape[-2], w.shape[-1]))
+    for group, run in enumerate(itertools.starmap(slice, itertools.pairwise(bounds))):
+        if dims == (2, 3):
+            y[run] = MATMUL(None, x[run], w[group])
+        elif dims == (3, 2):
+            y[:, run] = MATMUL(None, x[group], w[:, run])
+        else:
+            y[group] = MATMUL(None, x[:, run], w[run])
+    return y
+
+
+@kernel(aten.convolution.default)
+def _convolution(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    is_transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Any:
+    """A matmul of each place's patch, with the channels outermost."""
+    if is_transposed or not _are_covered(x, w, w.ndim) or x.ndim < 3:
+        return NotImplemented
+    if x.shape[1] != w.shape[1] * groups or len(w) % groups or min(padding) < 0:
+        return NotImplemented
+    dims = x.ndim - 2
+    stride, padding, dilation = (
+        list(each) * (dims // len(each)) for each in (stride, padding, dilation)
+    )
+    patches = functional.pad(x, [size for size in reversed(padding) for _ in range(2)])
+    for axis, width in enumerate(w.shape[2:]):
+        reach = dilation[axis] * (width - 1) + 1
+        patches = patches.unfold(2 + axis, reach, stride[axis])[..., :: dilation[axis]]
+    patches = patches.movedim(1, 1 + dims)
+    places = patches.shape[: 1 + dims]
+    rows = patches.reshape(places.numel(), groups, w.shape[1:].numel())
+    biases = [None] * groups if bias is None else bias.chunk(groups)
+    filters = w.flatten(1).chunk(groups)
+    parts = [
+        MATMUL(None, rows[:, group], filters[group].t(), biases[group]) for group in range(groups)
+    ]
+    return torch.cat(parts, 1).view(*places, len(w)).movedim(-1, 1).contiguous()
+
+
+@kernel(aten._scaled_dot_product_flash_attention_for_cpu.default)
+def _flash_attention(q: Tensor, k: Tensor, v: Tensor, *others: Any, **named: Any) -> Any:
+    """PyTorch's kernel runs too, for the log-sum-exp that only the gradient reads."""
+    if q.dtype not in FLOATS:
+        return NotImplemented
+    op = aten._scaled_dot_product_flash_attention_for_cpu.default
+    results = stock(op)(q, k, v, *others, **named)
+    mask, scale = named.get("attn_mask"), named.get("scale")
+    y = _routes.scaled_dot_product_attention(q, k, v, mask, *others, scale=scale, enable_gqa=True)
+    results[0].copy_(y)
+    return results

@@ -1,0 +1,179 @@
+"""Kernels for ATen's sums, norms and softmaxes. Each moves its dimensions into rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._layers import LAYER_NORM, ROW_OPS
+from ._frozen import FLOATS
+from ._kernels import EXACT, kernel, stock
+
+aten = torch.ops.aten
+
+Dims = Sequence[int] | None
+
+
+def _sum_rows(rows: Tensor) -> Tensor:
+    return ROW_OPS["sum"](None, rows)  # type: ignore[no-any-return]
+
+
+def _mean_rows(rows: Tensor) -> Tensor:
+    return ROW_OPS["mean"](None, rows)  # type: ignore[no-any-return]
+
+
+def _reduce(
+    function: Callable[[Tensor], Tensor],
+    x: Tensor,
+    dim: Dims,
+    keepdim: bool,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    if (dtype or x.dtype) not in FLOATS or x.is_complex():
+        return NotImplemented
+    x = x if dtype is None else x.to(dtype)
+    if dim == [-1] and x.ndim:
+        return function(x).unsqueeze(-1) if keepdim else function(x)
+    count = max(x.ndim, 1)
+    if dim and (
+        not all(-count <= axis < count for axis in dim)
+        or len({axis % count for axis in dim}) != len(dim)
+    ):
+        return NotImplemented  # PyTorch has the error.
+    reduced = [axis for axis in range(x.ndim) if not dim or axis in dim or axis - count in dim]
+    kept = [axis for axis in range(x.ndim) if axis not in reduced]
+    shape = [x.shape[axis] for axis in kept]
+    y = function(x.permute(kept + reduced).reshape(*shape, math.prod(x.shape[a] for a in reduced)))
+    return (
+        y.view([size if axis in kept else 1 for axis, size in enumerate(x.shape)]) if keepdim else y
+    )
+
+
+@kernel(aten.sum.dim_IntList)
+def _sum(x: Tensor, dim: Dims, keepdim: bool = False, dtype: torch.dtype | None = None) -> Any:
+    return _reduce(_sum_rows, x, dim, keepdim, dtype)
+
+
+@kernel(aten.mean.dim)
+def _mean(x: Tensor, dim: Dims, keepdim: bool = False, dtype: torch.dtype | None = None) -> Any:
+    return _reduce(_mean_rows, x, dim, keepdim, dtype)
+
+
+def _spread(op: Any, finish: Callable[[Tensor], Tensor], op_with_mean: Any) -> None:
+    @kernel(op)
+    def spread(x: Tensor, dim: Dims = None, correction: Any = None, keepdim: bool = False) -> Any:
+        def of_rows(rows: Tensor) -> Tensor:
+            wide = rows.float()
+            deviations = wide - _mean_rows(wide).unsqueeze(-1)
+            freedom = max(rows.shape[-1] - (1 if correction is None else correction), 0)
+            return finish(_sum_rows(deviations * deviations) / freedom).to(x.dtype)
+
+        return _reduce(of_rows, x, dim, keepdim)
+
+    @kernel(op_with_mean)
+    def with_mean(
+        x: Tensor, dim: Dims = None, correction: Any = None, keepdim: bool = False
+    ) -> Any:
+        result = spread(x, dim, correction, keepdim)
+        return result if result is NotImplemented else (result, _mean(x, dim, keepdim))
+
+
+_spread(aten.var.correction, lambda variance: variance, aten.var_mean.correction)
+_spread(aten.std.correction, torch.sqrt, aten.std_mean.correction)
+
+
+@kernel(aten.linalg_vector_norm.default, aten.norm.ScalarOpt_dim, aten.norm.ScalarOpt_dim_dtype)
+def _vector_norm(
+    x: Tensor,
+    order: Any = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    order = 2 if order is None else order
+    if math.isinf(order):
+        return EXACT
+
+    def of_rows(rows: Tensor) -> Tensor:
+        if order == 0:
+            return _sum_rows((rows != 0).float()).to(rows.dtype)
+        return _sum_rows(rows.float().abs().pow(order)).pow(1 / order).to(rows.dtype)
+
+    return _reduce(of_rows, x, dim, keepdim, dtype) if x.is_floating_point() else NotImplemented
+
+
+def _along(name: str) -> Callable[..., Any]:
+    def normalise(x: Tensor, dim: int, half_to_float: bool) -> Any:
+        if x.dtype not in FLOATS or half_to_float:
+            return NotImplemented
+        if x.ndim and dim in (-1, x.ndim - 1):
+            return ROW_OPS[name](None, x)
+        rows = x.reshape(x.shape or 1).movedim(dim, -1)
+        return ROW_OPS[name](None, rows).movedim(-1, dim).contiguous().view(x.shape)
+
+    return normalise
+
+
+kernel(aten._softmax.default)(_along("softmax"))
+kernel(aten._log_softmax.default)(_along("log_softmax"))
+
+# The norms below run PyTorch's kernel as well. It checks the arguments, and gives the statistics
+# that only the gradient reads.
+
+
+def layer_norm_of_rows(x: Tensor, gamma: Tensor | None, beta: Tensor | None, eps: float) -> Tensor:
+    if any(each is not None and each.dtype != x.dtype for each in (gamma, beta)):
+        gamma, beta = (None if each is None else each.float() for each in (gamma, beta))
+        return layer_norm_of_rows(x.float(), gamma, beta, eps).to(x.dtype)
+    return LAYER_NORM(None, x, gamma, beta, eps)  # type: ignore[no-any-return]
+
+
+@kernel(aten.native_layer_norm.default)
+def _layer_norm(
+    x: Tensor, shape: Sequence[int], gamma: Tensor | None, beta: Tensor | None, eps: float
+) -> Any:
+    if x.dtype not in FLOATS:
+        return NotImplemented
+    _, *statistics = stock(aten.native_layer_norm.default)(x, shape, gamma, beta, eps)
+    if len(shape) == 1:
+        return layer_norm_of_rows(x, gamma, beta, eps), *statistics
+    gamma, beta = (None if each is None else each.flatten() for each in (gamma, beta))
+    return layer_norm_of_rows(x.flatten(-len(shape)), gamma, beta, eps).view(x.shape), *statistics
+
+
+def _for_channels(vector: Tensor, x: Tensor) -> Tensor:
+    return vector.float().view(-1, *[1] * (x.ndim - 2))
+
+
+def _scale_channels(y: Tensor, gamma: Tensor | None, beta: Tensor | None) -> Tensor:
+    y = y if gamma is None else y * _for_channels(gamma, y)
+    return y if beta is None else y + _for_channels(beta, y)
+
+
+@kernel(aten.native_group_norm.default)
+def _group_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, *others: Any) -> Any:
+    if x.dtype not in FLOATS:
+        return NotImplemented
+    results = stock(aten.native_group_norm.default)(x, gamma, beta, *others)
+    batch, channels, places, groups, eps = others
+    rows = x.float().reshape(batch * groups, channels // groups * places)
+    y = layer_norm_of_rows(rows, None, None, eps).view(x.shape)
+    results[0].copy_(_scale_channels(y, gamma, beta))
+    return results
+
+
+@kernel(aten.native_batch_norm.default)
+def _batch_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, *others: Any) -> Any:
+    mean, variance, is_training, _, eps = others
+    # In training it mixes the batch by design. Instance norms come as a batch of one.
+    if x.dtype not in FLOATS or (is_training and len(x) > 1):
+        return NotImplemented
+    results = stock(aten.native_batch_norm.default)(x, gamma, beta, *others)
+    if is_training:
+        y = layer_norm_of_rows(x.float().reshape(x.shape[1], -1), None, None, eps).view(x.shape)
+    else:
+        y = (x.float() - _for_channels(mean, x)) * torch.rsqrt(_for_channels(variance, x) + eps)
+    results[0].copy_(_scale_channels(y, gamma, beta))
+    return results

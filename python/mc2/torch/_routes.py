@@ -1,0 +1,144 @@
+"""PyTorch's composite ops, on one route each.
+
+PyTorch picks a route by strides and sizes: a linear layer's bias joins the product only if x is
+contiguous, which the last token of a batch of one is, and that of a larger batch is not. Routes
+round differently, so ours depend on nothing but the number of dimensions.
+
+Each returns NotImplemented for operands that our kernels do not take.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._matmuls import MATMUL
+from . import _custom_ops
+from ._frozen import FLOATS, packed_or_live
+
+aten = torch.ops.aten
+
+#: x of any shape, K x N weights, and a bias.
+Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+def autocast(*tensors: Any) -> tuple[Any, ...]:
+    """What `torch.autocast` would give to a matmul of PyTorch's."""
+    if not torch.is_autocast_enabled("cpu"):
+        return tensors
+    dtype = torch.get_autocast_dtype("cpu")
+    return tuple(
+        each.to(dtype) if each is not None and each.dtype in FLOATS else each for each in tensors
+    )
+
+
+def _are_covered(*tensors: Tensor) -> bool:
+    for tensor in tensors:
+        if (
+            tensor.dtype not in FLOATS
+            or tensor.layout is not torch.strided
+            or not tensor.is_cpu
+            or not tensor.ndim
+        ):
+            return False
+    return True
+
+
+def _eager_product(x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
+    if _custom_ops.is_unobserved(x, w, bias):
+        return MATMUL(None, x, packed_or_live(w), bias)  # type: ignore[no-any-return]
+    rows = x.unsqueeze(0) if x.ndim == 1 else x.flatten(0, -2)
+    y = torch.mm(rows, w) if bias is None else torch.addmm(bias, rows, w)
+    return aten._unsafe_view(y, (*x.shape[:-1], w.shape[1]))  # type: ignore[no-any-return]
+
+
+def matmul(input: Tensor, other: Tensor, product: Product = _eager_product) -> Any:
+    if not _are_covered(input, other):
+        return NotImplemented
+    x, w = autocast(input, other)
+    if w.ndim == 1:
+        return product(x, w.unsqueeze(1), None).squeeze(-1)
+    if w.ndim == 2:
+        return product(x, w, None)
+    if x.ndim == 1:
+        return product(w.mT, x.unsqueeze(1), None).squeeze(-1)
+    if x.ndim == 2:
+        return product(w.mT, x.t(), None).mT.contiguous()
+    batch = x.shape[:-2]
+    if batch != w.shape[:-2]:
+        batch = torch.broadcast_shapes(batch, w.shape[:-2])  # type: ignore[no-untyped-call]
+        x, w = x.expand(*batch, -1, -1), w.expand(*batch, -1, -1)
+    y = torch.bmm(x.flatten(0, -3), w.flatten(0, -3))
+    return aten._unsafe_view(y, (*batch, *y.shape[1:]))
+
+
+def linear(
+    input: Tensor, weight: Tensor, bias: Tensor | None = None, product: Product = _eager_product
+) -> Any:
+    if not _are_covered(input, weight) or weight.ndim > 2:
+        return NotImplemented
+    x, weight, bias = autocast(input, weight, bias)
+    if weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1]):
+        if product is _eager_product and _custom_ops.is_unobserved(x, weight, bias):
+            return MATMUL(None, x, packed_or_live(weight, is_transposed=True), bias)
+        return product(x, weight.t(), bias)
+    y = matmul(x, weight.t(), product)
+    return y if bias is None else y + bias
+
+
+def _attend_in_any_shape(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_grouped: bool, *options: Any
+) -> Tensor:
+    """Broadcasts the leading dimensions, and folds them into a batch and heads."""
+    if is_grouped:
+        k, v = (each.repeat_interleave(q.shape[-3] // each.shape[-3], -3) for each in (k, v))
+    leading = torch.broadcast_shapes(*(each.shape[:-2] for each in (q, k, v)))  # type: ignore[no-untyped-call]
+
+    def fold(tensor: Tensor) -> Tensor:
+        return tensor.expand(1, 1, *leading, -1, -1).flatten(0, -4)
+
+    if mask is not None:
+        mask = fold(mask.expand(*mask.shape[:-2], q.shape[-2], k.shape[-2]))
+    y: Tensor = _custom_ops.attention(fold(q), fold(k), fold(v), mask, *options)
+    return y.view(*leading, *y.shape[2:])
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if dropout_p or not _are_covered(query, key, value):
+        return NotImplemented
+    q, k, v, mask = autocast(query, key, value, attn_mask)
+    if min(q.ndim, k.ndim, v.ndim) < 2:
+        return NotImplemented
+    dtype = q.dtype
+    if mask is not None and mask.dtype is torch.float32 and dtype is not torch.float32:
+        # The kernel widens them anyway.
+        q, k, v = q.float(), k.float(), v.float()
+    if (
+        q.ndim == k.ndim == v.ndim == 4
+        and q.shape[0] == k.shape[0]
+        and k.shape[:2] == v.shape[:2]
+        and (enable_gqa or q.shape[1] == k.shape[1])
+        and (mask is None or (mask.ndim == 4 and mask.shape[3] == k.shape[2]))
+    ):
+        y = _custom_ops.attention(q, k, v, mask, is_causal, scale)
+    else:
+        y = _attend_in_any_shape(q, k, v, mask, enable_gqa, is_causal, scale)
+    return y if y.dtype is dtype else y.to(dtype)
+
+
+ROUTES: dict[Any, Callable[..., Any]] = {
+    aten.linear.default: linear,
+    aten.matmul.default: matmul,
+    aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+}

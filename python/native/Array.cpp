@@ -1,0 +1,178 @@
+#include "python/native/Array.h"
+
+#include "runtime/support/DType.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace mc2::python {
+
+using runtime::bytesOf;
+
+static nb::handle helpers() {
+  static nb::handle module = nb::module_::import_("mc2._arrays").release();
+  return module;
+}
+
+/// `kind` is the letter with which the type's name begins.
+static std::optional<mc2_dtype> findType(char kind, int64_t bytes) {
+  for (size_t type = 0; type < runtime::dtypeTraits.size(); ++type)
+    if (runtime::dtypeTraits[type].name.front() == kind &&
+        runtime::dtypeTraits[type].bytes == bytes)
+      return static_cast<mc2_dtype>(type);
+  return std::nullopt;
+}
+
+[[noreturn]] static void refuseType(std::string_view name, nb::handle object) {
+  throw WrongType("{} has the type {}, which mc2 does not take", name,
+                  textOf(object.attr("dtype")));
+}
+
+void Array::Release::operator()(Py_buffer *view) const {
+  PyBuffer_Release(view);
+  delete view;
+}
+
+Array::Array(nb::handle given, std::string_view name)
+    : owner(nb::borrow(given)), name(name), torch(PyTorch::of(given)) {
+  static nb::handle numpyArray;
+  if (torch) {
+    static nb::handle resolve = PyUnicode_InternFromString("resolve_neg");
+    owner = owner.attr(resolve)();
+  } else {
+    if (!numpyArray)
+      numpyArray = nb::object(helpers().attr("np").attr("ndarray")).release();
+    if (!given.type().is(numpyArray)) {
+      foreign = owner;
+      owner = helpers().attr("view")(given, nb::str(name.data(), name.size()));
+    }
+  }
+  if (!read())
+    copyToDense();
+}
+
+void Array::setDims(int64_t count) {
+  if (count > maxDims)
+    runtime::reject("{} has {} dimensions, but may have at most {}", name,
+                    count, maxDims);
+  dims = count;
+}
+
+void Array::readTensor() {
+  using Code = nb::dlpack::dtype_code;
+  nb::dlpack::dltensor view = torch->inspect(owner, name);
+  auto code = static_cast<Code>(view.dtype.code);
+  isBool = code == Code::Bool;
+  char kind = code == Code::Float            ? 'f'
+              : code == Code::Bfloat         ? 'b'
+              : code == Code::Int            ? 'i'
+              : code == Code::UInt || isBool ? 'u'
+                                             : '?';
+  std::optional<mc2_dtype> found = findType(kind, view.dtype.bits / 8);
+  if (!found)
+    refuseType(name, owner);
+  type = *found;
+  data = static_cast<std::byte *>(view.data) + view.byte_offset;
+  setDims(view.ndim);
+  std::copy_n(view.shape, dims, sizes.begin());
+  std::copy_n(view.strides, dims, strides.begin());
+}
+
+bool Array::readBuffer() {
+  buffer.reset(new Py_buffer{});
+  // NumPy has no format for types that other packages add.
+  bool isBf16 = false;
+  if (PyObject_GetBuffer(owner.ptr(), buffer.get(), PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    isBf16 = owner.attr("dtype").attr("name").equal(nb::str("bfloat16"));
+    if (!isBf16 ||
+        PyObject_GetBuffer(owner.ptr(), buffer.get(), PyBUF_STRIDES) != 0) {
+      PyErr_Clear();
+      refuseType(name, owner);
+    }
+  }
+  std::string_view format = isBf16 ? "H" : buffer->format;
+  if (format.starts_with('=') || format.starts_with('<'))
+    format.remove_prefix(1);
+  auto isAmong = [&](std::string_view letters) {
+    return format.size() == 1 && letters.find(format) != letters.npos;
+  };
+  isBool = format == "?";
+  char kind = isBf16              ? 'b'
+              : isAmong("efd")    ? 'f'
+              : isAmong("bhilq")  ? 'i'
+              : isAmong("BHILQ?") ? 'u'
+                                  : '?';
+  std::optional<mc2_dtype> found = findType(kind, buffer->itemsize);
+  if (!found)
+    refuseType(name, owner);
+  type = *found;
+  data = buffer->buf;
+  setDims(buffer->ndim);
+  bool fits = true;
+  for (size_t axis = 0; axis < dims; ++axis) {
+    sizes[axis] = buffer->shape[axis];
+    strides[axis] = buffer->strides[axis] / buffer->itemsize;
+    fits &= buffer->strides[axis] % buffer->itemsize == 0;
+  }
+  return fits;
+}
+
+bool Array::read() {
+  bool fits = true;
+  if (torch)
+    readTensor();
+  else
+    fits = readBuffer();
+  return fits && reinterpret_cast<uintptr_t>(data) % bytesOf(type) == 0;
+}
+
+void Array::copyToDense() {
+  owner = helpers().attr("dense_copy")(owner);
+  read();
+}
+
+Array Array::empty(mc2_dtype newType, bool newIsBool,
+                   std::span<const int64_t> newSizes) const {
+  Array result;
+  result.name = "the result";
+  result.torch = torch;
+  result.foreign = foreign;
+  result.owner =
+      torch ? torch->empty(newType, newIsBool, newSizes)
+            : helpers().attr("empty")(
+                  toTuple(newSizes),
+                  newIsBool ? "bool" : runtime::nameOf(newType).data());
+  result.read();
+  return result;
+}
+
+nb::object Array::publish() const {
+  return foreign ? helpers().attr("like")(foreign, owner) : owner;
+}
+
+void Array::chooseThreads() const {
+  if (torch)
+    torch->lendThreads();
+  else
+    check(mc2_set_thread_pool(nullptr, 0));
+}
+
+int64_t Array::elements(size_t axis) const {
+  return std::reduce(sizes.begin() + axis, sizes.begin() + dims, int64_t{1},
+                     std::multiplies());
+}
+
+std::string_view Array::typeName() const {
+  return isBool ? "bool" : runtime::nameOf(type);
+}
+
+bool Array::isDense() const {
+  int64_t stride = 1;
+  for (size_t axis = dims; axis--; stride *= sizes[axis])
+    if (sizes[axis] > 1 && strides[axis] != stride)
+      return false;
+  return true;
+}
+
+} // namespace mc2::python

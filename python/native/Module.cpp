@@ -1,0 +1,28 @@
+// mc2._core, whose types are in _core.pyi.
+#include "python/native/Communicator.h"
+#include "python/native/Op.h"
+#include "runtime/plan/Plan.h"
+
+#include <nanobind/stl/vector.h>
+
+using namespace mc2::python;
+
+NB_MODULE(_core, module) {
+  // Kernels and communicators may well live until the process ends.
+  nb::set_leak_warnings(false);
+  translateErrors();
+  bindCommunicator(module);
+  bindOps(module);
+
+  module.attr("version") = MC2_VERSION;
+  module.def("set_deterministic_level",
+             [](int level) { check(mc2_set_deterministic_level(level)); });
+  module.def("get_deterministic_level", [] {
+    int32_t level = 0;
+    check(mc2_get_deterministic_level(&level));
+    return level;
+  });
+  module.def("split_on_tree_nodes", [](int64_t terms, int ranks) {
+    return mc2::runtime::splitOnTreeNodes(MC2_MAX_STEP, terms, ranks);
+  });
+}

@@ -1,0 +1,133 @@
+#include "python/native/PyTorch.h"
+
+#include <dlfcn.h>
+
+namespace mc2::python {
+
+namespace {
+
+/// The start of DLPack's exchange table, in version 1.
+struct ExchangeTable {
+  uint32_t major, minor;
+  const ExchangeTable *older;
+  void *allocate, *exportOwned, *importOwned;
+  int (*exportView)(void *object, nb::dlpack::dltensor *view);
+};
+
+using RangeFunction = void (*)(int64_t begin, int64_t end, void *closure);
+using ParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
+                                RangeFunction, void *closure);
+
+} // namespace
+
+static ParallelFor parallelFor;
+
+static void runOnThreads(int32_t count, void (*work)(void *, int32_t),
+                         void *closure) {
+  auto runRange = [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index)
+      work(closure, static_cast<int32_t>(index));
+  };
+  RangeFunction forward = [](int64_t begin, int64_t end, void *function) {
+    (*static_cast<decltype(runRange) *>(function))(begin, end);
+  };
+  // Each index takes what tasks are left, so running one twice does no harm.
+  if (parallelFor(0, count, 1, forward, &runRange) != 0)
+    runRange(0, 1);
+}
+
+nb::object toTuple(std::span<const int64_t> sizes) {
+  nb::list list;
+  for (int64_t size : sizes)
+    list.append(size);
+  return nb::tuple(list);
+}
+
+PyTorch::PyTorch(nb::handle module)
+    : tensorType(module.attr("Tensor")), emptyFunction(module.attr("empty")),
+      cpu(module.attr("device")("cpu")), boolType(module.attr("bool")),
+      keywords(nb::make_tuple("dtype", "device")) {
+  std::array names{"float32", "bfloat16", "float16", "float64",
+                   "int8",    "int16",    "int32",   "int64",
+                   "uint8",   "uint16",   "uint32",  "uint64"};
+  for (size_t type = 0; type < types.size(); ++type)
+    types[type] = module.attr(names[type]);
+
+  nb::object capsule =
+      nb::getattr(tensorType, "__dlpack_c_exchange_api__", nb::none());
+  const ExchangeTable *table = nullptr;
+  if (nb::isinstance<nb::capsule>(capsule))
+    table = static_cast<const ExchangeTable *>(
+        nb::borrow<nb::capsule>(capsule).data());
+  while (table && table->major != 1)
+    table = table->older;
+  nb::str path(module.attr("_C").attr("__file__"));
+  void *library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  auto find = [&](const char *name) {
+    return library ? dlsym(library, name) : nullptr;
+  };
+  parallelFor = reinterpret_cast<ParallelFor>(find("torch_parallel_for"));
+  countThreads =
+      reinterpret_cast<decltype(countThreads)>(find("torch_get_num_threads"));
+  if (!table || !table->exportView || !parallelFor || !countThreads)
+    runtime::fail(MC2_NOT_SUPPORTED,
+                  "PyTorch {} is too old: mc2 needs 2.11 or later",
+                  textOf(module.attr("__version__")));
+  toDLTensor = table->exportView;
+}
+
+const PyTorch *PyTorch::of(nb::handle object) {
+  // Never destroyed: Python is gone by then.
+  static const PyTorch *instance = nullptr;
+  if (!instance) {
+    // Tensors have no buffers, so an old PyTorch is no hindrance to NumPy.
+    if (PyObject_CheckBuffer(object.ptr()))
+      return nullptr;
+    nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+    if (!module || !nb::hasattr(module, "Tensor") ||
+        !nb::isinstance(object, module.attr("Tensor")))
+      return nullptr;
+    instance = new PyTorch(module);
+  }
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject *>(
+                                              instance->tensorType.ptr()))
+             ? instance
+             : nullptr;
+}
+
+nb::dlpack::dltensor PyTorch::inspect(nb::handle tensor,
+                                      std::string_view name) const {
+  nb::dlpack::dltensor view;
+  if (toDLTensor(tensor.ptr(), &view) == 0 &&
+      view.device.device_type == nb::device::cpu::value)
+    return view;
+  PyErr_Clear();
+  nb::object device = tensor.attr("device");
+  if (!device.equal(cpu))
+    runtime::reject("{} is on the device '{}', but mc2 runs on the CPU", name,
+                    textOf(device));
+  throw WrongType("{} is a {} of {} with the layout {}, but must be a plain, "
+                  "strided tensor",
+                  name, nb::inst_name(tensor).c_str(),
+                  textOf(tensor.attr("dtype")), textOf(tensor.attr("layout")));
+}
+
+nb::object PyTorch::empty(mc2_dtype type, bool isBool,
+                          std::span<const int64_t> sizes) const {
+  nb::object shape = toTuple(sizes);
+  std::array arguments{shape.ptr(), (isBool ? boolType : types[type]).ptr(),
+                       cpu.ptr()};
+  PyObject *tensor = PyObject_Vectorcall(emptyFunction.ptr(), arguments.data(),
+                                         1, keywords.ptr());
+  if (!tensor)
+    throw nb::python_error();
+  return nb::steal(tensor);
+}
+
+void PyTorch::lendThreads() const {
+  uint32_t threads = 1;
+  countThreads(&threads);
+  check(mc2_set_thread_pool(runOnThreads, static_cast<int32_t>(threads)));
+}
+
+} // namespace mc2::python

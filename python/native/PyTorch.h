@@ -1,0 +1,39 @@
+// PyTorch, if the program has imported it. We are not linked with it, and use
+// only its stable C interfaces, so one build serves all its versions.
+#ifndef MC2_PYTHON_NATIVE_PYTORCH_H
+#define MC2_PYTHON_NATIVE_PYTORCH_H
+
+#include "python/native/Calls.h"
+
+#include <nanobind/ndarray.h>
+#include <span>
+
+namespace mc2::python {
+
+class PyTorch {
+public:
+  /// Null unless `object` is one of its tensors.
+  static const PyTorch *of(nb::handle object);
+
+  /// Valid until the tensor changes.
+  nb::dlpack::dltensor inspect(nb::handle tensor, std::string_view name) const;
+  nb::object empty(mc2_dtype type, bool isBool,
+                   std::span<const int64_t> sizes) const;
+  /// This thread's later ops run on PyTorch's threads.
+  void lendThreads() const;
+
+private:
+  explicit PyTorch(nb::handle module);
+
+  nb::object tensorType, emptyFunction, cpu, boolType, keywords;
+  std::array<nb::object, MC2_U64 + 1> types;
+  int (*toDLTensor)(void *, nb::dlpack::dltensor *);
+  int32_t (*countThreads)(uint32_t *);
+};
+
+/// A tuple of ints.
+nb::object toTuple(std::span<const int64_t> sizes);
+
+} // namespace mc2::python
+
+#endif // MC2_PYTHON_NATIVE_PYTORCH_H

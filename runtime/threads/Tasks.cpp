@@ -1,0 +1,38 @@
+#include "runtime/threads/Tasks.h"
+
+#include "runtime/support/Sizes.h"
+#include "runtime/threads/FloatMode.h"
+
+namespace mc2::runtime {
+
+void Tasks::assign(int threads, int64_t count, mc2_task task, void *closure) {
+  if (std::ssize(ranges) < threads)
+    ranges = std::vector<Range>(threads);
+  int64_t begin = 0;
+  for (int thread = 0; thread < threads; ++thread) {
+    ranges[thread].next.store(begin, std::memory_order_relaxed);
+    begin += evenShare(count, threads, thread);
+    ranges[thread].end = begin;
+  }
+  current = {threads, task, closure};
+}
+
+void Tasks::work(int thread) {
+  for (int turn = 0; turn < current.threads; ++turn) {
+    Range &range = ranges[(thread + turn) % current.threads];
+    for (int64_t task = range.next++; task < range.end; task = range.next++)
+      current.task(current.closure, task, thread);
+  }
+}
+
+void Tasks::runOn(mc2_run_on_threads run) {
+  run(
+      current.threads,
+      [](void *tasks, int32_t thread) {
+        ContractFloatMode mode;
+        static_cast<Tasks *>(tasks)->work(thread);
+      },
+      this);
+}
+
+} // namespace mc2::runtime

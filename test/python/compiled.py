@@ -1,0 +1,167 @@
+"""`torch.compile(backend="mc2")` against `invariant()`."""
+
+# REQUIRES: python-package
+# RUN: %pytest %s
+
+import logging
+import random
+
+import mc2.torch
+import pytest
+import torch
+from mc2.torch._lowering import compile_region
+from models import assert_same_bits, digest, every_way, run, the_one, tiny, tokens
+from torch import nn
+from torch.nn import functional as F
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def assert_equals_invariant(function, *operands, **options):
+    results = torch.compile(function, backend="mc2", fullgraph=True, **options)(*operands)
+    with mc2.torch.invariant():
+        expected = function(*operands)
+    for actual, right in zip(results, expected, strict=True):
+        assert_same_bits(actual, right)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attention", "dtype"),
+    [
+        ("llama", "sdpa", torch.bfloat16),
+        ("llama", "eager", torch.float32),
+        ("gpt2", "sdpa", torch.float32),
+        ("gpt2", "eager", torch.bfloat16),
+        ("qwen3_moe", "sdpa", torch.float32),
+    ],
+    ids=str,
+)
+@torch.no_grad()
+def test_language_models(kind, attention, dtype):
+    with mc2.torch.invariant():
+        model = tiny(kind, dtype, attention=attention, num_hidden_layers=1)
+        expected = digest(run(model, tokens(9)))
+    compiled = torch.compile(model, backend="mc2", dynamic=True, fullgraph=True)
+    assert the_one(every_way(compiled, tokens(9), batches=[7])) == expected
+
+
+def sharded_and_compiled(comm):
+    with mc2.torch.invariant():
+        model = tiny("llama", num_hidden_layers=1, num_key_value_heads=1)
+        expected = run(model, tokens(9))
+    mc2.torch.freeze(mc2.torch.parallelize(model, comm))
+    logits = run(torch.compile(model, backend="mc2", fullgraph=True), tokens(9), batch=2)
+    assert_same_bits(logits, expected)
+    logits.sum().backward()
+    return model.model.norm.weight.grad
+
+
+def test_a_sharded_model_with_gradients():
+    first, second = mc2.spawn(sharded_and_compiled, 2)
+    assert first.any() and torch.equal(first, second)
+
+
+@torch.no_grad()
+def test_a_new_size_compiles_nothing():
+    model = tiny("llama", num_hidden_layers=1)
+    compiled = torch.compile(model, backend="mc2", dynamic=True)
+    compiled(tokens(15).view(3, 5), use_cache=False)
+    kernels = compile_region.cache_info().misses
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for batch, length in [(2, 5), (7, 31), (32, 2)]:
+            compiled(tokens(batch * length).view(batch, length), use_cache=False)
+    # Dynamo traces sizes of 1 on their own, and static sizes each time.
+    compiled(tokens(4).view(1, 4), use_cache=False)
+    torch.compile(model, backend="mc2", dynamic=False)(tokens(8).view(4, 2), use_cache=False)
+    assert compile_region.cache_info().misses == kernels
+
+
+def test_a_layer_becomes_one_kernel(caplog):
+    model = nn.Sequential(
+        nn.Linear(200, 30), nn.Mish(), nn.Linear(30, 9), nn.SiLU(), nn.Softmax(-1)
+    )
+    compile_region.cache_clear()
+    with caplog.at_level(logging.DEBUG, "mc2.compile"), torch.no_grad():
+        assert_equals_invariant(model, torch.randn(3, 200))
+    assert all(op in caplog.messages[-1] for op in ("mc2.matmul", "mc2.math silu", "mc2.softmax"))
+
+
+def test_live_weights_and_gradients():
+    model = nn.Sequential(nn.Linear(200, 30), nn.LayerNorm(30), nn.GELU(), nn.Linear(30, 4))
+    compiled, x = torch.compile(model, backend="mc2"), torch.randn(5, 200)
+    for _ in range(2):
+        with mc2.torch.invariant():
+            expected = model(x)
+        assert_same_bits(compiled(x), expected)
+        ours, right = (
+            torch.autograd.grad(y.sum(), [*model.parameters()]) for y in (compiled(x), expected)
+        )
+        torch.testing.assert_close(ours, right)
+        model[0].weight.data.mul_(-2)
+
+
+UNARY = [
+    *(torch.neg, torch.abs, torch.relu, torch.tanh, torch.sigmoid, torch.cos, F.silu, F.gelu),
+    *(F.softplus, torch.square, torch.clone),
+    lambda x: x + 0.1003,
+    lambda x: 0.7001 - x,
+    lambda x: x * 1.003,
+    lambda x: x / 3,
+    lambda x: 2 / (x.abs() + 1),
+    lambda x: x**3,
+    lambda x: (x * x + 1e-6).rsqrt(),
+    lambda x: x.float(),
+    lambda x: x.bfloat16(),
+    lambda x: x.softmax(-1),
+    lambda x: x.log_softmax(-1),
+    lambda x: x.softmax(0),
+    lambda x: x.mean(-1, keepdim=True),
+    lambda x: x.sum(-1, keepdim=True),
+    lambda x: x.transpose(0, -1).exp().transpose(0, -1).flatten().view(x.shape),
+    lambda x: F.rms_norm(x, x.shape[-1:]),
+    lambda x: F.layer_norm(x, x.shape[-1:], *[torch.full(x.shape[-1:], 0.3, dtype=x.dtype)] * 2),
+]
+BINARY = [torch.add, torch.sub, torch.mul, torch.div, lambda x, y: torch.add(x, y, alpha=0.3)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs(seed):
+    choose = random.Random(seed)
+    dtype = [torch.float32, torch.bfloat16, torch.float16][seed % 3]
+    shapes = [(3, 5, 140), (3, 5, 140), (3, 5, 1), (140,), (5, 140), (3, 1, 140), (1,)]
+    operands = [torch.randn(shape).to(dtype) for shape in shapes]
+    operands[1] = operands[1].mT.contiguous().mT
+    operands[0][0, 0, :2] = torch.tensor([-0.0, 0.0])
+    weights, scalar = torch.randn(140, 140) / 12, torch.tensor(1.003)
+    unary = [*UNARY, lambda x: x * scalar, lambda x: x + scalar.to(x.dtype)]
+    unary += 4 * [lambda x: x @ weights[: x.shape[-1]].to(x.dtype)]
+    steps = []
+    for count in range(len(shapes), len(shapes) + 25):
+        recent, other = choose.randrange(count - 2, count), choose.randrange(count)
+        is_binary = count < len(shapes) + 2 or choose.random() < 0.4
+        reads = [recent, other * (count >= len(shapes) + 2)] if is_binary else [recent]
+        steps.append((choose.choice(BINARY if is_binary else unary), reads))
+
+    def program(*operands):
+        values = list(operands)
+        for op, reads in steps:
+            values.append(op(*[values[each] for each in reads]))
+        return values[len(shapes) + 1 :: 3]
+
+    assert_equals_invariant(program, *operands, dynamic=seed % 2 == 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_numbers_that_change_between_calls(dtype):
+    x = torch.randn(40, 50).to(dtype)
+    for number in (0.1003, 0.7001, 3.3):
+        assert_equals_invariant(lambda x, n: [(x + n).exp(), x * n], x, number, dynamic=True)
+
+
+def test_options_are_refused():
+    with pytest.raises(Exception, match="no modes or options.*max-autotune"):
+        torch.compile(torch.exp, backend="mc2", mode="max-autotune")(torch.ones(2))

@@ -1,0 +1,119 @@
+"""mc2-generate and the example for RL, on a random model in a folder."""
+
+# REQUIRES: python-package
+# RUN: %pytest %s
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import mc2.torch
+import pytest
+import tokenizers
+import torch
+import transformers
+from mc2._generate import main
+from models import digest, run, tiny
+from programs import succeeds
+
+PROGRAM = Path(sys.executable).with_name("mc2-generate")
+PROMPTS = ["Hello", "A rather longer prompt, über alles", ""]
+OPTIONS = ["--seed", "7", "--max-new-tokens", "9"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Its tokens are bytes, so that characters arrive in pieces."""
+    path = tmp_path_factory.mktemp("model")
+    names = ["<pad>", "<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE({n: at for at, n in enumerate(names)}, []))
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    inner.decoder = tokenizers.decoders.ByteLevel()
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner, bos_token="<s>", eos_token="</s>"
+    ).save_pretrained(path)
+    tiny("llama", vocab_size=len(names), max_position_embeddings=99).save_pretrained(path)
+    return path
+
+
+@pytest.fixture
+def generate(monkeypatch, capsys):
+    """In this process, which saves importing PyTorch again."""
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["mc2-generate", *map(str, arguments)])
+        try:
+            assert main() == status
+        except SystemExit as ending:
+            assert ending.code == status
+        return capsys.readouterr()
+
+    return call
+
+
+def test_a_seed_and_a_prompt_give_one_text(folder, generate):
+    arguments = [folder, *OPTIONS, "--json", *(f"--prompt={each}" for each in PROMPTS)]
+    together = json.loads(generate(*arguments).out)
+    for prompt, result in zip(PROMPTS, together, strict=True):
+        assert json.loads(generate(folder, *OPTIONS, "--json", "--prompt", prompt).out) == [result]
+    assert json.loads(generate(*arguments, "--seed", 8).out)[0]["tokens"] != together[0]["tokens"]
+    assert json.loads(succeeds(PROGRAM, *arguments, "-n", 4).stdout) == together
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2]
+    assert json.loads(succeeds(*launcher, PROGRAM, *arguments).stdout) == together
+
+    streamed = generate(folder, *OPTIONS, "--prompt", *PROMPTS)
+    assert streamed.out == "\n\n".join(each["prompt"] + each["text"] for each in together) + "\n"
+    count = sum(len(each["tokens"]) for each in together)
+    assert re.fullmatch(rf"{count} tokens in [\d.]+ s: [\d.]+ tokens/s\n", streamed.err)
+
+
+def test_the_digest_is_that_of_the_logits(folder, generate):
+    options = ["--temperature", 0, "--dtype", "bf16", "--json", "--prompt", "Hello"]
+    (result,) = json.loads(generate(folder, *OPTIONS, *options).out)
+    prompt = transformers.AutoTokenizer.from_pretrained(folder).encode("Hello")
+    with mc2.torch.invariant():
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
+        logits = run(model, torch.tensor(prompt + result["tokens"][:-1]))[len(prompt) - 1 :]
+    assert result["logits_digest"] == digest(logits)
+    assert result["tokens"] == logits.argmax(-1).tolist()
+
+
+def test_an_end_token_ends_its_own_request(folder, generate, tmp_path):
+    arguments = [*OPTIONS, "--json", "--prompt", *PROMPTS[:2]]
+    first, second = json.loads(generate(folder, *arguments).out)
+    ending = shutil.copytree(folder, tmp_path / "ending")
+    (ending / "generation_config.json").write_text(json.dumps({"eos_token_id": first["tokens"][2]}))
+    short, long = json.loads(generate(ending, *arguments).out)
+    assert short["tokens"] == first["tokens"][:3] and long == second
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--temperature", "nan"], "--temperature: is nan"),
+        (["-n", 0], "-n: is 0, but must be 1 to 128"),
+        (["--dtype", "f64"], "invalid choice: 'f64'"),
+        (["--max-new-tokens", 99], "exceed the model's 99 positions"),
+        (["--chat"], "needs a chat template"),
+    ],
+)
+def test_bad_options_are_named(folder, generate, options, message):
+    assert message in generate(folder, "--prompt", "Hi", *options, status=2).err
+
+
+def test_bad_models_are_named(folder, generate, tmp_path):
+    assert "cannot load 'no/such'" in generate("no/such", "--prompt", "Hi", status=2).err
+    broken = shutil.copytree(folder, tmp_path / "broken")
+    config = json.loads((broken / "config.json").read_text())
+    (broken / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    assert "lacks 9 weights" in generate(broken, "--prompt", "Hi", status=2).err
+    (broken / "model.safetensors").write_bytes(b"cut off")
+    assert "cannot load" in generate(broken, "--prompt", "Hi", status=2).err
+
+
+def test_the_example_for_rl(folder):
+    example = Path(__file__).parents[2] / "examples" / "rl_logprobs.py"
+    printed = succeeds(sys.executable, example, folder).stdout
+    assert re.findall(r"step (\d): all 18 logprobs are equal", printed) == ["0", "1"]

@@ -1,0 +1,172 @@
+"""Each op that `invariant()` covers: right, and the same for a row anywhere and on any CPU."""
+
+# REQUIRES: python-package
+# RUN: %pytest %s
+
+import json
+import sys
+
+import contract
+import mc2.torch
+import pytest
+import torch
+from models import assert_same_bits, digest
+from programs import succeeds
+from tensors import mixed
+from torch.nn import functional as F
+
+DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+
+
+def values(seed, *shape):
+    random = torch.Generator().manual_seed(seed)
+    return torch.randint(-99999, 99999, shape, generator=random) / 33331
+
+
+X, W, V = values(1, 19, 330), values(2, 330, 45) / 16, values(3, 330)
+
+
+def unary(names, prepare=lambda x: x, module=torch):
+    return {name: lambda x, f=name: getattr(module, f)(prepare(x)) for name in names.split()}
+
+
+def in_heads(x):
+    return x.view(len(x), 3, 11, 10)
+
+
+def grouped(x):
+    ends = torch.tensor([0, len(x)], dtype=torch.int32)
+    weights = W[:320, :32].to(x).expand(2, -1, -1).contiguous()
+    if x.dtype is torch.float64:
+        return x[:, :320] @ weights[1]
+    return torch._grouped_mm(x[:, :320].contiguous(), weights, ends)
+
+
+# Each takes rows, and gives a result with as many.
+OPS = {
+    **unary("exp exp2 expm1 sin cos tanh sinh cosh erf erfc sigmoid atan asinh"),
+    **unary("log log2 log10 log1p sqrt rsqrt", lambda x: x.abs() + 0.25),
+    **unary("asin acos atanh tan", lambda x: x / 4),
+    **unary("acosh", lambda x: x.abs() + 2),
+    **unary("logit", lambda x: x.abs() / 8 + 0.0625),
+    **unary("silu gelu softplus mish elu selu celu logsigmoid glu normalize", module=F),
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+    "in place": lambda x: x.clone().sigmoid_(),
+    "out": lambda x: torch.sigmoid(x, out=x.new_empty(0)),
+    "transposed": lambda x: F.silu(x.t()).t(),
+    "square": lambda x: x**2,
+    "power": lambda x: x.abs() ** 1.7,
+    "power of a number": lambda x: 1.5**x,
+    "power of tensors": lambda x: (x.abs() + 0.5) ** (V.to(x) / 2),
+    "add alpha": lambda x: torch.add(x, V.to(x), alpha=0.3),
+    "sub alpha": lambda x: torch.sub(x, V.to(x), alpha=0.3),
+    "addcmul": lambda x: torch.addcmul(x, x, V.to(x), value=0.3),
+    "addcdiv": lambda x: torch.addcdiv(x, x, V.to(x).abs() + 1, value=0.3),
+    "lerp": lambda x: torch.lerp(x, V.to(x), 0.3),
+    "lerp by tensor": lambda x: torch.lerp(x, V.to(x), x.abs() / 4),
+    "atan2": lambda x: torch.atan2(x, V.to(x)),
+    "logaddexp": lambda x: torch.logaddexp(x, V.to(x)),
+    "xlogy": lambda x: torch.xlogy(x, V.to(x).abs() + 1),
+    "mm": lambda x: torch.mm(x, W.to(x)),
+    "mv": lambda x: torch.mv(x, V.to(x)),
+    "addmm": lambda x: torch.addmm(V[:45].to(x), x, W.to(x)),
+    "addmm scaled": lambda x: torch.addmm(x[:, :45], x, W.to(x), beta=0.5, alpha=0.3),
+    "linear": lambda x: F.linear(x[:, None].expand(-1, 2, -1)[:, 1:], W.t().to(x), V[:45].to(x)),
+    "bmm": lambda x: torch.bmm(x.view(-1, 2, 165), x.view(-1, 165, 2)),
+    "baddbmm": lambda x: torch.baddbmm(x[:, None, :2], x.view(-1, 2, 165), x.view(-1, 165, 2)),
+    "einsum": lambda x: torch.einsum("bhqd,bhkd->bhqk", in_heads(x), in_heads(x)),
+    "grouped_mm": grouped,
+    "conv2d": lambda x: F.conv2d(in_heads(x), W[:12, :9].reshape(4, 3, 3, 3).to(x), padding=1),
+    "sdpa": lambda x: F.scaled_dot_product_attention(*[in_heads(x)] * 3, is_causal=True),
+    "sdpa masked": lambda x: F.scaled_dot_product_attention(
+        in_heads(x), *[in_heads(x)[:, :1]] * 2, V[:11].to(x)[None], enable_gqa=True
+    ),
+    "sdpa in 3-D": lambda x: F.scaled_dot_product_attention(*[x.view(-1, 33, 10)] * 3, scale=0.1),
+    "softmax": lambda x: x.softmax(-1),
+    "softmax across": lambda x: in_heads(x).softmax(2),
+    "log_softmax": lambda x: x.log_softmax(-1),
+    "logsumexp": lambda x: x.logsumexp(-1),
+    "sum": lambda x: x.sum(-1),
+    "sum across": lambda x: in_heads(x).sum((1, 3), keepdim=True),
+    "mean": lambda x: x.mean(-1),
+    "var": lambda x: x.var(-1),
+    "std": lambda x: torch.std_mean(x, 1, correction=0)[0],
+    "norm": lambda x: x.norm(dim=-1),
+    "layer_norm": lambda x: F.layer_norm(x, [330], V.to(x), V.flip(0).to(x)),
+    "rms_norm": lambda x: F.rms_norm(x, [330], V.to(x), 1e-6),
+    "group_norm": lambda x: F.group_norm(x.view(-1, 6, 55), 2, V[:6].to(x), V[6:12].to(x)),
+    "batch_norm": lambda x: F.batch_norm(in_heads(x), V[:3].to(x), V[3:6].abs().to(x)),
+}
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", OPS)
+def test_an_op_is_right_and_ignores_the_batch(name, dtype):
+    op, x = OPS[name], X.to(dtype)
+    exact = op(x.double())
+    with mc2.torch.invariant():
+        y = op(x)
+        for rows in (slice(0, 1), slice(18, 19), slice(3, 10)):
+            assert_same_bits(op(x[rows]), y[rows])
+    assert y.dtype is dtype
+    tolerance = 8 * torch.finfo(dtype).eps
+    torch.testing.assert_close(y.double(), exact, rtol=tolerance, atol=tolerance * exact.std())
+
+
+def digests():
+    with mc2.torch.invariant(strict=True):
+        return {f"{name} {t}": digest(op(X.to(t))) for name, op in OPS.items() for t in DTYPES}
+
+
+@pytest.mark.parametrize("capability", ["default", "avx2", "avx512"])
+def test_pytorchs_instruction_set_changes_nothing(capability):
+    flags = {"default": "sse2", "avx2": "avx2", "avx512": "avx512vl"}
+    with open("/proc/cpuinfo") as cpu:
+        if flags[capability] not in cpu.read().split():
+            pytest.skip(f"this CPU lacks {capability}")
+    variables = {"ATEN_CPU_CAPABILITY": capability, "OMP_NUM_THREADS": "3"}
+    assert json.loads(succeeds(sys.executable, __file__, **variables).stdout) == digests()
+
+
+def test_ops_have_the_contracts_order():
+    x, w = mixed(1, 5, 300), mixed(2, 300, 7)
+    left, right = torch.from_numpy(x), torch.from_numpy(w)
+    with mc2.torch.invariant():
+        pairs = [
+            (left @ right, contract.matmul(x, w)),
+            (left[None] @ right, contract.matmul(x, w)[None]),
+            (torch.bmm(left[None], right[None]), contract.matmul(x, w, contract.chain)[None]),
+            (left.sum(-1), contract.row_sum(x)),
+            (left.softmax(-1), contract.softmax(x)),
+        ]
+    for actual, expected in pairs:
+        assert_same_bits(actual, torch.from_numpy(expected))
+
+
+@pytest.mark.parametrize("name", sorted(OPS.keys() - {"out", "grouped_mm"}))
+def test_gradients_are_right(name):
+    def gradient(x):
+        y = OPS[name](x.requires_grad_())
+        return torch.autograd.grad(y, x, values(4, *y.shape).to(y))[0]
+
+    exact = gradient(X.double())
+    with mc2.torch.invariant():
+        ours = gradient(X.clone())
+    torch.testing.assert_close(ours.double(), exact, rtol=1e-4, atol=1e-4 * exact.std())
+
+
+def test_other_types_and_errors_stay_pytorchs():
+    numbers = torch.arange(6).view(2, 3)
+    with mc2.torch.invariant():
+        assert (numbers @ numbers.t()).tolist() == [[5, 14], [14, 50]]
+        assert torch.add(numbers, 2, alpha=3).sum().item() == 51
+        assert (numbers**2).dtype is torch.int64 and numbers.exp().dtype is torch.float32
+        assert (torch.ones(2, dtype=torch.cfloat) + 1j).tolist() == [1 + 1j] * 2
+        with pytest.raises(RuntimeError, match="45.*330|330.*45"):
+            torch.mm(W, W)
+        with pytest.raises(IndexError, match="out of range"):
+            X.sum(2)
+
+
+if __name__ == "__main__":
+    print(json.dumps(digests()))

@@ -1,0 +1,170 @@
+"""Both sides of the model suite. It answers each line of its input with one.
+
+{"measure": "times", "dtype", "ranks", "rounds", "is_quick"}
+    for each case, the seconds of "ours", "control" and "peer" in each round
+{"measure": "memory", "dtype"}
+    the peak in MB of "stock", "parallel" and "frozen", each in a process of its own
+"""
+
+import contextlib
+import copy
+import inspect
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mc2
+import torch
+import torch.distributed as dist
+import transformers
+from mc2.torch import _sharded_layers
+from torch import Tensor
+from torch.nn import functional
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT_TOKENS, DECODE_STEPS = 32, 6
+
+#: Runs a case once, and gives the seconds of a step and its logits.
+Turn = Callable[[], tuple[float, Tensor]]
+
+
+def load(dtype: str) -> Any:
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
+    return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=element)
+
+
+def tokens(*shape: int) -> Tensor:
+    return torch.randint(100, 40000, shape, generator=torch.Generator().manual_seed(1))
+
+
+def prefill(model: Any, length: int) -> Turn:
+    ids = tokens(1, length)
+
+    def turn() -> tuple[float, Tensor]:
+        start = time.perf_counter()
+        logits = model(ids, logits_to_keep=1).logits
+        return time.perf_counter() - start, logits
+
+    return turn
+
+
+def decode(model: Any, batch: int) -> Turn:
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    filled = model(tokens(batch, PROMPT_TOKENS), logits_to_keep=1)[name]
+
+    def turn() -> tuple[float, Tensor]:
+        cache, times = copy.deepcopy(filled), []
+        for ids in tokens(DECODE_STEPS, batch, 1):
+            start = time.perf_counter()
+            logits = model(ids, **{name: cache}).logits
+            times.append(time.perf_counter() - start)
+        return statistics.median(times), logits
+
+    return turn
+
+
+class OverGloo(torch.nn.Module):
+    """One of our shards, with PyTorch's kernels and collectives."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.kind, self.weight, self.sizes = type(layer), layer.weight, layer.shards["weight"].sizes
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind is _sharded_layers.VocabularyParallel:
+            own = x - sum(self.sizes[: dist.get_rank()])
+            is_elsewhere = (own < 0) | (own >= len(self.weight))
+            y = functional.embedding(own.masked_fill(is_elsewhere, 0), self.weight)
+            y.masked_fill_(is_elsewhere.unsqueeze(-1), 0)
+        else:
+            y = functional.linear(x, self.weight)
+        if self.kind is _sharded_layers.GatheringColumnParallel:
+            parts = [torch.empty_like(y) for _ in self.sizes]
+            dist.all_gather(parts, y)
+            return torch.cat(parts, -1)
+        if self.kind is not _sharded_layers.ColumnParallel:
+            dist.all_reduce(y)
+        return y
+
+
+def shard_over_gloo(model: Any, comm: mc2.Communicator) -> None:
+    dist.init_process_group("gloo")
+    for name, module in list(mc2.torch.parallelize(model, comm).named_modules()):
+        vars(module).pop("forward", None)  # It would bring our kernels.
+        if isinstance(module, _sharded_layers.ShardedLayer):
+            model.set_submodule(name, OverGloo(module))
+
+
+@torch.inference_mode()
+def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) -> list[Any]:
+    ours, peer = load(dtype), load(dtype)
+    if comm.size > 1:
+        mc2.torch.parallelize(ours, comm)
+        shard_over_gloo(peer, comm)
+    mc2.torch.freeze(ours)
+    sides: dict[str, tuple[Any, Callable[[], Any]]] = {
+        "ours": (ours, mc2.torch.invariant),
+        "control": (ours, mc2.torch.invariant),
+        "peer": (peer, contextlib.nullcontext),
+    }
+    cases = [("decode batch=1", decode, 1), ("decode batch=16", decode, 16)]
+    cases += [("prefill 512", prefill, 512)]
+    results = []
+    for name, prepare, size in cases[:1] if is_quick else cases:
+        turns, logits = {}, {}
+        for side, (model, mode) in sides.items():
+            with mode():
+                turns[side] = prepare(model, size)
+                logits[side] = turns[side]()[1].float()
+        error = (logits["ours"] - logits["peer"]).norm() / logits["peer"].norm()
+        if not error < (1e-4 if dtype == "f32" else 0.2):
+            sys.exit(f"{name} {dtype}: the two sides' logits differ by {error:.3g} of their norm")
+        times: dict[str, list[float]] = {side: [] for side in sides}
+        for first in range(rounds):
+            for side in ([*sides] * 2)[first % len(sides) :][: len(sides)]:
+                with sides[side][1]():
+                    comm.barrier()
+                    times[side].append(turns[side]()[0])
+        results.append({"case": name, **times})
+    if comm.size > 1:
+        dist.destroy_process_group()
+    return results
+
+
+@torch.inference_mode()
+def peak_megabytes(comm: mc2.Communicator, dtype: str, form: str) -> float:
+    model = load(dtype)
+    if form != "stock":
+        mc2.torch.parallelize(model, comm)
+    if form == "frozen":
+        mc2.torch.freeze(model)
+    prefill(model, 512)()
+    decode(model, 1)()
+    # getrusage would start from the peak of the parent.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def answer(measure: str, dtype: str, ranks: int = 1, **options: Any) -> Any:
+    if measure == "memory":
+        forms = ("stock", "parallel", "frozen")
+        return {form: mc2.spawn(peak_megabytes, 1, [dtype, form])[0] for form in forms}
+    return mc2.spawn(time_cases, ranks, [dtype, options["rounds"], options["is_quick"]])[0]
+
+
+def serve() -> None:
+    # Only answers may reach the output, whatever a rank's libraries print.
+    with open(os.dup(1), "w") as answers:
+        os.dup2(2, 1)
+        print(torch.__version__, file=answers, flush=True)
+        for line in sys.stdin:
+            print(json.dumps(answer(**json.loads(line))), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
