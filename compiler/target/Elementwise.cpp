@@ -93,8 +93,13 @@ Lanes Evaluation::vectorOf(Value scalar) {
   Value own = matchPattern(scalar, m_Constant())
                   ? b.clone(*scalar.getDefiningOp())->getResult(0)
                   : scalar;
-  if (isa<BFloat16Type, Float16Type>(own.getType()))
+  if (isa<BFloat16Type, Float16Type>(own.getType())) {
+    // At once: LLVM carries a 16-bit float from block to block as an f32, and
+    // calls a library to narrow it again.
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(own);
     own = b.createOrFold<BitcastOp>(b.getI16Type(), own);
+  }
   return Lanes::of(b, place.lanes, own);
 }
 

@@ -87,7 +87,8 @@ def test_a_layer_becomes_one_kernel(caplog):
     compile_region.cache_clear()
     with caplog.at_level(logging.DEBUG, "mc2.compile"), torch.no_grad():
         assert_equals_invariant(model, torch.randn(3, 200))
-    assert all(op in caplog.messages[-1] for op in ("mc2.matmul", "mc2.math silu", "mc2.softmax"))
+    source = [each.getMessage() for each in caplog.records if each.name == "mc2.compile"][-1]
+    assert all(op in source for op in ("mc2.matmul", "mc2.math silu", "mc2.softmax"))
 
 
 def test_live_weights_and_gradients():

@@ -55,7 +55,8 @@ def _pays_off(region: Region, function: Function) -> bool:
     if any(node.target not in ARITHMETIC for node in region.nodes):
         return True
     return len(region.nodes) > 1 and not any(
-        kind is Kind.EXPANDED or unusual_order(value_of(node)) for node, kind in function.arguments
+        kind is Kind.EXPANDED or (kind is Kind.FULL and unusual_order(value_of(node)))
+        for node, kind in function.arguments
     )
 
 

@@ -53,11 +53,15 @@ class _Value:
 
 
 class Function:
-    """`text` defines the op `region`, which takes `arguments` and gives the region's results."""
+    """`text` defines the op `region`, which takes `arguments` and gives the region's results.
+
+    An argument is a node or a number, with its kind.
+    """
 
     def __init__(self, region: Region) -> None:
         self._region = region
-        self._arguments: dict[tuple[Node, Kind], _Value] = {}
+        self.arguments: list[tuple[Any, Kind]] = []
+        self._parameters: list[_Value] = []
         self._values: dict[Node, _Value] = {}
         self._lines: list[str] = []
         self._begin(next(iter(region.nodes)))
@@ -67,19 +71,29 @@ class Function:
             self._values[node] = result
 
         results = [self._values[node] for node in region.results()]
-        signature = ", ".join(f"{each.name}: {each.type}" for each in self._arguments.values())
+        signature = ", ".join(f"{each.name}: {each.type}" for each in self._parameters)
         types = ", ".join(each.type for each in results)
         self._lines.append(f"return {', '.join(each.name for each in results)} : {types}")
         body = "\n".join(self._lines).replace("\n", "\n  ")
         self.text = f"func.func @region({signature}) -> ({types}) {{\n  {body}\n}}\n"
-        self.arguments = list(self._arguments)
+
+    def _take(self, argument: Any, kind: Kind, element: str) -> _Value:
+        self.arguments.append((argument, kind))
+        self._parameters.append(_Value(f"%a{len(self._parameters)}", kind, element))
+        return self._parameters[-1]
 
     def _read(self, node: Any, kind: Kind | None = None) -> _Value:
         if node in self._values:
             return self._values[node]
         kind = kind or self._region.kind_of(node)
-        new = _Value(f"%a{len(self._arguments)}", kind, _ELEMENTS[value_of(node).dtype])
-        return self._arguments.setdefault((node, kind), new)
+        if kind is not Kind.SCALAR and (node, kind) in self.arguments:
+            return self._parameters[self.arguments.index((node, kind))]
+        return self._take(node, kind, _ELEMENTS[value_of(node).dtype])
+
+    def _number(self, number: Any, element: str = "f32") -> _Value:
+        """An argument, so that the kernel is the same once Dynamo has made it dynamic."""
+        with np.errstate(over="ignore"):
+            return self._take(float(np.float32(number)), Kind.SCALAR, element)
 
     def _begin(self, first: Node) -> None:
         """The first argument has the rows, and for a matmul the second has the columns."""
@@ -104,14 +118,6 @@ class Function:
         self._lines.append(f"{name} = {op}")
         return name
 
-    def _constant(self, number: Any, rounded_to: str = "f32") -> str:
-        with np.errstate(over="ignore"):
-            name = self._define(f"arith.constant {np.float32(number).view(np.uint32):#010x} : f32")
-        if rounded_to == "f32":
-            return name
-        name = self._define(f"arith.truncf {name} : f32 to {rounded_to}")
-        return self._define(f"arith.extf {name} : {rounded_to} to f32")
-
     def _op(self, node: Node, result: _Value) -> str:
         if is_matmul(node):
             return self._matmul(node, result)
@@ -128,7 +134,7 @@ class Function:
         gamma, beta = (self._read(each, Kind.COLUMN) for each in node.args[1:3])
         return (
             f"mc2.layer_norm {x.name}, {gamma.name}, {beta.name} "
-            f"epsilon({self._constant(node.args[3])}) : {x.type}, {gamma.type}, {beta.type}"
+            f"epsilon({self._number(node.args[3]).name}) : {x.type}, {gamma.type}, {beta.type}"
         )
 
     def _matmul(self, node: Node, result: _Value) -> str:
@@ -149,12 +155,10 @@ class Function:
         body: list[str] = []
         terms: list[str] = []
         for operand in operands_of(node):
-            if not isinstance(operand, Node):
-                # PyTorch rounds a number to the tensor's type for sums, but not for products.
-                element = "f32" if operation in ("mul", "div") else result.element
-                terms.append(self._constant(operand, element))
-                continue
-            value = self._read(operand)
+            # PyTorch rounds a number to the tensor's type for sums, but not for products.
+            element = "f32" if operation in ("mul", "div") else result.element
+            is_node = isinstance(operand, Node)
+            value = self._read(operand) if is_node else self._number(operand, element)
             term = value.name
             if value.kind is not Kind.SCALAR:
                 term = f"%in{len(inputs)}"
