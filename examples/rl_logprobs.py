@@ -52,7 +52,7 @@ def score(trainer: Any, prompts: Any, tokens: Tensor) -> Tensor:
 
 
 def run(comm: mc2.Communicator, name: str) -> None:
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     mc2.torch.invariant()  # For the whole process: loading and log_softmax need it too.
     torch.manual_seed(0)  # The samplers must draw the same tokens.
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
@@ -76,7 +76,7 @@ def run(comm: mc2.Communicator, name: str) -> None:
             raise AssertionError(f"step {step}: they differ by {(logprobs - sampled).abs().max()}")
         rewards = (tokens % 2).float().mean(-1, keepdim=True)  # A toy: odd tokens are good.
         loss = -((logprobs - sampled).exp() * (rewards - 0.5)).mean()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 

@@ -147,7 +147,7 @@ def resolve(group: Any) -> Communicator:
 
     if isinstance(group, str):
         try:
-            group = dist.distributed_c10d._resolve_process_group(group)  # type: ignore[arg-type]
+            group = dist.distributed_c10d._resolve_process_group(group)  # type: ignore[attr-defined, arg-type]
         except RuntimeError:
             raise InvalidArgumentError(
                 f"no communicator or process group has the name {group!r}"

@@ -11,7 +11,7 @@ def _become(name: str) -> None:
     # Python ignores these, and the program would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    program = PACKAGE / "bin" / name
+    program = str(PACKAGE / "bin" / name)
     os.execv(program, [program, *sys.argv[1:]])
 
 

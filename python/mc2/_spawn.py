@@ -109,7 +109,7 @@ def _collect(ranks: list[_Rank]) -> list[Any]:
         for connection in {*ready, *dead}:
             rank = waiting.pop(connection)
             if connection not in ready:
-                connection.close()
+                rank.connection.close()
             error, results[rank.number] = rank.outcome()
             if error is not None:
                 errors.append(error)

@@ -96,6 +96,7 @@ def test_a_closed_communicator_and_a_late_rank():
 
 def interrupted(call):
     """Seconds from the signal to its exception."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # lit's processes ignore it.
     timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
     start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):

@@ -1,5 +1,6 @@
 // Ranks that disagree, are late or fail. Ranks are threads here.
 #include "runtime/collectives/Collectives.h"
+#include "runtime/support/Interruption.h"
 #include "test/support/RunOp.h"
 
 #include <latch>
@@ -43,6 +44,22 @@ protected:
 };
 INSTANTIATE_TEST_SUITE_P(Servers, Calls, testing::Values(1, 4),
                          testing::PrintToStringParamName());
+
+TEST_P(Calls, AnInterruptedWaitFailsAllRanks) {
+  std::latch interrupted(1);
+  onRanks(2, testSettings(), [&](Communicator &comm) {
+    if (comm.rank() == 1) {
+      interrupted.wait();
+      EXPECT_THAT(errorOf([&] { barrier(comm); }),
+                  isError(MC2_PEER_FAILED, "interrupted; seen by rank 0"));
+      return;
+    }
+    setInterruptCheck([] { return 1; });
+    EXPECT_THAT(allReduce(comm), isError(MC2_ABORTED, "was interrupted"));
+    setInterruptCheck(nullptr);
+    interrupted.count_down();
+  });
+}
 
 TEST_P(Calls, RanksThatDisagreeAllFailShowingBoth) {
   struct Case {

@@ -1,5 +1,6 @@
 #include "runtime/threads/ThreadPool.h"
 
+#include "runtime/kernel/Context.h"
 #include "runtime/support/Process.h"
 #include "test/support/RunOp.h"
 
@@ -55,6 +56,31 @@ TEST(ThreadPool, HelpersTakePartInTheContractsFloatMode) {
     allInside.arrive_and_wait();
   });
   EXPECT_THAT(modes, testing::Each(standard));
+}
+
+TEST(ThreadPool, TheProgramsThreadsComputeInTheContractsFloatMode) {
+  static int mostThreads;
+  mostThreads = 0;
+  mc2_run_on_threads runOnOwn = [](int32_t count, void (*work)(void *, int32_t),
+                                   void *closure) {
+    mostThreads = std::max(mostThreads, count);
+    onThreads(count, [&](int index) {
+      constexpr unsigned roundUp = 0x5F80;
+      _mm_setcsr(roundUp);
+      work(closure, index);
+      EXPECT_EQ(_mm_getcsr() & ~0x3F, roundUp);
+    });
+  };
+  Problem problem = reference::sampleProblem(Type::F32, 40, 300, 900);
+  Conditions conditions{.target = "generic", .threads = 4};
+  conditions.prepare = [&] {
+    runtime::Context::ofThisThread().borrowThreads(runOnOwn, 3);
+  };
+  conditions.check = [](runtime::Communicator &) {
+    runtime::Context::ofThisThread().borrowThreads(nullptr, 0);
+  };
+  EXPECT_TRUE(sameBits(run(problem, conditions), matmul(problem)));
+  EXPECT_EQ(mostThreads, 3);
 }
 
 TEST(ThreadPool, AForkedChildComputesAndExits) {

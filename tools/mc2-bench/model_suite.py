@@ -34,7 +34,7 @@ Turn = Callable[[], tuple[float, Tensor]]
 
 
 def load(dtype: str) -> Any:
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
     return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=element)
 
@@ -113,8 +113,11 @@ def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) 
         "control": (ours, mc2.torch.invariant),
         "peer": (peer, contextlib.nullcontext),
     }
-    cases = [("decode batch=1", decode, 1), ("decode batch=16", decode, 16)]
-    cases += [("prefill 512", prefill, 512)]
+    cases: list[tuple[str, Callable[[Any, int], Turn], int]] = [
+        ("decode batch=1", decode, 1),
+        ("decode batch=16", decode, 16),
+        ("prefill 512", prefill, 512),
+    ]
     results = []
     for name, prepare, size in cases[:1] if is_quick else cases:
         turns, logits = {}, {}

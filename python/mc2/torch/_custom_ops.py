@@ -81,7 +81,7 @@ def _custom_op(
 
 
 def _as_matrix(x: Tensor) -> Tensor:
-    return torch.atleast_2d(x).flatten(0, -2)  # type: ignore[no-any-return, no-untyped-call]
+    return torch.atleast_2d(x).flatten(0, -2)  # type: ignore[no-any-return]
 
 
 def _weight_gradients(needs: tuple[bool, ...], x: Tensor, gradient: Tensor) -> Gradients:
@@ -228,7 +228,7 @@ def _attention_backward(
     pairs = list(zip((q, k, v, mask), needs, strict=False))
     if not keeps_graph:
         pairs = [(each.detach().requires_grad_() if need else each, need) for each, need in pairs]
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         y = torch.ops.aten.scaled_dot_product_attention.default.decompose(
             *(each for each, _ in pairs), 0.0, is_causal, scale=scale, enable_gqa=True
         )
@@ -270,4 +270,4 @@ class _WithoutGradient(torch.autograd.Function):
 def run_without_gradient(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if torch.compiler.is_compiling():
         return torch.compiler.disable(run_without_gradient)(name, function, *arguments)
-    return _WithoutGradient.apply(name, function, *arguments)  # type: ignore[no-untyped-call]
+    return _WithoutGradient.apply(name, function, *arguments)

@@ -108,7 +108,7 @@ def freeze(model: Model) -> Model:
         if is_linear(layer) is not None:
             _pack_layer(layer)
             if not is_frozen(layer):
-                layer.register_load_state_dict_post_hook(_pack_layer)  # type: ignore[no-untyped-call]
+                layer.register_load_state_dict_post_hook(_pack_layer)
     return model
 
 

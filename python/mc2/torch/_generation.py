@@ -134,9 +134,9 @@ def _steps(model: Any, requests: list[_Request], options: argparse.Namespace) ->
 
 
 def generate(comm: Communicator, options: argparse.Namespace) -> None:
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
     if comm.rank or not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()
     config = _load(transformers.AutoConfig, options.model)
     tokenizer = _load(transformers.AutoTokenizer, options.model)
     requests = [

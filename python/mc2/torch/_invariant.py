@@ -168,8 +168,8 @@ class _Layer:
                 warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered")
                 for op, key, function in self.overrides:
                     if op.namespace not in self.libraries:
-                        self.libraries[op.namespace] = torch.library.Library(op.namespace, "IMPL")  # type: ignore[no-untyped-call]
-                    self.libraries[op.namespace].impl(op, function, key, allow_override=True)  # type: ignore[no-untyped-call]
+                        self.libraries[op.namespace] = torch.library.Library(op.namespace, "IMPL")
+                    self.libraries[op.namespace].impl(op, function, key, allow_override=True)
         self.users += 1
 
     def release(self) -> None:
@@ -182,7 +182,7 @@ class _Layer:
                 [torch.library.get_kernel(op, key) for op, key, _ in self.overrides]
             )
         while self.libraries:
-            self.libraries.popitem()[1]._destroy()  # type: ignore[no-untyped-call]
+            self.libraries.popitem()[1]._destroy()
 
 
 class _KernelLayer(_Layer):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import cast
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -41,7 +41,7 @@ def _collect_shards(model: nn.Module, plan: Plan) -> dict[nn.Parameter, Shard]:
 def _sum_gradient_over_ranks(parameter: nn.Parameter, comm: Communicator) -> None:
     was_trained = parameter.requires_grad
     if not parameter.is_inference():
-        parameter.requires_grad_().register_hook(functools.partial(all_reduce, comm=comm))  # type: ignore[no-untyped-call]
+        parameter.requires_grad_().register_hook(functools.partial(all_reduce, comm=comm))
         parameter.requires_grad_(was_trained)
 
 
@@ -75,7 +75,8 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
         vars(module).update(attributes)
     for parameter in chosen.shared_by_heads:
         _sum_gradient_over_ranks(parameter, comm)
-    for entry in {model, cast(nn.Module, getattr(model, "base_model", model))}:
+    entries: set[Any] = {model, getattr(model, "base_model", model)}
+    for entry in entries:
         # Hugging Face reads its signature.
         wrapper = functools.partial(run_invariantly, entry.forward)
         entry.forward = functools.update_wrapper(wrapper, entry.forward)

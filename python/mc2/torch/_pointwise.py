@@ -117,7 +117,7 @@ def _lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
 
 @_in_f32(aten.pow.Tensor_Tensor, aten.pow.Scalar, operands=2, keeps_integers=True)
 def _pow(base: Any, exponent: Any) -> Tensor:
-    bases, exponents = torch.broadcast_tensors(*as_tensors(base, exponent))  # type: ignore[no-untyped-call]
+    bases, exponents = torch.broadcast_tensors(*as_tensors(base, exponent))
     return ROUTINES["pow"](None, bases, exponents)  # type: ignore[no-any-return]
 
 
@@ -279,13 +279,13 @@ def _mish(x: Tensor) -> Tensor:
 
 @_in_f32(aten.elu.default, keeps_integers=True)
 def _elu(x: Tensor, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Tensor:
-    return torch.where(x > 0, x * scale, torch.expm1(x * input_scale) * (alpha * scale))  # type: ignore[no-any-return]
+    return torch.where(x > 0, x * scale, torch.expm1(x * input_scale) * (alpha * scale))
 
 
 @_in_f32(keeps_integers=True)
 def _gate(x: Tensor, dim: int) -> Tensor:
     value, gate = x.chunk(2, dim)
-    return value * functional.sigmoid(gate)  # type: ignore[no-any-return, no-untyped-call]
+    return value * functional.sigmoid(gate)
 
 
 @kernel(aten.glu.default)

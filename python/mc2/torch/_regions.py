@@ -18,7 +18,7 @@ from ._reductions import layer_norm_of_rows
 aten = torch.ops.aten
 
 #: Single IEEE operations, for which PyTorch's own kernels would do as well.
-ARITHMETIC = {
+ARITHMETIC: dict[Any, str] = {
     aten.add.Tensor: "add",
     aten.add.Scalar: "add",
     aten.sub.Tensor: "sub",
@@ -78,7 +78,8 @@ def _is_plain_arithmetic(node: Node) -> bool:
         return bool(value_of(operand).ndim) or value_of(operand).dtype == value_of(node).dtype
 
     operands = operands_of(node)
-    return len(operands) <= 2 and node.kwargs.get("alpha", 1) == 1 and all(map(is_plain, operands))
+    alpha: Any = node.kwargs.get("alpha", 1)
+    return len(operands) <= 2 and alpha == 1 and all(map(is_plain, operands))
 
 
 def _is_lowerable(node: Node) -> bool:

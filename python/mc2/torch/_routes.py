@@ -67,7 +67,7 @@ def matmul(input: Tensor, other: Tensor, product: Product = _eager_product) -> A
         return product(w.mT, x.t(), None).mT.contiguous()
     batch = x.shape[:-2]
     if batch != w.shape[:-2]:
-        batch = torch.broadcast_shapes(batch, w.shape[:-2])  # type: ignore[no-untyped-call]
+        batch = torch.broadcast_shapes(batch, w.shape[:-2])
         x, w = x.expand(*batch, -1, -1), w.expand(*batch, -1, -1)
     y = torch.bmm(x.flatten(0, -3), w.flatten(0, -3))
     return aten._unsafe_view(y, (*batch, *y.shape[1:]))
@@ -93,7 +93,7 @@ def _attend_in_any_shape(
     """Broadcasts the leading dimensions, and folds them into a batch and heads."""
     if is_grouped:
         k, v = (each.repeat_interleave(q.shape[-3] // each.shape[-3], -3) for each in (k, v))
-    leading = torch.broadcast_shapes(*(each.shape[:-2] for each in (q, k, v)))  # type: ignore[no-untyped-call]
+    leading = torch.broadcast_shapes(*(each.shape[:-2] for each in (q, k, v)))
 
     def fold(tensor: Tensor) -> Tensor:
         return tensor.expand(1, 1, *leading, -1, -1).flatten(0, -4)

@@ -2,6 +2,7 @@
 
 # REQUIRES: benchmark-peers
 # RUN: %python %s matmul collectives compile crowding layers
+# RUN: %if python-package && pretrained-models %{ %python %s model %}
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
 import json
@@ -16,6 +17,7 @@ PEERS = {
     "compile": 6 * ["ops-compile"],
     "crowding": 3 * ["2 ranks"],
     "layers": 18 * ["PyTorch"],
+    "model": ["PyTorch", "gloo"],
     "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
 }
 
