@@ -96,6 +96,11 @@ class Communicator:
         """Raises the communicator's failure, if it has one or if a rank has died."""
         self._handle.check()
 
+    def counters(self) -> dict[str, int]:
+        """How often links have failed, reconnections were tried, and this rank ran a call again."""
+        names = ("link_failures", "retries", "reruns")  # In the order of mc2_counter.
+        return {name: self._handle.counter(number) for number, name in enumerate(names)}
+
     def abort(self, reason: str = "the communicator was aborted") -> None:
         """Fails it on all ranks, which ends their waits. Any thread may call this."""
         self._handle.abort(reason)

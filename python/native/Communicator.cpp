@@ -194,6 +194,13 @@ void bindCommunicator(nb::module_ &module) {
       .def("size", [](Self self) { return mc2_comm_size(self.use().get()); })
       .def("close", &Communicator::close)
       .def("check", [](Self self) { check(mc2_comm_check(self.use().get())); })
+      .def("counter",
+           [](Self self, int counter) {
+             int64_t value = 0;
+             check(mc2_comm_get_counter(
+                 self.use().get(), static_cast<mc2_counter>(counter), &value));
+             return value;
+           })
       .def("abort",
            [](Self self, const char *reason) {
              check(mc2_comm_abort(self.use().get(), reason));

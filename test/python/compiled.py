@@ -105,6 +105,28 @@ def test_live_weights_and_gradients():
         model[0].weight.data.mul_(-2)
 
 
+@torch.no_grad()
+def test_convolutions_and_their_norms():
+    norms = nn.BatchNorm2d(6), nn.InstanceNorm2d(6), nn.GroupNorm(2, 6)
+    model = nn.Sequential(nn.Conv2d(3, 6, 3), *norms, nn.Flatten()).eval()
+    norms[0].running_var.uniform_()
+    image = torch.randn(2, 3, 9, 9)
+    for x in (image, image.contiguous(memory_format=torch.channels_last)):
+        assert_equals_invariant(model, x)
+
+
+@torch.no_grad()
+def test_pytorchs_own_transformer():
+    layer, x = (
+        nn.TransformerEncoderLayer(16, 2, 200, batch_first=True).eval(),
+        torch.randn(2, 5, 16),
+    )
+    with pytest.warns(UserWarning, match="inside mc2.torch.invariant"):
+        torch.compile(layer, backend="mc2")(x)
+    with mc2.torch.invariant():
+        assert_equals_invariant(layer, x)
+
+
 UNARY = [
     *(torch.neg, torch.abs, torch.relu, torch.tanh, torch.sigmoid, torch.cos, F.silu, F.gelu),
     *(F.softplus, torch.square, torch.clone),

@@ -69,6 +69,7 @@ def test_strict_refuses_what_is_not_known_to_be_safe():
         for call, name in [
             (lambda: torch.lgamma(X), "lgamma"),
             (lambda: torch.fft.rfft(X), "fft"),
+            (lambda: torch.linspace(0, 1, 9), "linspace"),
             (lambda: X.double() @ W.double(), "mm.* on torch.float64"),
             (lambda: X.index_put([torch.tensor([0, 0])], X[:2], accumulate=True), "index_put"),
         ]:
@@ -89,6 +90,7 @@ CHANGES = {
     "step": step,
     "fused step": lambda layer: step(layer, fused=True),
     "in place": lambda layer: layer.weight.detach().mul_(3),
+    "through data": lambda layer: layer.weight.data.copy_(W.t()),
     "new data": lambda layer: setattr(layer.weight, "data", W.t().clone()),
 }
 
@@ -104,16 +106,23 @@ def test_changed_weights_are_seen(prepare, change):
         assert_same_bits(layer(X), reference(X, layer.weight.t()))
 
 
-def test_only_frozen_weights_miss_a_change_through_data():
-    layer = nn.Linear(300, 7, bias=False)
+def test_only_frozen_weights_can_miss_a_change_through_data():
+    layer, changed = nn.Linear(300, 7, bias=False), W.clone()
+    changed[:, 3] *= 2
     with invariant(), torch.no_grad():
-        layer(X)
         layer.weight.data.copy_(W.t())
+        freeze(layer).weight.data[3] *= 2
         assert_same_bits(layer(X), reference(X, W))
-        freeze(layer).weight.data.neg_()
-        assert_same_bits(layer(X), reference(X, W))
-        assert_same_bits(copy.deepcopy(layer)(X), reference(X, -W))
-        assert_same_bits(unfreeze(layer)(X), reference(X, -W))
+        assert_same_bits(copy.deepcopy(layer)(X), reference(X, changed))
+        assert_same_bits(unfreeze(layer)(X), reference(X, changed))
+
+
+def test_the_check_sees_padding():
+    """gpt-oss puts its attention sinks behind the padding."""
+    experts = {"num_local_experts": 2, "num_experts_per_tok": 1}
+    with invariant():
+        report = check_invariance(tiny("gpt_oss", attention="eager", **experts), tokens(60)[None])
+    assert report.condition == "with padding on the right" and "self_attn" in report.module
 
 
 def test_ops_take_and_give_tensors():

@@ -72,6 +72,10 @@ OPS = {
     "addmm": lambda x: torch.addmm(V[:45].to(x), x, W.to(x)),
     "addmm scaled": lambda x: torch.addmm(x[:, :45], x, W.to(x), beta=0.5, alpha=0.3),
     "linear": lambda x: F.linear(x[:, None].expand(-1, 2, -1)[:, 1:], W.t().to(x), V[:45].to(x)),
+    "inner": lambda x: torch.inner(x, W[:, 0].to(x).repeat_interleave(2)[::2]),
+    "tensordot": lambda x: torch.tensordot(
+        in_heads(x), W[:30].reshape(10, 3, 45).to(x), ([3, 1], [0, 1])
+    ),
     "bmm": lambda x: torch.bmm(x.view(-1, 2, 165), x.view(-1, 165, 2)),
     "baddbmm": lambda x: torch.baddbmm(x[:, None, :2], x.view(-1, 2, 165), x.view(-1, 165, 2)),
     "einsum": lambda x: torch.einsum("bhqd,bhkd->bhqk", in_heads(x), in_heads(x)),
@@ -155,6 +159,32 @@ def test_gradients_are_right(name):
     torch.testing.assert_close(ours.double(), exact, rtol=1e-4, atol=1e-4 * exact.std())
 
 
+def test_results_are_laid_out_as_pytorchs():
+    def strides():
+        image = in_heads(X).contiguous(memory_format=torch.channels_last)
+        results = [X.t().abs() ** 1.5, 2 ** X.t(), torch.atan2(X.t(), X.t().contiguous())]
+        results += [F.conv2d(image, W[:12, :9].reshape(4, 3, 3, 3)), F.silu(image), F.elu(image)]
+        return [each.stride() for each in results]
+
+    with mc2.torch.invariant():
+        ours = strides()
+    assert ours == strides()
+
+
+def test_torch_func_sees_through_attention():
+    @torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x).square().sum()
+
+    x = X.view(19, 33, 10)
+    expected = torch.func.grad(attend)(x), torch.func.jvp(attend, (x,), (x,))
+    with mc2.torch.invariant():
+        found = torch.func.grad(attend)(x), torch.func.jvp(attend, (x,), (x,))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    with pytest.raises(mc2.NotSupportedError, match="forward-mode"):
+        torch.func.jvp(lambda x: mc2.matmul(x, W), (X,), (X,))
+
+
 def test_other_types_and_errors_stay_pytorchs():
     numbers = torch.arange(6).view(2, 3)
     with mc2.torch.invariant():
@@ -164,6 +194,10 @@ def test_other_types_and_errors_stay_pytorchs():
         assert (torch.ones(2, dtype=torch.cfloat) + 1j).tolist() == [1 + 1j] * 2
         with pytest.raises(RuntimeError, match="45.*330|330.*45"):
             torch.mm(W, W)
+        halves = torch.full((1, 2), 35000.0).half()
+        assert torch.sum(halves, 1, out=torch.empty(1)).item() == 2 * halves[0, 0].item()
+        with pytest.raises(RuntimeError, match="(?i)float.*double"):
+            X @ W.double()
         with pytest.raises(IndexError, match="out of range"):
             X.sum(2)
 

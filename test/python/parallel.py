@@ -60,8 +60,10 @@ def test_each_family_with_its_gradients(kind):
     ids = tokens(14).view(2, 7)
 
     def train(model):
+        model.load_state_dict(copy.deepcopy(model.state_dict(keep_vars=True)), assign=True)
         output = model(ids, labels=ids)
         output.loss.backward()
+        assert mc2.torch.clip_grad_norm_(model, 0.01) > 0.01
         for parameter in model.parameters():
             parameter.data = parameter.grad
         return output.logits, full_state_dict(model)
@@ -72,6 +74,30 @@ def test_each_family_with_its_gradients(kind):
     for own_logits, own_gradients in results:
         assert_same_bits(own_logits, logits)
         torch.testing.assert_close(own_gradients, gradients, rtol=1e-3, atol=1e-6)
+
+
+def test_checkpointing_and_saving(tmp_path):
+    def body(model):
+        model.gradient_checkpointing_enable()
+        model.train()(tokens(5)[None], use_cache=False).logits.sum().backward()
+        with pytest.raises(mc2.NotSupportedError, match="only a shard"):
+            model.save_pretrained(tmp_path)
+        state = full_state_dict(model)
+        if model.lm_head.comm.rank == 0:
+            model.save_pretrained(tmp_path, state_dict=state)
+            model.model.norm.weight.data[3] += 1
+        with pytest.raises(mc2.Error, match="model.norm.weight differs between ranks"):
+            full_state_dict(model)
+
+    model = tiny("llama", tie_word_embeddings=True)
+    on_ranks(2, model, body)
+    saved = type(model).from_pretrained(tmp_path).state_dict()
+    torch.testing.assert_close(saved, model.state_dict(), rtol=0, atol=0)
+
+
+def test_dropout_on_uneven_heads_is_refused():
+    with pytest.raises(mc2.NotSupportedError, match="different numbers of heads"):
+        on_ranks(2, tiny("gpt2").train(), lambda model: model(tokens(5)[None]))
 
 
 def test_it_needs_no_invariant_block_of_its_own():

@@ -9,11 +9,13 @@ except ModuleNotFoundError as error:
 from ._check import InvarianceReport, check_invariance
 from ._frozen import freeze, unfreeze
 from ._invariant import invariant
-from ._parallel import full_state_dict, parallelize
+from ._parallel import parallelize
+from ._training import clip_grad_norm_, full_state_dict
 
 __all__ = [
     "InvarianceReport",
     "check_invariance",
+    "clip_grad_norm_",
     "freeze",
     "full_state_dict",
     "invariant",

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from .._errors import InvalidArgumentError, InvalidTypeError
 
 _MOST_ROWS_ALONE = 4
 _LARGE_BATCH = 17
+_TEXT_INPUTS = {"input_ids", "attention_mask", "position_ids", "token_type_ids", "labels"}
 
 #: A module's name, and how often it had been called before.
 Call = tuple[str, int]
@@ -28,7 +30,7 @@ class InvarianceReport:
     module: str | None = None
     #: What made it change.
     condition: str | None = None
-    message: str = "invariant: no bit changed with the batch or the number of threads"
+    message: str = "invariant: no bit changed under any of the conditions"
 
     @property
     def invariant(self) -> bool:
@@ -46,6 +48,10 @@ class _Run:
     batch: int
     #: In the order in which the modules returned, so the model itself comes last.
     outputs: dict[Call, list[Tensor]]
+
+
+#: A condition, a run without it and one with it, and which of their rows are the same request.
+Trial = tuple[str, _Run, _Run, list[tuple[int, int]]]
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
@@ -81,7 +87,9 @@ def _matching_parts(
         return None
     dims = [dim for dim in range(left.ndim) if left.shape[dim] != right.shape[dim]]
     if batches[0] == batches[1]:
-        return None if dims else (left, right)
+        # Any other dimension is longer by its padding.
+        start = right[tuple(map(slice, left.shape))]
+        return (left, start) if start.shape == left.shape else None
     if len(dims) != 1:
         return None
     size, rest = divmod(left.shape[dims[0]], batches[0])
@@ -120,10 +128,29 @@ def _behind_others(rows: Tensor, copies: int) -> Tensor:
     return torch.cat([*[mates] * copies, rows])
 
 
-def _vary(
-    model: nn.Module, inputs: Any, batch: int
-) -> Iterator[tuple[str, _Run, list[tuple[int, int]]]]:
-    """A condition, its run, and which of the given rows are which of that run's."""
+def _with_padding(model: nn.Module, inputs: Any) -> Iterator[Trial]:
+    """For a language model: the first request's tokens, without padding and with some."""
+    named = inputs if isinstance(inputs, dict) else {"input_ids": inputs[0]}
+    ids = named.get("input_ids")
+    forward = getattr(model, "_orig_mod", model).forward
+    if (
+        not {"input_ids", "attention_mask"} <= inspect.signature(forward).parameters.keys()
+        or not isinstance(ids, Tensor)
+        or len(_tensors_in(inputs)) > len(named.keys() & _TEXT_INPUTS)
+    ):
+        return
+    mask = named.get("attention_mask")
+    tokens = ids[:1, mask[0] != 0] if mask is not None and mask.shape == ids.shape else ids[:1]
+    # Shorter, since the model may have no further positions.
+    length = max(1, tokens.shape[1] * 2 // 3)
+    runs = [
+        _record(model, {"input_ids": each, "attention_mask": (each * 0 + 1).cumsum(1) <= length}, 1)
+        for each in (tokens[:, :length], tokens)
+    ]
+    yield "with padding on the right", runs[0], runs[1], [(0, 0)]
+
+
+def _vary(model: nn.Module, inputs: Any, batch: int) -> Iterator[Trial]:
 
     def run_with(size: int, change: Callable[[Tensor], Tensor]) -> _Run:
         changed = _pytree.tree_map_only(
@@ -131,13 +158,16 @@ def _vary(
         )
         return _record(model, changed, size)
 
-    yield "in a second run", run_with(batch, torch.clone), [(0, 0)]
+    given = run_with(batch, torch.clone)
+    yield "in a second run", given, run_with(batch, torch.clone), [(0, 0)]
     for row in range(batch - 1, -1, -max(1, batch // _MOST_ROWS_ALONE)) if batch > 1 else ():
         alone = run_with(1, functools.partial(torch.narrow_copy, dim=0, start=row, length=1))
-        yield f"with request {row} of {batch} alone", alone, [(row, 0)]
+        yield f"with request {row} of {batch} alone", given, alone, [(row, 0)]
     copies = max(1, (_LARGE_BATCH - 1) // batch)
     large = run_with(batch * (copies + 1), functools.partial(_behind_others, copies=copies))
-    yield f"in a batch of {large.batch}", large, [(r, copies * batch + r) for r in range(batch)]
+    places = [(row, copies * batch + row) for row in range(batch)]
+    yield f"in a batch of {large.batch}", given, large, places
+    yield from _with_padding(model, inputs)
 
     threads = torch.get_num_threads()
     others = 1 if threads > 1 else 2
@@ -146,11 +176,11 @@ def _vary(
         run = run_with(batch, torch.clone)
     finally:
         torch.set_num_threads(threads)
-    yield f"with {others} in place of {threads} threads", run, [(0, 0)]
+    yield f"with {others} in place of {threads} threads", given, run, [(0, 0)]
 
 
 def check_invariance(model: nn.Module, inputs: Any) -> InvarianceReport:
-    """Runs the model again, on single requests, in a larger batch and on other threads.
+    """Runs the model again, on single requests, in a larger batch, padded, and on other threads.
 
     It runs as it is: call this inside `invariant()` to see whether that is enough. `inputs` is
     a tensor, a tuple of arguments or a mapping of named ones, with the batch first.
@@ -164,8 +194,7 @@ def check_invariance(model: nn.Module, inputs: Any) -> InvarianceReport:
     batch = next((len(each) for each in _tensors_in(inputs) if each.ndim), 0)
     if not batch:
         raise InvalidArgumentError("the inputs hold no tensor with a batch of at least one request")
-    given = _record(model, _pytree.tree_map_only(Tensor, torch.clone, inputs), batch)
-    for condition, run, pairs in _vary(model, inputs, batch):
+    for condition, given, run, pairs in _vary(model, inputs, batch):
         for rows in pairs:
             if change := _first_change(given, run, rows):
                 name, distance = change

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from ._reductions import layer_norm_of_rows
 
 aten = torch.ops.aten
 _MATMUL = torch.ops.mc2.matmul.default
+_FAST_PATHS = (aten._native_multi_head_attention, aten._transformer_encoder_layer_fwd)
 
 
 def _product(x: Tensor, w: Tensor, bias: Tensor | None) -> Any:
@@ -107,6 +109,12 @@ def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
             node.target = _custom_ops.IMPLEMENTATIONS.get(node.target, node.target)
     module.recompile()
     run = module.forward
+    if any(getattr(node.target, "overloadpacket", None) in _FAST_PATHS for node in graph.nodes):
+        warnings.warn(
+            "nn.MultiheadAttention took a path with arithmetic of its own, which is not "
+            "invariant; call the compiled model inside mc2.torch.invariant()",
+            stacklevel=1,
+        )
     if any(map(_needs_our_kernels, graph.nodes)):
         run = functools.partial(run_invariantly, run)
     return make_boxed_func(run)

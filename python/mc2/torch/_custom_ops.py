@@ -31,6 +31,11 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 
 
+def is_transformed() -> bool:
+    """By torch.func or forward-mode differentiation, for which our ops have no rules."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
 def is_unobserved(*arguments: Any) -> bool:
     """Whether nothing in PyTorch would notice a call on these that skips its dispatcher."""
     if torch.compiler.is_compiling():
@@ -42,11 +47,7 @@ def is_unobserved(*arguments: Any) -> bool:
                 return False
         elif isinstance(argument, Tensor):
             return False
-    return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )
+    return not (torch._C._len_torch_dispatch_stack() or is_transformed())
 
 
 def _custom_op(
@@ -73,7 +74,11 @@ def _custom_op(
 
         def call(*arguments: Any) -> Any:
             # The dispatcher takes longer than a small op.
-            return function(*arguments) if is_unobserved(*arguments) else op(*arguments)
+            if is_unobserved(*arguments):
+                return function(*arguments)
+            if forward_ad._current_level >= 0:  # PyTorch would take the tangent for zero.
+                raise NotSupportedError(f"mc2's {function.__name__} has no forward-mode derivative")
+            return op(*arguments)
 
         return call
 

@@ -1,5 +1,6 @@
 """Packed copies of the weights that the user has promised to leave alone."""
 
+import ctypes
 import functools
 import weakref
 from typing import Any, TypeVar
@@ -13,24 +14,33 @@ from .._matmuls import pack
 Model = TypeVar("Model", bound=nn.Module)
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+_GLIMPSE_BYTES = 256
 
 
 def _layout_of(weights: Tensor) -> tuple[Any, ...]:
     return weights.shape, weights.stride(), weights.dtype
 
 
+def _glimpse(weights: Tensor) -> bytes:
+    """Nothing reports a write by a collective, or through `.data`, but most change these bytes."""
+    return ctypes.string_at(weights.data_ptr(), min(weights.nbytes, _GLIMPSE_BYTES))
+
+
 class _Copy:
     def __init__(self, parameter: Tensor, is_transposed: bool) -> None:
         matrix = parameter.detach().t() if is_transposed else parameter.detach()
         self.layouts = (_layout_of(matrix), _layout_of(matrix.t()))
-        self.packed = pack(matrix)
         self.parameter = weakref.ref(parameter)
-        self.version = None if parameter.is_inference() else parameter._version
-        self.is_stale = False
+        self.refresh(parameter, matrix)
         # Another tensor may get this address later.
         self.finalizer = weakref.finalize(
             parameter.untyped_storage(), _copies.pop, parameter.data_ptr(), None
         )
+
+    def refresh(self, parameter: Tensor, matrix: Tensor) -> None:
+        self.packed = pack(matrix)
+        self.version = None if parameter.is_inference() else parameter._version
+        self.glimpse: bytes | None = _glimpse(matrix)
 
 
 # By the address of the first element, since kernels see only views of a parameter.
@@ -46,10 +56,10 @@ def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
         or (parameter := copy.parameter()) is None
     ):
         return weights.t() if is_transposed else weights
-    if copy.is_stale or (copy.version is not None and copy.version != parameter._version):
-        copy.packed = pack(weights.t() if is_transposed else weights)
-        copy.version = None if copy.version is None else parameter._version
-        copy.is_stale = False
+    if copy.glimpse != _glimpse(weights) or (
+        copy.version is not None and copy.version != parameter._version
+    ):
+        copy.refresh(parameter, weights.t() if is_transposed else weights)
     return copy.packed
 
 
@@ -75,6 +85,7 @@ def _pack_layer(layer: nn.Module, incompatible_keys: object = None) -> None:
         and weights.is_cpu
         and weights.dtype in FLOATS
         and weights.numel()
+        and 0 not in weights.stride()
     ):
         forget(weights)
         _copies[weights.data_ptr()] = _Copy(weights, bool(is_linear(layer)))
@@ -88,7 +99,7 @@ def _watch_optimizers() -> None:
         for group in optimizer.param_groups if _copies else ():
             for parameter in group["params"]:
                 if type(parameter) is nn.Parameter and (copy := _copies.get(parameter.data_ptr())):
-                    copy.is_stale = True
+                    copy.glimpse = None
 
     register_optimizer_step_post_hook(mark_stale)
 
@@ -100,8 +111,8 @@ def is_frozen(layer: nn.Module) -> bool:
 def freeze(model: Model) -> Model:
     """Packs the weights of its linear layers: faster, with the same bits, for a second copy.
 
-    `load_state_dict`, an optimiser's step and in-place ops are followed. After a change through
-    `.data`, NumPy or shared memory, call this again.
+    `load_state_dict`, an optimiser's step and in-place ops are followed. Other writes, as by
+    a collective or through `.data`, show only if they change the first elements: call this again.
     """
     _watch_optimizers()
     for layer in model.modules():

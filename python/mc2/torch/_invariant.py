@@ -60,8 +60,12 @@ def _in_place(ours: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _into(ours: Callable[..., Any]) -> Callable[..., Any]:
+def _into(op: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+    takes_type = any(argument.name == "dtype" for argument in op._schema.arguments)
+
     def run(*arguments: Any, out: Tensor, **named: Any) -> Any:
+        if takes_type:
+            named["dtype"] = named.get("dtype") or out.dtype
         result = ours(*arguments, **named)
         if not isinstance(result, Tensor):
             return result
@@ -94,7 +98,7 @@ def _forms_of(op: Any, ours: Callable[..., Any]) -> Iterator[tuple[Any, Callable
             if family is not packet:
                 yield form, _in_place(ours)
             elif [each.name for each in form._schema.arguments if each.is_out] == ["out"]:
-                yield form, _into(ours)
+                yield form, _into(op, ours)
 
 
 def _composite(op: Any, route: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +151,7 @@ def _list_refusals() -> list[Override]:
         and any(_has_kernel(op, key) for key in keys)
         and not _safe_ops.delegates(op)
         and (not _safe_ops.moves_or_is_exact(op) or _safe_ops.may_have_unsafe_form(op))
-        and any("Tensor" in kind for kind in _inputs_of(op))
+        and any("Tensor" in str(argument.type) for argument in op._schema.arguments)
     ]
 
 

@@ -1,10 +1,11 @@
 """Tensor parallelism for whole models."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from .._collectives import all_reduce
 from .._communicator import Communicator, handle_of
@@ -38,11 +39,35 @@ def _collect_shards(model: nn.Module, plan: Plan) -> dict[nn.Parameter, Shard]:
     return {parameter: shard for parameter, (_, shard) in shards.items() if shard}
 
 
-def _sum_gradient_over_ranks(parameter: nn.Parameter, comm: Communicator) -> None:
-    was_trained = parameter.requires_grad
-    if not parameter.is_inference():
-        parameter.requires_grad_().register_hook(functools.partial(all_reduce, comm=comm))
-        parameter.requires_grad_(was_trained)
+def _sum_gradients_over_ranks(comm: Communicator, module: nn.Module, *others: object) -> None:
+    """Runs again and again, since a load or a copy may bring new parameters."""
+    for parameter in () if torch.compiler.is_compiling() else module.parameters():
+        if parameter.requires_grad and not hasattr(parameter, "mc2_sum"):
+            hook = parameter.register_hook(functools.partial(all_reduce, comm=comm))
+            vars(parameter)["mc2_sum"] = hook
+
+
+def _refuse_training(attention: nn.Module, *others: object) -> None:
+    if attention.training:
+        raise NotSupportedError(
+            "attention has dropout, but the ranks hold different numbers of heads, so their random "
+            "numbers would get out of step; call eval(), or load the model with that dropout at 0"
+        )
+
+
+def _save_only_whole(save: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+    if named.get("state_dict") is None:
+        raise NotSupportedError(
+            "this rank holds only a shard; call mc2.torch.full_state_dict(model) on all ranks, "
+            "and on one pass it to save_pretrained as state_dict="
+        )
+    return save(*arguments, **named)
+
+
+def _wrap(module: nn.Module, name: str, wrapper: Callable[..., Any]) -> None:
+    """Hugging Face reads the signature."""
+    method = getattr(module, name)
+    setattr(module, name, functools.update_wrapper(functools.partial(wrapper, method), method))
 
 
 def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None = None) -> Model:
@@ -73,25 +98,15 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
             freeze(cut.layer)
     for module, attributes in chosen.updates:
         vars(module).update(attributes)
-    for parameter in chosen.shared_by_heads:
-        _sum_gradient_over_ranks(parameter, comm)
-    entries: set[Any] = {model, getattr(model, "base_model", model)}
-    for entry in entries:
-        # Hugging Face reads its signature.
-        wrapper = functools.partial(run_invariantly, entry.forward)
-        entry.forward = functools.update_wrapper(wrapper, entry.forward)
+    for module in chosen.shared_by_heads:
+        hook = functools.partial(_sum_gradients_over_ranks, comm)
+        hook(module)
+        module.register_forward_pre_hook(hook)
+        module.register_load_state_dict_post_hook(hook)
+    for module in chosen.unfit_for_training:
+        module.register_forward_pre_hook(_refuse_training)
+    for entry in chosen.entries | {model}:
+        _wrap(entry, "forward", run_invariantly)
+    if comm.size > 1 and hasattr(model, "save_pretrained"):
+        _wrap(model, "save_pretrained", _save_only_whole)
     return model
-
-
-def full_state_dict(model: nn.Module) -> dict[str, Tensor]:
-    """The state of the unsharded model, on every rank. All ranks must call this."""
-    state = model.state_dict()
-    gathered: dict[nn.Parameter, Tensor] = {}
-    for prefix, layer in model.named_modules(remove_duplicate=False):
-        if isinstance(layer, ShardedLayer):
-            for name, shard in layer.shards.items():
-                parameter = layer.get_parameter(name)
-                if parameter not in gathered:
-                    gathered[parameter] = shard.gather(parameter, layer.comm)
-                state[f"{prefix}.{name}".removeprefix(".")] = gathered[parameter]
-    return state

@@ -49,7 +49,11 @@ class Plan:
     #: A module, and its attributes' new values.
     updates: list[tuple[nn.Module, dict[str, int]]] = field(default_factory=list)
     #: Whole on all ranks, but each uses them on its own heads.
-    shared_by_heads: list[nn.Parameter] = field(default_factory=list)
+    shared_by_heads: list[nn.Module] = field(default_factory=list)
+    #: With dropout, on other numbers of heads: the ranks' random numbers would get out of step.
+    unfit_for_training: list[nn.Module] = field(default_factory=list)
+    #: What may be called on its own, as checkpointing does during `backward`.
+    entries: set[nn.Module] = field(default_factory=set)
 
     def cut_linear(
         self,
@@ -96,7 +100,10 @@ def _plan_llama(plan: Plan, layers: Any) -> None:
         plan.cut_linear(attention.o_proj, RowParallel, [count * queries for count in groups])
         for name, child in attention.named_children():
             if name in ("q_norm", "k_norm"):
-                plan.shared_by_heads += child.parameters()
+                plan.shared_by_heads.append(child)
+        if attention.attention_dropout and len(set(groups)) > 1:
+            plan.unfit_for_training.append(attention)
+        plan.entries.add(layer)
         # Experts stay whole.
         if hasattr(getattr(layer, "mlp", None), "down_proj"):
             plan.cut_linear(layer.mlp.gate_proj, ColumnParallel)
@@ -112,6 +119,9 @@ def _plan_gpt2(plan: Plan, blocks: Any) -> None:
         plan.cut_linear(attention.c_proj, RowParallel, sizes)
         own = sizes[plan.rank] or width
         plan.updates.append((attention, {"split_size": own, "num_heads": own // width}))
+        if attention.attn_dropout.p and len(set(sizes)) > 1:
+            plan.unfit_for_training.append(attention)
+        plan.entries.add(block)
         plan.cut_linear(block.mlp.c_fc, ColumnParallel)
         plan.cut_linear(block.mlp.c_proj, RowParallel)
 
@@ -144,6 +154,7 @@ def plan_language_model(plan: Plan, model: Any) -> None:
             f"it must be one of Hugging Face's {', '.join(LLAMA_FAMILY)} or gpt2. A plan such "
             "as {'fc1': 'colwise', 'fc2': 'rowwise'} shards the MLPs of any model"
         )
+    plan.entries.add(base)
     _plan_vocabulary(plan, model.get_input_embeddings(), model.get_output_embeddings())
 
 
@@ -176,6 +187,7 @@ def plan_by_names(plan: Plan, styles: Mapping[str, str]) -> None:
                     f"{plan.names[layer]!r} matches both {patterns[layer]!r} and {pattern!r}"
                 )
             plan.cut_linear(layer, STYLES[style])
+    plan.entries.update(each for each in plan.names if patterns.keys() & set(each.modules()))
     if "colwise" in styles.values() and "rowwise" not in styles.values():
         raise InvalidArgumentError(
             "the plan has 'colwise' layers, but no 'rowwise' one that joins their columns; "

@@ -58,6 +58,16 @@ def _result_type(operands: tuple[Any, ...]) -> torch.dtype:
     return functools.reduce(torch.promote_types, (each.dtype for each in deciding))
 
 
+def _lay_out_like(result: Tensor, operands: tuple[Any, ...]) -> Tensor:
+    """As PyTorch's element-wise kernels do. Callers' views count on it."""
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    if result.is_contiguous() and all(each.is_contiguous() for each in tensors):
+        return result
+    layout = torch.empty_like(functools.reduce(torch.mul, tensors), dtype=result.dtype)
+    fits = layout.shape != result.shape or layout.stride() == result.stride()
+    return result if fits else layout.copy_(result)
+
+
 def _in_f32(
     *ops: Any, operands: int = 1, keeps_integers: bool = False
 ) -> Callable[[Callable[..., Tensor]], Callable[..., Any]]:
@@ -72,7 +82,7 @@ def _in_f32(
             if dtype not in FLOATS:
                 return NotImplemented
             widened = [each.float() if isinstance(each, Tensor) else each for each in arguments]
-            return recipe(*widened, **named).to(dtype)
+            return _lay_out_like(recipe(*widened, **named).to(dtype), arguments)
 
         return rounded
 
@@ -115,10 +125,15 @@ def _lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
     return start + span * weight if abs(weight) < 0.5 else end - span * (1 - weight)  # type: ignore[no-any-return]
 
 
-@_in_f32(aten.pow.Tensor_Tensor, aten.pow.Scalar, operands=2, keeps_integers=True)
+@_in_f32(aten.pow.Tensor_Tensor, operands=2, keeps_integers=True)
 def _pow(base: Any, exponent: Any) -> Tensor:
     bases, exponents = torch.broadcast_tensors(*as_tensors(base, exponent))
     return ROUTINES["pow"](None, bases, exponents)  # type: ignore[no-any-return]
+
+
+@kernel(aten.pow.Scalar)
+def _pow_of_number(base: Any, exponent: Tensor) -> Any:
+    return _pow(base, exponent.contiguous())  # PyTorch's result is contiguous too.
 
 
 _POWERS: dict[Any, Callable[[Tensor], Tensor]] = {

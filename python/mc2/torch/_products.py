@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 from .._errors import InvalidArgumentError
@@ -18,8 +19,10 @@ aten = torch.ops.aten
 
 
 def _are_covered(x: Tensor, w: Tensor, dims: int, w_dims: int | None = None) -> bool:
-    """PyTorch has the errors for the wrong number of dimensions."""
-    return x.dtype in FLOATS and x.ndim == dims and w.ndim == (w_dims or dims)
+    """PyTorch has the errors for mixed types, and for the wrong number of dimensions."""
+    return (
+        x.dtype in FLOATS and x.dtype is w.dtype and x.ndim == dims and w.ndim == (w_dims or dims)
+    )
 
 
 def _scale_and_add(product: Tensor, term: Tensor, beta: Any, alpha: Any) -> Tensor:
@@ -138,7 +141,9 @@ def _convolution(
     parts = [
         MATMUL(None, rows[:, group], filters[group].t(), biases[group]) for group in range(groups)
     ]
-    return torch.cat(parts, 1).view(*places, len(w)).movedim(-1, 1).contiguous()
+    y = torch.cat(parts, 1).view(*places, len(w)).movedim(-1, 1)
+    formats = {suggest_memory_format(x), suggest_memory_format(w)} - {torch.contiguous_format}
+    return y if formats else y.contiguous()
 
 
 @kernel(aten._scaled_dot_product_flash_attention_for_cpu.default)

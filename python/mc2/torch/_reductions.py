@@ -1,5 +1,6 @@
 """Kernels for ATen's sums, norms and softmaxes. Each moves its dimensions into rows."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -164,16 +165,25 @@ def _group_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, *others: A
     return results
 
 
-@kernel(aten.native_batch_norm.default)
-def _batch_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, *others: Any) -> Any:
-    mean, variance, is_training, _, eps = others
+def _batch_norm(op: Any, x: Tensor, gamma: Tensor | None, beta: Tensor | None, *others: Any) -> Any:
+    *statistics, is_training, _, eps = others
     # In training it mixes the batch by design. Instance norms come as a batch of one.
-    if x.dtype not in FLOATS or (is_training and len(x) > 1):
+    if x.dtype not in FLOATS or (len(x) > 1 if is_training else not statistics):
         return NotImplemented
-    results = stock(aten.native_batch_norm.default)(x, gamma, beta, *others)
+    results = stock(op)(x, gamma, beta, *others)
     if is_training:
         y = layer_norm_of_rows(x.float().reshape(x.shape[1], -1), None, None, eps).view(x.shape)
     else:
+        mean, variance = statistics
         y = (x.float() - _for_channels(mean, x)) * torch.rsqrt(_for_channels(variance, x) + eps)
     results[0].copy_(_scale_channels(y, gamma, beta))
     return results
+
+
+# A traced graph has the last two.
+for _op in (
+    aten.native_batch_norm.default,
+    aten._native_batch_norm_legit.default,
+    aten._native_batch_norm_legit.no_stats,
+):
+    kernel(_op)(functools.partial(_batch_norm, _op))

@@ -57,6 +57,8 @@ def matmul(input: Tensor, other: Tensor, product: Product = _eager_product) -> A
     if not _are_covered(input, other):
         return NotImplemented
     x, w = autocast(input, other)
+    if x.dtype is not w.dtype:
+        return NotImplemented
     if w.ndim == 1:
         return product(x, w.unsqueeze(1), None).squeeze(-1)
     if w.ndim == 2:
@@ -79,12 +81,26 @@ def linear(
     if not _are_covered(input, weight) or weight.ndim > 2:
         return NotImplemented
     x, weight, bias = autocast(input, weight, bias)
+    if x.dtype is not weight.dtype or (bias is not None and bias.dtype is not x.dtype):
+        return NotImplemented
     if weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1]):
         if product is _eager_product and _custom_ops.is_unobserved(x, weight, bias):
             return MATMUL(None, x, packed_or_live(weight, is_transposed=True), bias)
         return product(x, weight.t(), bias)
     y = matmul(x, weight.t(), product)
     return y if bias is None else y + bias
+
+
+def tensordot(x: Tensor, w: Tensor, x_dims: list[int], w_dims: list[int]) -> Any:
+    if not _are_covered(x, w) or x.dtype is not w.dtype or not x_dims:
+        return NotImplemented
+    if [x.size(dim) for dim in x_dims] != [w.size(dim) for dim in w_dims]:
+        return NotImplemented
+    count = len(x_dims)
+    rows = x.movedim(x_dims, list(range(-count, 0))).flatten(-count)
+    columns = w.movedim(w_dims, list(range(count))).flatten(0, count - 1)
+    y = matmul(rows, columns.reshape(len(columns), columns.shape[1:].numel()))
+    return y.view((*rows.shape[:-1], *columns.shape[1:]))
 
 
 def _attend_in_any_shape(
@@ -115,7 +131,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    if dropout_p or not _are_covered(query, key, value):
+    if dropout_p or not _are_covered(query, key, value) or _custom_ops.is_transformed():
         return NotImplemented
     q, k, v, mask = autocast(query, key, value, attn_mask)
     if min(q.ndim, k.ndim, v.ndim) < 2:
@@ -140,5 +156,6 @@ def scaled_dot_product_attention(
 ROUTES: dict[Any, Callable[..., Any]] = {
     aten.linear.default: linear,
     aten.matmul.default: matmul,
+    aten.tensordot.default: tensordot,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
 }

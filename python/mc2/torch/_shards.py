@@ -39,7 +39,7 @@ class Shard:
         return runs.movedim(0, self.dim + 1).flatten(self.dim, self.dim + 1).contiguous()
 
     def cut(self, parameter: nn.Parameter, rank: int) -> None:
-        """In place, so that ties and optimisers keep their parameter."""
+        """In place, so that tied layers stay tied."""
         with torch.inference_mode(parameter.is_inference()):
             own = self.take(parameter.data, rank)
             gradient = None if parameter.grad is None else self.take(parameter.grad, rank)
