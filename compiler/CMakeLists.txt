@@ -59,6 +59,7 @@ add_library(mc2_compiler STATIC
   target/MathRoutines.cpp
   target/Packing.cpp
   target/Product.cpp
+  target/Quantized.cpp
   target/RegisterTiles.cpp
   target/RowGroup.cpp
   target/RowLoops.cpp

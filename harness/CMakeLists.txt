@@ -3,6 +3,7 @@ add_library(mc2_harness STATIC
   Npy.cpp
   RankProcesses.cpp
   Safetensors.cpp
+  Scales.cpp
   ShardedCall.cpp
   Sharding.cpp
   StoredTensor.cpp

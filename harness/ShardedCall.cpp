@@ -3,6 +3,7 @@
 #include "harness/RankProcesses.h"
 #include "runtime/collectives/Collectives.h"
 #include "runtime/support/DType.h"
+#include "runtime/support/Sizes.h"
 
 #include <algorithm>
 #include <cstring>
@@ -97,10 +98,27 @@ void ShardedCall::allocateResults() {
   }
 }
 
+/// Where the rank's rows of the weights lie among the rows that scales cover.
+Tensor ShardedCall::firstRowOf(int rank) const {
+  auto given = request.arguments.find("first_row");
+  int64_t row =
+      given == request.arguments.end() ? 0 : given->second.getInteger(0);
+  for (const Parameter &weights : kernel.parameters)
+    if (weights.name == "w" && weights.shardAxis == 0 && 0 <= row &&
+        row <= maxElements)
+      row += sharding.offsetOf(weights.dims[0], rank);
+  Tensor scalar(MC2_I64, {});
+  scalar.setInteger(0, row);
+  return scalar;
+}
+
 std::optional<Tensor> ShardedCall::localTensor(const Parameter &parameter,
                                                int rank) const {
   if (isWanted(parameter))
     return Tensor(parameter.type, sharding.localShape(parameter, rank));
+  if (parameter.name == "first_row" && parameter.dims.empty() &&
+      parameter.type == MC2_I64)
+    return firstRowOf(rank);
   auto given = request.arguments.find(parameter.name);
   if (given == request.arguments.end())
     return std::nullopt;

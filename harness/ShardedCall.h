@@ -46,6 +46,7 @@ private:
   bool isWanted(const runtime::Parameter &parameter) const;
   std::optional<Tensor> localTensor(const runtime::Parameter &parameter,
                                     int rank) const;
+  Tensor firstRowOf(int rank) const;
   void collect(runtime::Communicator &comm, const runtime::Parameter &parameter,
                const Tensor &local, Tensor whole) const;
 

@@ -18,7 +18,11 @@ add_ops_library(mc2_ops SOURCES
   sample.mlir
   sequence_matmul.mlir
   softmax.mlir
-  sum.mlir)
+  sum.mlir
+  weight_quant_all_gather_matmul.mlir
+  weight_quant_matmul.mlir
+  weight_quant_matmul_all_reduce.mlir
+  weight_quant_matmul_reduce_scatter.mlir)
 
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libmc2_ops.so TYPE LIB)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mc2_ops.h TYPE INCLUDE)

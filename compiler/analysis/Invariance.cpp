@@ -18,7 +18,7 @@ bool isOrderedOp(Operation *op) {
   if (isExactKind(op))
     return llvm::all_of(op->getOperandTypes(), isInteger) &&
            llvm::all_of(op->getResultTypes(), isInteger);
-  return isa<MapOp, ReduceOp, GatherOp, AttendOp, DrawOp, ShareSizeOp,
+  return isa<MapOp, ReduceOp, GatherOp, AttendOp, DrawOp, DecodeOp, ShareSizeOp,
              TotalSizeOp, RequireOp, arith::ConstantOp, func::ReturnOp,
              tensor::EmptyOp, tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
              tensor::ExtractSliceOp, tensor::InsertSliceOp,
@@ -199,6 +199,8 @@ void Checker::visitLoops(Operation *op) {
         begin(op, "pairs each token with the others in", role);
       continue;
     }
+    if (isa<DecodeOp>(op))
+      continue; // A row picks its group of scales.
     auto attention = dyn_cast<AttendOp>(op);
     // Attention picks a group of heads; it does not reduce them.
     if (attention && attention.getAccesses()[1].loopOf(1) == loop)
@@ -339,6 +341,13 @@ void Checker::visit(Operation *op) {
   if (auto attention = dyn_cast<AttendOp>(op);
       attention && attention.getCausal())
     begin(op, "depends on the size of", roles.of(attention.getCausal()));
+  if (auto decoding = dyn_cast<DecodeOp>(op)) {
+    for (Value size : {decoding.getGroup(), decoding.getFirstRow()})
+      begin(op, "depends on the size of", roles.of(size));
+    Role rows = roles.of(decoding.getW());
+    rows.split = false; // The first row says where a rank's part lies.
+    begin(op, "depends on an element's index in", rows);
+  }
   if (auto lookup = dyn_cast<tensor::ExtractOp>(op)) {
     visitLookup(lookup, op);
     for (Value index : lookup.getIndices())

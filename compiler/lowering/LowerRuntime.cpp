@@ -414,7 +414,7 @@ LogicalResult EntryLowering::run() {
   function.walk([&](rt::ParallelOp op) { parallel.push_back(op); });
   for (Operation *op : work) {
     if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, GatherOp, AttendOp,
-            DrawOp>(op))
+            DrawOp, DecodeOp>(op))
       return op->emitOpError(
           "has no code yet; run mc2-overlap and mc2-cpu-codegen first");
     if (auto packed = dyn_cast<rt::PackedOp>(op);

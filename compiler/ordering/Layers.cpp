@@ -197,6 +197,13 @@ static Value createDraw(TensorBuilder &b, SampleOp op) {
       .getResult();
 }
 
+static Value createDecode(TensorBuilder &b, DequantizeOp op) {
+  Value out = b.empty(b.sizesOf(op.getW()), getElementTypeOrSelf(op.getY()));
+  return DecodeOp::create(b, out.getType(), op.getW(), op.getScale(),
+                          op.getOffset(), op.getGroup(), op.getFirstRow(), out)
+      .getResult();
+}
+
 Values orderLayerOp(TensorBuilder &b, Operation *layer) {
   Value result =
       TypeSwitch<Operation *, Value>(layer)
@@ -216,6 +223,7 @@ Values orderLayerOp(TensorBuilder &b, Operation *layer) {
           .Case([&](RotaryOp op) { return createRotary(b, op); })
           .Case([&](AttentionOp op) { return createAttend(b, op); })
           .Case([&](SampleOp op) { return createDraw(b, op); })
+          .Case([&](DequantizeOp op) { return createDecode(b, op); })
           .Default([](Operation *) { return nullptr; });
   return result ? Values{result} : Values();
 }

@@ -190,8 +190,10 @@ static void copyUnevenOperands(DestinationStyleOpInterface op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value buffer = operand.get();
     auto type = dyn_cast<MemRefType>(buffer.getType());
-    bool isWeights = reduction && reduction.getInputs().size() == 2 &&
-                     operand.getOperandNumber() == 1;
+    bool isWeights = isa<DecodeOp>(op)
+                         ? operand.getOperandNumber() == 0
+                         : reduction && reduction.getInputs().size() == 2 &&
+                               operand.getOperandNumber() == 1;
     if (!type || isWeights || hasEvenRows(buffer) ||
         (isa<AttendOp>(op) && type.isLastDimUnitStride()))
       continue;
@@ -306,6 +308,7 @@ void registerBufferizationModels(DialectRegistry &registry) {
     GatherOp::attachInterface<BufferizationModel<GatherOp>>(*context);
     AttendOp::attachInterface<BufferizationModel<AttendOp>>(*context);
     DrawOp::attachInterface<BufferizationModel<DrawOp>>(*context);
+    DecodeOp::attachInterface<BufferizationModel<DecodeOp>>(*context);
   });
 }
 

@@ -94,6 +94,10 @@ std::optional<int64_t> findColumnAxis(BlockArgument argument) {
   });
   if (!llvm::hasSingleElement(uses))
     return std::nullopt;
+  if (auto decoding = dyn_cast<DecodeOp>(uses.begin()->getOwner()))
+    return decoding.getW() == argument && feedsOnlyProducts(decoding)
+               ? std::optional<int64_t>(1)
+               : std::nullopt;
   auto op = dyn_cast<ReduceOp>(uses.begin()->getOwner());
   if (!op || !isMatrixProduct(op) || op.getInputs()[1] != argument ||
       op.getMap(1).getNumResults() != 2 ||

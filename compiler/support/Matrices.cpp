@@ -112,4 +112,19 @@ std::optional<ReduceForm> classify(ReduceOp op) {
   return form;
 }
 
+bool feedsOnlyProducts(DecodeOp op) {
+  Value weights = op.getResult() ? op.getResult() : op.getOut();
+  if (!op.getResult() && !weights.getDefiningOp<memref::AllocOp>())
+    return false;
+  return llvm::all_of(weights.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto part = dyn_cast<ReducePartOp>(user))
+      return &use == &part.getRhsMutable() && !part.getTransposed();
+    if (auto whole = dyn_cast<ReduceOp>(user))
+      return use.getOperandNumber() == 1 &&
+             classify(whole) == ReduceForm::Product;
+    return user == op || isa<ShapedDimOpInterface>(user);
+  });
+}
+
 } // namespace mc2

@@ -42,6 +42,10 @@ enum class ReduceForm {
 /// Each extra must be a row, or indexed like the result.
 std::optional<ReduceForm> classify(ReduceOp op);
 
+/// Whether only products read what `op` gives, as their KxN weights. They then
+/// decode what they need, and the whole is never stored.
+bool feedsOnlyProducts(DecodeOp op);
+
 } // namespace mc2
 
 #endif // MC2_COMPILER_SUPPORT_MATRICES_H

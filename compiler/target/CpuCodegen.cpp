@@ -52,9 +52,12 @@ static void offerPacker(CpuEmitter &b, BlockArgument weights,
     if (cast<DictionaryAttr>(packer).get("argument") == argument)
       return;
 
-  StringAttr name =
-      definePacker(b, (kernel.getName() + ".pack_" + argument.getValue()).str(),
-                   layout, cast<MemRefType>(weights.getType()), transposed);
+  std::string wanted =
+      (kernel.getName() + ".pack_" + argument.getValue()).str();
+  auto type = cast<MemRefType>(weights.getType());
+  StringAttr name = type.getElementType().isInteger()
+                        ? defineCodePacker(b, wanted, type)
+                        : definePacker(b, wanted, layout, type, transposed);
   packers.push_back(b.getDictionaryAttr(
       {{"argument", argument},
        {"entry", name},
@@ -62,6 +65,21 @@ static void offerPacker(CpuEmitter &b, BlockArgument weights,
        {"row_group", b.getI64IntegerAttr(layout.rowGroup)}}));
   entry.set("packers", b.getArrayAttr(packers));
   kernel->setAttr(attr::kernel, entry.getDictionary(b.getContext()));
+}
+
+/// The op that would write `weights`, if the products are to do its work.
+static DecodeOp findDecoding(Value weights) {
+  for (Operation *user : weights.getUsers())
+    if (auto op = dyn_cast<DecodeOp>(user);
+        op && op.getOut() == weights && feedsOnlyProducts(op))
+      return op;
+  return nullptr;
+}
+
+/// The layout of `weights`, or of the integers that stand for them.
+static Strided inspectWeights(CpuEmitter &b, Value weights) {
+  DecodeOp decoding = findDecoding(weights);
+  return b.inspect(decoding ? decoding.getW() : weights);
 }
 
 /// What `mc2.reduce` and `mc2.reduce_part` have in common: all rows of `lhs`
@@ -73,18 +91,25 @@ static Product describeProduct(CpuEmitter &b, Op op, const Strided &lhs,
                                bool transposed) {
   PanelLayout layout =
       choosePanelLayout(b.getTarget(), op.getStep(), op.getInitAttr());
+  Weights matrix(weights, transposed);
+  std::optional<Scales> scales;
+  if (DecodeOp decoding = findDecoding(rhs)) {
+    rhs = decoding.getW();
+    scales = Scales::of(b, decoding);
+    layout = {b.getF32Type(), layout.columns, /*rowGroup=*/1};
+  }
   Pointer packed = b.null(b.getI8Type());
   if (BlockArgument argument = asPackable(rhs)) {
     offerPacker(b, argument, layout, transposed);
     packed = b.pointer(rt::PackedOp::create(b, b.getPointerType(), rhs),
                        b.getI8Type());
   }
-  Weights matrix(weights, transposed);
   return {
       .arithmetic = {&op.getStep(), &op.getCombine(), op.getInitAttr(), layout},
       .lhs = {lhs.rows(), std::nullopt, lhs.sizes[0]},
       .weights = matrix,
       .packedWeights = packed,
+      .scales = scales,
       .column = 0,
       .columns = matrix.columns};
 }
@@ -156,7 +181,7 @@ static void lower(CpuEmitter &b, ReduceOp op) {
   Value lhs = op.getInputs()[0], rhs = op.getInputs()[1];
   if (std::optional<ReduceForm> form = classify(op)) {
     Strided rows = b.inspect(asMatrix(b, lhs));
-    Product product = describeProduct(b, op, rows, rhs, b.inspect(rhs),
+    Product product = describeProduct(b, op, rows, rhs, inspectWeights(b, rhs),
                                       form == ReduceForm::TransposedProduct);
     product.finish = describeFinish(b, op);
     return emitWholeProduct(b, op, product);
@@ -175,8 +200,9 @@ static void lower(CpuEmitter &b, ReduceOp op) {
 
 static void lower(CpuEmitter &b, ReducePartOp op) {
   Strided rows = b.inspect(op.getLhs());
-  Product product = describeProduct(b, op, rows, op.getRhs(),
-                                    b.inspect(op.getRhs()), op.getTransposed());
+  Product product =
+      describeProduct(b, op, rows, op.getRhs(), inspectWeights(b, op.getRhs()),
+                      op.getTransposed());
   Strided slot = b.inspect(op.getOut());
   product.lhs.table = b.inspect(op.getRows()).first;
   product.lhs.count = slot.sizes[0];
@@ -194,6 +220,7 @@ static void lower(CpuEmitter &b, ReduceJoinOp op) {
 
 static void lower(CpuEmitter &b, AttendOp op) { emitAttention(b, op); }
 static void lower(CpuEmitter &b, DrawOp op) { emitSampler(b, op); }
+static void lower(CpuEmitter &b, DecodeOp op) { emitDecoding(b, op); }
 
 /// Upstream lowers a strided copy to a call into MLIR's test runtime.
 static void lower(CpuEmitter &b, memref::CopyOp op) {
@@ -244,9 +271,9 @@ static LogicalResult verifyLowerable(Operation *op) {
     Type type = operand.get().getType();
     if (isa<TensorType>(type))
       return op->emitOpError("is on tensors; run mc2-bufferize first");
-    unsigned weights = isa<ReducePartOp>(op) ? 2 : 1;
+    unsigned weights = isa<ReducePartOp>(op) ? 2 : isa<DecodeOp>(op) ? 0 : 1;
     bool takesAnyStrides =
-        hasRowLoops(op) || (isa<ReduceOp, ReducePartOp>(op) &&
+        hasRowLoops(op) || (isa<ReduceOp, ReducePartOp, DecodeOp>(op) &&
                             operand.getOperandNumber() == weights);
     if (auto buffer = dyn_cast<BaseMemRefType>(type)) {
       auto ranked = dyn_cast<MemRefType>(buffer);
@@ -298,7 +325,7 @@ struct CpuCodegen : impl::CpuCodegenPassBase<CpuCodegen> {
     SmallVector<Operation *> ops;
     module.walk([&](Operation *op) {
       if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, AttendOp, DrawOp,
-              memref::CopyOp>(op))
+              DecodeOp, memref::CopyOp>(op))
         ops.push_back(op);
     });
     for (Operation *op : ops)
@@ -314,6 +341,8 @@ struct CpuCodegen : impl::CpuCodegenPassBase<CpuCodegen> {
       CpuEmitter b(function, cpu, symbols);
       lowerScalarFunction(b, function);
     }
+    // Products look for these, so they go last.
+    SmallVector<DecodeOp> leftToProducts;
     for (ArrayRef<Operation *> work = ops; !work.empty();) {
       if (hasRowLoops(work.front())) {
         RowGroup group = takeGroup(work);
@@ -323,11 +352,20 @@ struct CpuCodegen : impl::CpuCodegenPassBase<CpuCodegen> {
       }
       Operation *op = work.consume_front();
       CpuEmitter b(op, cpu, symbols);
+      if (auto decoding = dyn_cast<DecodeOp>(op)) {
+        requireScalesFit(b, decoding);
+        if (feedsOnlyProducts(decoding)) {
+          leftToProducts.push_back(decoding);
+          continue;
+        }
+      }
       TypeSwitch<Operation *>(op)
           .Case<ReduceOp, ReducePartOp, ReduceJoinOp, AttendOp, DrawOp,
-                memref::CopyOp>([&](auto known) { lower(b, known); });
+                DecodeOp, memref::CopyOp>([&](auto known) { lower(b, known); });
       op->erase();
     }
+    for (DecodeOp decoding : leftToProducts)
+      decoding.erase();
     return success();
   }
 

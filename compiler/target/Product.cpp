@@ -43,12 +43,16 @@ private:
     /// Counted from the first column that is computed.
     Index column;
     /// The thread's scratch.
-    Pointer stack, panel, widened;
+    Pointer stack, panel, spare;
   };
 
   void packBlock(const Block &block);
   void computeBlock(const Block &block, Pointer threadScratch);
   void emitStep(const Task &task, Index position);
+  Sweep describeSweep(const Task &task, Index position, const Step &step,
+                      Pointer rhs);
+  void emitQuantizedStep(const Task &task, Index position,
+                         const Scales &scales);
   void emitFinish(const Task &task, const Finish &finish);
   Rows findStart(const Task &task, const Step &step);
   Rows findResult(const Task &task, const Step &step);
@@ -67,10 +71,14 @@ private:
     Index rows = b.index(Index(MC2_MAX_STEP + 1).get(b));
     return roundUp(layout.getBytes(rows), headerBytes);
   }
-  Index threadBytes() {
-    return stackBytes() + panelBytes() +
-           blockRows * (layout.isPaired() ? widenedPitch * wordBytes : 0);
+  /// For integers that come unpacked, or for a left operand that is paired in
+  /// vain.
+  Index spareBytes() {
+    if (product.scales)
+      return panelBytes();
+    return blockRows * (layout.isPaired() ? widenedPitch * wordBytes : 0);
   }
+  Index threadBytes() { return stackBytes() + panelBytes() + spareBytes(); }
 
   static constexpr int64_t headerBytes = 64;
 
@@ -145,7 +153,48 @@ Rows ProductLoops::findResult(const Task &task, const Step &step) {
           b.select(stays, stack.stride, slot.stride)};
 }
 
+Sweep ProductLoops::describeSweep(const Task &task, Index position,
+                                  const Step &step, Pointer rhs) {
+  Index first = step.begin - step.begin % layout.rowGroup;
+  Pointer header = task.block.packed + position * stepBytes();
+  return {.rows = task.rows,
+          .lhs = (header + headerBytes).as(b.getF32Type()) +
+                 task.offset * lhsPitch(),
+          .rhs = rhs,
+          .begin = step.begin - first,
+          .end = step.end - first,
+          .start = findStart(task, step),
+          .stack = task.stack + step.level * levelStride(),
+          .levelStride = levelStride(),
+          .merges = step.merges,
+          .result = findResult(task, step)};
+}
+
+void ProductLoops::emitQuantizedStep(const Task &task, Index position,
+                                     const Scales &scales) {
+  Step step = plan[position];
+  Sweep sweep = describeSweep(task, position, step, layout.getRows(task.panel));
+  Value decodesInRegisters = task.rows <= mostRowsOnCodes;
+  withCodes(b, product.weights, product.packedWeights, scales,
+            {step.begin, step.end - step.begin, product.column + task.column,
+             layout.columns},
+            task.spare, [&](const Codes &codes) {
+              Sweep direct = sweep;
+              direct.codes = codes;
+              b.when(
+                  decodesInRegisters,
+                  [&] {
+                    emitSweep(b, product.arithmetic, Instruction::Step, direct);
+                  },
+                  [&] { codes.decodeInto(b, sweep.end, sweep.rhs); });
+            });
+  b.when(mostRowsOnCodes < task.rows,
+         [&] { emitSweep(b, product.arithmetic, Instruction::Step, sweep); });
+}
+
 void ProductLoops::emitStep(const Task &task, Index position) {
+  if (product.scales)
+    return emitQuantizedStep(task, position, *product.scales);
   Step step = plan[position];
   Index first = step.begin - step.begin % layout.rowGroup;
   Index column = product.column + task.column;
@@ -164,18 +213,8 @@ void ProductLoops::emitStep(const Task &task, Index position) {
                       (layout.getRows(panel) + first * layout.columns).get()};
       });
 
-  Pointer header = task.block.packed + position * stepBytes();
-  Sweep sweep{.rows = task.rows,
-              .lhs = (header + headerBytes).as(b.getF32Type()) +
-                     task.offset * lhsPitch(),
-              .rhs = b.pointer(located[1], layout.element),
-              .begin = step.begin - first,
-              .end = step.end - first,
-              .start = findStart(task, step),
-              .stack = task.stack + step.level * levelStride(),
-              .levelStride = levelStride(),
-              .merges = step.merges,
-              .result = findResult(task, step)};
+  Sweep sweep = describeSweep(task, position, step,
+                              b.pointer(located[1], layout.element));
   if (!layout.isPaired()) {
     emitSweep(b, product.arithmetic, Instruction::Step, sweep);
     return;
@@ -187,7 +226,8 @@ void ProductLoops::emitStep(const Task &task, Index position) {
   Values usesDot = b.choose(
       mayUseDot,
       [&] {
-        Index lhsFloor = header.loadIndex();
+        Index lhsFloor =
+            (task.block.packed + position * stepBytes()).loadIndex();
         return Values{isDotExact(
             lhsFloor, b.pointer(located[0], b.getI8Type()).loadIndex())};
       },
@@ -197,8 +237,8 @@ void ProductLoops::emitStep(const Task &task, Index position) {
       [&] { emitSweep(b, product.arithmetic, Instruction::Bf16Dot, sweep); },
       [&] {
         packWidened(b, selectLhs(task.row, task.rows), step.begin, step.end,
-                    task.widened);
-        sweep.lhs = task.widened;
+                    task.spare);
+        sweep.lhs = task.spare.as(b.getF32Type());
         emitSweep(b, product.arithmetic, Instruction::Step, sweep);
       });
 }
@@ -236,7 +276,7 @@ void ProductLoops::computeBlock(const Block &block, Pointer threadScratch) {
               .column = number / groups * layout.columns,
               .stack = stack.as(b.getF32Type()),
               .panel = panel,
-              .widened = (panel + panelBytes()).as(b.getF32Type())};
+              .spare = panel + panelBytes()};
     b.loop(plan.steps(), [&](Index position) { emitStep(task, position); });
     if (product.finish)
       emitFinish(task, *product.finish);

@@ -17,6 +17,8 @@ struct Product {
   Weights weights;
   /// The packed weights, or null to pack them on the way.
   Pointer packedWeights;
+  /// If the weights are integers. The layout is then that of a decoded step.
+  std::optional<Scales> scales;
   /// The range of the weights' columns to compute. It starts at a panel.
   Index column, columns;
   mlir::Value plan;

@@ -37,7 +37,8 @@ private:
   void emitTileOfHeight(Index height, int64_t atMost, Index row,
                         const Lookahead &lookahead);
   void emitTile(int64_t height, Index row, const Lookahead &lookahead);
-  Values emitTurn(Index turn, Pointer lhs, Values tile);
+  Values emitTerms(Pointer lhs, const Values &tile, const Lookahead &lookahead);
+  Values emitTurn(Pointer terms, const Values &weights, Values tile);
   Value loadWeights(Index turn, int64_t vector);
   Value broadcast(Pointer word);
   Values loadTile(int64_t height, const Rows &rows);
@@ -98,11 +99,7 @@ Value SweepBody::loadWeights(Index turn, int64_t vector) {
   return (bits & 0xFFFF0000).asFloat().get();
 }
 
-Values SweepBody::emitTurn(Index turn, Pointer lhs, Values tile) {
-  Values weights;
-  for (int64_t vector = 0; vector < target.tileVectors; ++vector)
-    weights.push_back(loadWeights(turn, vector));
-  Pointer terms = lhs + turn;
+Values SweepBody::emitTurn(Pointer terms, const Values &weights, Values tile) {
   for (int64_t line = 0; line < std::ssize(tile) / target.tileVectors; ++line) {
     Value term = broadcast(terms + line * getLhsPitch());
     if (usesDot)
@@ -118,6 +115,27 @@ Values SweepBody::emitTurn(Index turn, Pointer lhs, Values tile) {
   return tile;
 }
 
+Values SweepBody::emitTerms(Pointer lhs, const Values &tile,
+                            const Lookahead &lookahead) {
+  if (sweep.codes)
+    return sweep.codes->fold(
+        b, turns, tile, [&](Index turn, const Values &weights, Values sums) {
+          return emitTurn(lhs + turn, weights, std::move(sums));
+        });
+  int64_t prefetches =
+      llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
+  Index spacing = lookahead.bytesPerTurn / prefetches;
+  return b.fold(0, turns, 1, tile, [&](Index turn, const Values &sums) {
+    Pointer ahead = lookahead.first + turn * lookahead.bytesPerTurn;
+    for (int64_t line = 0; line < prefetches; ++line)
+      (ahead + spacing * line).prefetch();
+    Values weights;
+    for (int64_t vector = 0; vector < target.tileVectors; ++vector)
+      weights.push_back(loadWeights(turn, vector));
+    return emitTurn(lhs + turn, weights, sums);
+  });
+}
+
 void SweepBody::emitTile(int64_t height, Index row,
                          const Lookahead &lookahead) {
   Values tile = b.choose(
@@ -128,16 +146,7 @@ void SweepBody::emitTile(int64_t height, Index row,
       },
       [&] { return loadTile(height, sweep.start.from(row)); });
 
-  Pointer lhs = sweep.lhs + row * getLhsPitch();
-  int64_t prefetches =
-      llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
-  Index spacing = lookahead.bytesPerTurn / prefetches;
-  tile = b.fold(0, turns, 1, tile, [&](Index turn, const Values &sums) {
-    Pointer ahead = lookahead.first + turn * lookahead.bytesPerTurn;
-    for (int64_t line = 0; line < prefetches; ++line)
-      (ahead + spacing * line).prefetch();
-    return emitTurn(turn, lhs, sums);
-  });
+  tile = emitTerms(sweep.lhs + row * getLhsPitch(), tile, lookahead);
 
   Pointer stack = sweep.stack + row * layout.columns;
   tile = b.fold(0, sweep.merges, 1, tile, [&](Index merge, Values sums) {
@@ -169,7 +178,8 @@ void SweepBody::emitTileOfHeight(Index height, int64_t atMost, Index row,
 
 void SweepBody::emit() {
   // Even heights: 8 rows are faster as 4 + 4 than as 6 + 2.
-  Index tiles = ceilDiv(sweep.rows, target.tileRows);
+  int64_t tileRows = sweep.codes ? mostRowsOnCodes : target.tileRows;
+  Index tiles = ceilDiv(sweep.rows, tileRows);
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
   Pointer next = sweep.rhs.as(b.getI8Type()) + turns * getBytesPerTurn();
   Index bytesPerTurn = ceilDiv(getBytesPerTurn(), tiles);
@@ -177,7 +187,7 @@ void SweepBody::emit() {
     Index height = b.select(tile < tallTiles, shortHeight + 1, shortHeight);
     Index row = tile * shortHeight + min(tile, tallTiles);
     Lookahead lookahead{next + tile * turns * bytesPerTurn, bytesPerTurn};
-    emitTileOfHeight(height, target.tileRows, row, lookahead);
+    emitTileOfHeight(height, tileRows, row, lookahead);
   });
 }
 
@@ -192,6 +202,8 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                   sweep.start.stride.get(b), sweep.stack.get(),
                   sweep.levelStride.get(b),  sweep.merges.get(b),
                   sweep.result.first.get(),  sweep.result.stride.get(b)};
+  if (sweep.codes)
+    operands.append(sweep.codes->toValues(b));
   b.callOutlined(function, operands, [&](ValueRange given) {
     auto next = given.begin();
     auto index = [&] { return b.index(*next++); };
@@ -206,6 +218,9 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                 .levelStride = index(),
                 .merges = index(),
                 .result = {floats(), index()}};
+    if (sweep.codes)
+      inner.codes =
+          sweep.codes->withValues(b, given.drop_front(next - given.begin()));
     SweepBody(b, arithmetic, instruction, inner).emit();
     return Values();
   });

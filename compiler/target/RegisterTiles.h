@@ -2,7 +2,7 @@
 #ifndef MC2_COMPILER_TARGET_REGISTERTILES_H
 #define MC2_COMPILER_TARGET_REGISTERTILES_H
 
-#include "compiler/target/Packing.h"
+#include "compiler/target/Quantized.h"
 
 namespace mc2 {
 
@@ -30,7 +30,12 @@ struct Sweep {
   Index levelStride;
   Index merges;
   Rows result;
+  /// In place of `rhs`: integers, which are decoded in registers.
+  std::optional<Codes> codes;
 };
+
+/// For more rows than this, it pays to decode a step once, into the cache.
+inline constexpr int64_t mostRowsOnCodes = 2;
 
 enum class Instruction {
   /// The step region, on a widened left operand.

@@ -13,7 +13,8 @@ def MC2_Dialect : Dialect {
   let description = [{
     Sources use the named ops, and upstream's dialects. `mc2-batch-invariance`
     turns both into `mc2.reduce`, which states its order, `mc2.map`,
-    `mc2.gather`, `mc2.attend` and `mc2.draw`; later stages know only those.
+    `mc2.gather`, `mc2.attend`, `mc2.draw` and `mc2.decode`; later stages know
+    only those.
 
     Every rank runs the same function. Ops that communicate have effects, so
     that no pass drops or reorders them.

@@ -65,7 +65,7 @@ static SmallVector<Access> toAccesses(ArrayRef<Axes> all, StringRef loops) {
 
 SmallVector<Access> mc2::getAccesses(Operation *op) {
   return TypeSwitch<Operation *, SmallVector<Access>>(op)
-      .Case<MapOp, ReduceOp, AttendOp, DrawOp>(
+      .Case<MapOp, ReduceOp, AttendOp, DrawOp, DecodeOp>(
           [](auto known) { return known.getAccesses(); })
       .Default([](Operation *) { return SmallVector<Access>(); });
 }
@@ -181,3 +181,27 @@ SmallVector<Access> DrawOp::getAccesses() {
 }
 
 void DrawOp::getEffects(Effects &effects) { addEffects(*this, effects); }
+
+template <typename Op>
+static SmallVector<Axes> getDequantizeAxes(Op op, Value y) {
+  return {{"w", op.getW(), "kn"},
+          {"scale", op.getScale(), "gn"},
+          {"offset", op.getOffset(), "gn"},
+          {"y", y, "kn"}};
+}
+
+LogicalResult DequantizeOp::verify() {
+  return verifyAxes(*this, getDequantizeAxes(*this, getY()));
+}
+
+LogicalResult DecodeOp::verify() {
+  return success(
+      succeeded(verifyTensorsOrBuffers(*this)) &&
+      succeeded(verifyAxes(*this, getDequantizeAxes(*this, getOut()))));
+}
+
+SmallVector<Access> DecodeOp::getAccesses() {
+  return toAccesses(getDequantizeAxes(*this, getOut()), "kng");
+}
+
+void DecodeOp::getEffects(Effects &effects) { addEffects(*this, effects); }

@@ -243,4 +243,43 @@ def MC2_DrawOp : MC2_IntoOp<"draw"> {
   let assemblyFormat = SampleFormat # outFormat;
 }
 
+defvar DequantizeOperands = (ins
+  MC2_ShapedOf<[I8]>:$w,
+  MC2_Shaped:$scale,
+  MC2_Shaped:$offset,
+  I64:$group,
+  I64:$first_row
+);
+defvar DequantizeFormat = [{
+  $w `,` $scale `,` $offset `group` `(` $group `,` $first_row `)` attr-dict
+  `:` type($w) `,` type($scale) `,` type($offset)
+}];
+
+def MC2_DequantizeOp : MC2_Op<"dequantize", [Pure,
+    AllElementTypesMatch<["scale", "offset", "y"]>]> {
+  let summary = "Weights from integers";
+  let description = [{
+    `y[k, n] = round((w[k, n] + offset[g, n]) * scale[g, n])` in f32, with
+    `g = (first_row + k) / group`. A `group` of 0 is for a single row of scales.
+    If `y` is only ever the right operand of a matmul, it is never stored, and
+    `w` can be packed.
+
+    ```mlir
+    %y = mc2.dequantize %w, %scale, %offset group(%size, %first)
+        : tensor<8x4xi8>, tensor<2x4xf32>, tensor<2x4xf32> -> tensor<8x4xf32>
+    ```
+  }];
+  let arguments = DequantizeOperands;
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = DequantizeFormat # "`->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_DecodeOp : MC2_IntoOp<"decode",
+    [AllElementTypesMatch<["scale", "offset", "out"]>]> {
+  let summary = "`dequantize` into a destination";
+  let arguments = !con(DequantizeOperands, (ins MC2_Shaped:$out));
+  let assemblyFormat = DequantizeFormat # outFormat;
+}
+
 #endif // MC2_LAYER_OPS_TD

@@ -179,7 +179,7 @@ def RT_HasBf16DotOp : RT_Op<"has_bf16_dot", [Pure]> {
 
 def RT_PackedOp : RT_Op<"packed", [Pure]> {
   let summary = "The packed form of a kernel's argument, or null";
-  let arguments = (ins MC2_Matrix:$weights);
+  let arguments = (ins MemRefRankOf<[MC2_Float, I8], [2]>:$weights);
   let results = (outs RT_Pointer:$packed);
   let assemblyFormat = "$weights attr-dict `:` type($weights)";
 }

@@ -67,6 +67,7 @@ from ._matmuls import (
     sequence_matmul,
     split,
 )
+from ._quantized import QuantizedWeights, quantize
 from ._spawn import spawn
 
 __version__ = _core.version
@@ -85,6 +86,7 @@ __all__ = [
     "OutOfMemoryError",
     "Packed",
     "PeerFailedError",
+    "QuantizedWeights",
     "SystemCallError",
     "TimeoutError",
     "all_gather",
@@ -114,6 +116,7 @@ __all__ = [
     "mean",
     "pack",
     "pow",
+    "quantize",
     "reduce_scatter",
     "rms_norm",
     "rotary_embedding",

@@ -1,7 +1,7 @@
 """Matrix products, alone and fused with collectives.
 
-`w` is K x N with any strides, or packed. Where no rows are scattered or gathered, x may have
-any leading dimensions. Bias and residual count once, however many ranks pass them.
+`w` is K x N with any strides, or packed, or quantised. Where no rows are scattered or gathered,
+x may have any leading dimensions. Bias and residual count once, however many ranks pass them.
 """
 
 import math
@@ -12,8 +12,9 @@ from . import _core
 from ._communicator import Communicator, handle_of
 from ._errors import InvalidArgumentError
 from ._library import Array, bundled, is_tracked, run
+from ._quantized import QuantizedWeights
 
-Weights = Any | _core.Packed
+Weights = Any | _core.Packed | QuantizedWeights
 
 MATMUL = bundled("matmul")
 MATMUL_ALL_REDUCE = bundled("matmul_all_reduce")
@@ -23,6 +24,22 @@ SEQUENCE_MATMUL = bundled("sequence_matmul")
 _ALL_GATHER_MATMUL_ALONE = bundled("all_gather_matmul", skips_optional_results=True)
 _MATMUL_ALL_REDUCE_ADD_RMS_NORM = bundled("matmul_all_reduce_add_rms_norm")
 _BATCH_MATMUL = bundled("batch_matmul")
+
+
+_ON_QUANTIZED = {
+    op: bundled(f"weight_quant_{op.name}", skips_optional_results=op is _ALL_GATHER_MATMUL_ALONE)
+    for op in (
+        *(MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER),
+        *(ALL_GATHER_MATMUL, _ALL_GATHER_MATMUL_ALONE),
+    )
+}
+
+
+def _multiply(op: _core.Op, handle: _core.Communicator | None, x: Any, w: Any, *terms: Any) -> Any:
+    if isinstance(w, QuantizedWeights):
+        operands = (w.values, w.scale, w.offset, w.group, w.first_row)
+        return run(op.name, _ON_QUANTIZED[op], handle, x, *operands, *terms)
+    return run(op.name, op, handle, x, w, *terms)
 
 
 def _needs_custom_op(*operands: Any) -> bool:
@@ -43,8 +60,14 @@ def _name_of(comm: Communicator) -> str:
     return comm.name
 
 
-def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> _core.Packed:
-    """A copy of w that all matmuls read faster.
+@overload
+def pack(  # type: ignore[overload-overlap]
+    w: QuantizedWeights, *, offset: int | None = None, total: int | None = None
+) -> QuantizedWeights: ...
+@overload
+def pack(w: object, *, offset: int | None = None, total: int | None = None) -> _core.Packed: ...
+def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> Any:
+    """A copy of w that all matmuls read faster. Integers from -8 to 7 take 4 bits each.
 
     Any split of K gives the same bits without `offset` and `total`. With them, a call fails
     unless the ranks' shards, in rank order, put this one at that offset of that total.
@@ -53,10 +76,11 @@ def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> _cor
         raise InvalidArgumentError(
             f"pack needs both offset and total, but got {offset} and {total}"
         )
-    packed = MATMUL.pack("w", w)
+    is_quantized = isinstance(w, QuantizedWeights)
+    packed = _ON_QUANTIZED[MATMUL].pack("w", w.values) if is_quantized else MATMUL.pack("w", w)
     if offset is not None and total is not None:
         packed._set_shard(offset, total)
-    return packed
+    return w.with_values(packed) if is_quantized else packed
 
 
 def even_split(total: int, ranks: int) -> list[int]:
@@ -83,7 +107,7 @@ def matmul(x: Array, w: Weights, *, bias: Any = None, residual: Any = None) -> A
     """`x @ w + bias + residual`, rounded once."""
     if _needs_custom_op(x, w, bias, residual):
         return cast(Array, _custom_ops().matmul(x, w, bias, residual, None))
-    return cast(Array, run("matmul", MATMUL, None, x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL, None, x, w, bias, residual))
 
 
 def matmul_all_reduce(
@@ -92,8 +116,7 @@ def matmul_all_reduce(
     """Each rank passes its run of K, of any length, and gets the bits of the whole `matmul`."""
     if _needs_custom_op(x, w, bias, residual):
         return cast(Array, _custom_ops().matmul_all_reduce(x, w, bias, residual, _name_of(comm)))
-    op = MATMUL_ALL_REDUCE
-    return cast(Array, run(op.name, op, handle_of(comm), x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_ALL_REDUCE, handle_of(comm), x, w, bias, residual))
 
 
 def matmul_reduce_scatter(
@@ -103,8 +126,7 @@ def matmul_reduce_scatter(
     if _needs_custom_op(x, w, bias, residual):
         y = _custom_ops().matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
         return cast(Array, y)
-    op = MATMUL_REDUCE_SCATTER
-    return cast(Array, run(op.name, op, handle_of(comm), x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, handle_of(comm), x, w, bias, residual))
 
 
 @overload
@@ -144,7 +166,7 @@ def all_gather_matmul(
         results = _custom_ops().all_gather_matmul(x, w, bias, residual, _name_of(comm))
         return results if return_gathered else results[0]
     op = ALL_GATHER_MATMUL if return_gathered else _ALL_GATHER_MATMUL_ALONE
-    return run(op.name, op, handle_of(comm), x, w, bias, residual)
+    return _multiply(op, handle_of(comm), x, w, bias, residual)
 
 
 def matmul_all_reduce_add_rms_norm(

@@ -13,6 +13,7 @@ from . import _collectives, _matmuls
 from ._communicator import Communicator, failing_together, resolve
 from ._core import set_deterministic_level
 from ._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
+from ._quantized import QuantizedWeights
 from .torch import _custom_ops
 
 __all__ = [
@@ -33,12 +34,26 @@ def _require_defaults(op: str, **arguments: Any) -> None:
                     f"{op}: {name} is {value!r}, but must be {_ONLY_VALUES[name]!r}"
                 )
         elif value is not None:
-            raise NotSupportedError(f"{op}: {name} is for a quantised form, which mc2 lacks")
+            raise NotSupportedError(f"{op}: {name} is for int8 activations, which mc2 lacks")
 
 
 def _require_size(op: str, world_size: int, comm: Communicator) -> None:
     if world_size != comm.size:
         raise InvalidArgumentError(f"{op}: world_size is {world_size}, but hcom has {comm.size}")
+
+
+def _weights_of(x2: Tensor, scale: Tensor | None, offset: Tensor | None, group: int) -> Any:
+    if scale is None:
+        if offset is not None or group:
+            raise InvalidArgumentError(
+                "antiquant_offset and antiquant_group_size need an antiquant_scale"
+            )
+        return x2
+    if x2.dtype is torch.int32:
+        # Each holds eight int4 of a row, the first in its lowest bits.
+        pairs = x2.contiguous().view(torch.int8)
+        x2 = torch.stack([pairs << 4 >> 4, pairs >> 4], -1).flatten(-2)
+    return QuantizedWeights(x2, scale, offset, group)
 
 
 def _sum_over_ranks(
@@ -85,18 +100,16 @@ def npu_mm_all_reduce_base(
         _require_defaults(
             "npu_mm_all_reduce_base",
             reduce_op=reduce_op,
-            antiquant_scale=antiquant_scale,
-            antiquant_offset=antiquant_offset,
             dequant_scale=dequant_scale,
             pertoken_scale=pertoken_scale,
             comm_quant_scale_1=comm_quant_scale_1,
             comm_quant_scale_2=comm_quant_scale_2,
-            antiquant_group_size=antiquant_group_size or None,
             comm_turn=comm_turn,
         )
-        row = tuple(x2.shape[-1:])
+        w = _weights_of(x2, antiquant_scale, antiquant_offset, antiquant_group_size)
+        row = tuple(w.shape[-1:])
         bias, x3 = _sum_over_ranks(comm, x1, bias=(bias, row), x3=(x3, (*x1.shape[:-1], *row)))
-    return _matmuls.matmul_all_reduce(x1, x2, comm, bias=bias, residual=x3)
+    return _matmuls.matmul_all_reduce(x1, w, comm, bias=bias, residual=x3)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

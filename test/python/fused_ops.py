@@ -49,6 +49,13 @@ def npu_forms(comm):
     assert torch.equal(y[0], Y + (BIAS + BIAS + BIAS) + (TERM + TERM + TERM))
     y = mc2.npu.npu_mm_reduce_scatter_base(x, w, comm, 3, bias=BIAS if comm.rank == 1 else None)
     assert torch.equal(y, (Y + BIAS)[rows])
+    codes, scale = (torch.arange(8400).view(700, 12) % 15 - 8).to(torch.int8), BIAS.abs()
+    whole = torch.from_numpy(contract.matmul(X.numpy(), ((codes + BIAS) * scale).numpy()))
+    own = codes[RUNS[comm.rank]]
+    words = ((own[:, ::2] & 15) | (own[:, 1::2] << 4))[:, :4].contiguous().view(torch.int32)
+    for x2, n in ((own, 12), (words, 8)):
+        options = {"antiquant_scale": scale[:n], "antiquant_offset": BIAS[:n]}
+        assert torch.equal(mc2.npu.npu_mm_all_reduce_base(x, x2, comm, **options), whole[:, :n])
     y, gathered = mc2.npu.npu_all_gather_base_mm(X[rows], W, comm, 3, bias=BIAS)
     assert torch.equal(y, Y + BIAS) and torch.equal(gathered, X)
     assert not mc2.npu.npu_all_gather_base_mm(X[rows], W, comm, 3, gather_output=False)[1].numel()

@@ -19,6 +19,7 @@ void runCrowdingSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);
 void runModelSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
+void runQuantSuite(const SuiteOptions &options);
 
 } // namespace mc2::bench
 

@@ -21,7 +21,8 @@ SUITE     matmul        against oneDNN and OpenBLAS (the default)
           layers        norms, softmax, activations and attention, against PyTorch
           model         SmolLM2-135M in PyTorch, against PyTorch's own kernels and gloo
           overlap       fused ops on a slow link, against their two halves
---quick   fewer rounds, and for layers, model and overlap fewer cases
+          quant         int8 and int4 weights, against our own bf16
+--quick   fewer rounds, and in most suites fewer cases
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
 
@@ -34,7 +35,8 @@ static constexpr std::array suites{
     Suite{"crowding", bench::runCrowdingSuite},
     Suite{"layers", bench::runLayersSuite},
     Suite{"model", bench::runModelSuite},
-    Suite{"overlap", bench::runOverlapSuite}};
+    Suite{"overlap", bench::runOverlapSuite},
+    Suite{"quant", bench::runQuantSuite}};
 
 static Suite findSuite(std::string_view name) {
   std::vector<std::string_view> names;

@@ -1,6 +1,6 @@
 // Runs an op on tensors from files, on any number of ranks.
 #include "harness/CommandLine.h"
-#include "harness/ShardedCall.h"
+#include "harness/Scales.h"
 #include "mc2_ops.h"
 #include "runtime/comm/Communicator.h"
 #include "runtime/startup/Launcher.h"
@@ -21,7 +21,8 @@ mpirun, torchrun or srun, it is one rank of that job.
 
 OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
        rms_norm, softmax, attention, ... (docs/operators.md), or one of --library
-NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source
+NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source;
+       for a matmul with an int8 w also scale, offset and group
 FILE   a.npy or model.safetensors:tensor.name; append :T to transpose. For a
        scalar, such as epsilon, its value
 
@@ -166,7 +167,14 @@ static void run(Options options) {
   if (job)
     comm.emplace(*job);
 
+  std::string &op = options.request.op;
+  std::string quantized = std::string(quantizedPrefix) + op;
+  if (options.sources.contains("scale") &&
+      std::ranges::count(library.ops(), quantized) != 0)
+    op = quantized;
   std::vector<std::string> notes = loadArguments(library, options);
+  if (op.starts_with(quantizedPrefix))
+    fitScalesToWeights(options.request);
   ShardedCall call(library, options.request);
   comm ? call.runRank(*comm) : call.run();
   if (comm && comm->rank() != 0)

@@ -43,6 +43,15 @@ func.func @operands(%x: f32) {
 
 // -----
 
+func.func @dequantize_columns(%w: tensor<8x4xi8>, %scale: tensor<2x5xf32>, %n: i64) {
+  // expected-error @+1 {{dimension 1 of scale is 5, but dimension 1 of w is 4}}
+  %y = mc2.dequantize %w, %scale, %scale group(%n, %n)
+      : tensor<8x4xi8>, tensor<2x5xf32>, tensor<2x5xf32> -> tensor<8x4xf32>
+  return
+}
+
+// -----
+
 func.func @no_init(%x: tensor<2x8xf32>, %out: tensor<2xf32>) {
   // expected-error @+1 {{needs an init of the type of each result}}
   %y = mc2.map ins(%x : tensor<2x8xf32>) outs(%out : tensor<2xf32>)

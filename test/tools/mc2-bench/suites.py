@@ -1,7 +1,7 @@
 """The benchmarks check their results and report each case. Times are not judged."""
 
 # REQUIRES: benchmark-peers
-# RUN: %python %s matmul collectives compile crowding layers
+# RUN: %python %s matmul collectives compile crowding layers quant
 # RUN: %if python-package && pretrained-models %{ %python %s model %}
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
@@ -18,6 +18,7 @@ PEERS = {
     "crowding": 3 * ["2 ranks"],
     "layers": 18 * ["PyTorch"],
     "model": ["PyTorch", "gloo"],
+    "quant": 2 * ["bf16"],
     "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
 }
 

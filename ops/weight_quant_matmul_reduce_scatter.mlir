@@ -1,0 +1,19 @@
+// matmul_reduce_scatter on int8 or int4 weights.
+#include "types.inc"
+
+func.func @weight_quant_matmul_reduce_scatter(
+    %comm: !mc2.comm,
+    %x: !Matrix {mc2.shard = 1, mc2.batch = 0},
+    %w: !Codes {mc2.shard = 0},
+    %scale: !Matrix,
+    %offset: !Matrix {OPTIONAL_TERM},
+    GROUPS,
+    %bias: !Vector {OPTIONAL_TERM},
+    %residual: !Matrix {mc2.shard = 0, OPTIONAL_TERM})
+    -> (!Matrix {mc2.shard = 0}) {
+  DEQUANTIZE
+  %y = mc2.matmul_reduce_scatter %x, %weights
+      bias(%bias : !Vector) residual(%residual : !Matrix) across(%comm)
+      : !Matrix, !Matrix -> !Matrix
+  return %y : !Matrix
+}
