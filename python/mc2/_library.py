@@ -25,7 +25,7 @@ def is_tracked(*arguments: Any) -> bool:
     torch = sys.modules.get("torch")
     if torch is None:
         return False
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or torch.autograd.forward_ad._current_level >= 0:
         return True
     return bool(torch.is_grad_enabled()) and any(
         getattr(argument, "requires_grad", False) for argument in arguments

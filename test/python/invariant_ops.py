@@ -159,6 +159,13 @@ def test_gradients_are_right(name):
     torch.testing.assert_close(ours.double(), exact, rtol=1e-4, atol=1e-4 * exact.std())
 
 
+def test_linspace_rounds_each_point_once():
+    with mc2.torch.invariant(strict=True):
+        points = torch.linspace(-1, 7.3, 100)
+        assert torch.histc(torch.tensor([0.0, 3, 3]), 4, 0, 3).tolist() == [1, 0, 0, 2]
+    assert torch.equal(points, torch.linspace(-1, 7.3, 100, dtype=torch.float64).float())
+
+
 def test_results_are_laid_out_as_pytorchs():
     def strides():
         image = in_heads(X).contiguous(memory_format=torch.channels_last)

@@ -93,7 +93,7 @@ def _forms_of(op: Any, ours: Callable[..., Any]) -> Iterator[tuple[Any, Callable
     packet = op.overloadpacket
     for family in (packet, getattr(torch.ops.aten, packet.__name__ + "_", None)):
         for form in (getattr(family, name) for name in family.overloads()) if family else ():
-            if _inputs_of(form) != _inputs_of(op) or not _has_kernel(form, "CPU"):
+            if form == op or _inputs_of(form) != _inputs_of(op) or not _has_kernel(form, "CPU"):
                 continue
             if family is not packet:
                 yield form, _in_place(ours)

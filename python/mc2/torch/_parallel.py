@@ -64,6 +64,13 @@ def _save_only_whole(save: Callable[..., Any], /, *arguments: Any, **named: Any)
     return save(*arguments, **named)
 
 
+def _recompute_invariantly(forward: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+    """Checkpointing runs a layer again in the backward pass, outside the model's forward."""
+    if torch.compiler.is_compiling() or torch._C._current_graph_task_id() == -1:
+        return forward(*arguments, **named)
+    return run_invariantly(forward, *arguments, **named)
+
+
 def _wrap(module: nn.Module, name: str, wrapper: Callable[..., Any]) -> None:
     """Hugging Face reads the signature."""
     method = getattr(module, name)
@@ -105,6 +112,10 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
         module.register_load_state_dict_post_hook(hook)
     for module in chosen.unfit_for_training:
         module.register_forward_pre_hook(_refuse_training)
+    for layer in model.modules():
+        if hasattr(layer, "gradient_checkpointing"):
+            for part in layer.children():
+                _wrap(part, "forward", _recompute_invariantly)
     for entry in chosen.entries | {model}:
         _wrap(entry, "forward", run_invariantly)
     if comm.size > 1 and hasattr(model, "save_pretrained"):

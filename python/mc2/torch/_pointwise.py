@@ -315,3 +315,13 @@ def _log_sigmoid(x: Tensor) -> Any:
         return NotImplemented
     x = x.contiguous()
     return -_apply("softplus", -x), torch.exp(-x.abs())
+
+
+@kernel(aten.linspace.out)
+def _linspace(start: Any, end: Any, steps: int, *, out: Tensor) -> Any:
+    """`histc`, with which mixtures of experts count tokens, takes its edges from here."""
+    if out.dtype not in FLOATS or steps < 2 or complex in (type(start), type(end)):
+        return NotImplemented
+    inner = (start + (end - start) / (steps - 1) * step for step in range(steps - 1))
+    points = torch.tensor([*inner, end], dtype=torch.float64, device="cpu")
+    return (out if out.shape == points.shape else out.resize_(steps)).copy_(points)
