@@ -22,6 +22,7 @@ add_library(mc2_compiler STATIC
   lowering/ConvertToLLVM.cpp
   lowering/LowerRuntime.cpp
   ordering/Collectives.cpp
+  ordering/Exchanges.cpp
   ordering/Inlining.cpp
   ordering/Layers.cpp
   ordering/Linalg.cpp
@@ -34,7 +35,9 @@ add_library(mc2_compiler STATIC
   passes/BatchInvariance.cpp
   passes/Bufferize.cpp
   passes/ElementwiseFusion.cpp
+  passes/ExchangeOverlap.cpp
   passes/Fuse.cpp
+  passes/Groups.cpp
   passes/KernelSignature.cpp
   passes/Overlap.cpp
   passes/Restart.cpp
@@ -54,6 +57,7 @@ add_library(mc2_compiler STATIC
   target/CpuEmitter.cpp
   target/CpuTarget.cpp
   target/Elementwise.cpp
+  target/Int8.cpp
   target/Join.cpp
   target/Lanes.cpp
   target/MathRoutines.cpp

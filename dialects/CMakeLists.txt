@@ -18,6 +18,7 @@ mc2_tablegen(mc2rt_attributes_generated mc2rt/Base.td
 
 add_library(mc2_dialects STATIC
   mc2/Dialect.cpp
+  mc2/ExchangeOps.cpp
   mc2/LayerOps.cpp
   mc2/NamedOps.cpp
   mc2/OrderedOps.cpp

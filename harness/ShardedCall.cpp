@@ -16,9 +16,12 @@ static const Kernel &findKernel(const Library &library,
                                 const CallRequest &request) {
   const Kernel &any = library.find(request.op);
   auto first = request.arguments.find(any.parameters.front().name);
-  return first == request.arguments.end()
-             ? any
-             : library.find(request.op, first->second.type());
+  if (first == request.arguments.end())
+    return any;
+  mc2_dtype type = first->second.type();
+  return request.resultType
+             ? library.findReturning(request.op, type, *request.resultType)
+             : library.find(request.op, type);
 }
 
 ShardedCall::ShardedCall(const Library &library, CallRequest request)
@@ -177,6 +180,15 @@ void ShardedCall::runRank(Communicator &comm) {
 
   std::vector<double> times;
   for (int turn = 0; turn < request.repeat; ++turn) {
+    for (size_t index = 0; index < count; ++index)
+      if (std::optional<int> input = kernel.parameters[index].overwrites) {
+        std::copy_n(static_cast<const std::byte *>(views[*input].data),
+                    elementCount({views[index].sizes,
+                                  views[index].sizes + views[index].dims}) *
+                        bytesOf(views[index].dtype),
+                    static_cast<std::byte *>(views[index].data));
+        tensors[*input] = tensors[index];
+      }
     Clock::time_point start = Clock::now();
     call(library, kernel.op, &comm, tensors, request.options);
     times.push_back(

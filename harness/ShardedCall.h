@@ -15,6 +15,8 @@ struct CallRequest {
   std::map<std::string, Tensor> arguments;
   /// The optional results to compute as well.
   std::vector<std::string> optionalResults;
+  /// For an op whose arguments leave it open.
+  std::optional<mc2_dtype> resultType;
   int ranks = 1;
   /// See Sharding.
   Shape split;

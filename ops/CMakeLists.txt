@@ -2,16 +2,30 @@ add_ops_library(mc2_ops SOURCES
   all_gather.mlir
   all_gather_matmul.mlir
   all_reduce.mlir
+  all_to_all_matmul.mlir
+  all_to_all_v_grouped_matmul.mlir
   attention.mlir
   batch_matmul.mlir
+  distribute_barrier.mlir
+  grouped_matmul.mlir
+  grouped_matmul_all_to_all_v.mlir
+  inplace_matmul_all_reduce_add_rms_norm.mlir
+  int8_all_gather_matmul.mlir
+  int8_matmul.mlir
+  int8_matmul_all_reduce.mlir
+  int8_matmul_reduce_scatter.mlir
   layer_norm.mlir
   log_softmax.mlir
   math.mlir
   matmul.mlir
   matmul_all_reduce.mlir
   matmul_all_reduce_add_rms_norm.mlir
+  matmul_all_to_all.mlir
   matmul_reduce_scatter.mlir
   mean.mlir
+  moe_distribute_combine.mlir
+  moe_distribute_dispatch.mlir
+  quantize_tokens.mlir
   reduce_scatter.mlir
   rms_norm.mlir
   rotary_embedding.mlir

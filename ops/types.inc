@@ -14,3 +14,27 @@
 #define DEQUANTIZE                                                             \
   %weights = mc2.dequantize %w, %scale, %offset group(%group, %first_row)      \
       : !Codes, !Matrix, !Matrix -> !Matrix
+
+// For products of int8.
+!Scales = tensor<?xf32>
+!Sums = tensor<?xi32>
+#define INT8_OPERANDS(tokens)                                                  \
+  scale(%scale : !Scales) token_scale(tokens : !Scales) bias(%bias : !Sums)
+!Wide = tensor<?x?xf32>
+#define ADD_RESIDUAL                                                           \
+  %term = linalg.copy ins(%residual : !Matrix) outs(%sum : !Wide) -> !Wide     \
+  %total = arith.addf %sum, %term : !Wide                                      \
+  %y = linalg.copy ins(%total : !Wide) outs(%residual : !Matrix) -> !Matrix
+
+// For experts.
+!Experts = tensor<?x?x?x!T>
+!Counts = tensor<?xi64>
+!Table = tensor<?x?xi64>
+!Flags = tensor<?xi1>
+#define ACTIVE %active: !Flags {mc2.default = true}
+#define CHOICES ids(%ids : !Table) active(%active : !Flags)
+#define COUNTS by_expert(%by_expert : !Counts) by_source(%by_source : !Table)
+#define SHARED_ARGUMENTS %shared_x: !Matrix {mc2.batch = 0}, %shared_w: !Matrix
+#define SHARED_RESULT !Matrix {mc2.name = "shared_y"}
+#define SHARED_EXPERT                                                          \
+  %shared = mc2.matmul %shared_x, %shared_w : !Matrix, !Matrix -> !Matrix

@@ -27,6 +27,8 @@ add_library(mc2_runtime_core STATIC
   collectives/Reduction.cpp
   collectives/Transfers.cpp
   comm/Communicator.cpp
+  comm/Exchange.cpp
+  comm/RowMover.cpp
   comm/Schedule.cpp
   comm/Slots.cpp
   comm/Trace.cpp

@@ -11,6 +11,7 @@ add_executable(mc2-ops-tests
   harness/TensorTest.cpp
   ops/CollectivesTest.cpp
   ops/EdgeCasesTest.cpp
+  ops/Int8Test.cpp
   ops/InvarianceTest.cpp
   ops/KnownAnswersTest.cpp
   ops/LevelsTest.cpp

@@ -18,9 +18,10 @@ bool isOrderedOp(Operation *op) {
   if (isExactKind(op))
     return llvm::all_of(op->getOperandTypes(), isInteger) &&
            llvm::all_of(op->getResultTypes(), isInteger);
-  return isa<MapOp, ReduceOp, GatherOp, AttendOp, DrawOp, DecodeOp, ShareSizeOp,
-             TotalSizeOp, RequireOp, arith::ConstantOp, func::ReturnOp,
-             tensor::EmptyOp, tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
+  return isa<MapOp, ReduceOp, GatherOp, ExchangeOp, GroupedOp, AttendOp, DrawOp,
+             DecodeOp, CountRowsOp, BarrierOp, ShareSizeOp, TotalSizeOp,
+             RequireOp, arith::ConstantOp, func::ReturnOp, tensor::EmptyOp,
+             tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
              tensor::ExtractSliceOp, tensor::InsertSliceOp,
              tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
 }
@@ -201,6 +202,8 @@ void Checker::visitLoops(Operation *op) {
     }
     if (isa<DecodeOp>(op))
       continue; // A row picks its group of scales.
+    if (isa<GroupedOp>(op) && !getAccesses(op).front().axisOf(loop))
+      continue; // Or its weights.
     auto attention = dyn_cast<AttendOp>(op);
     // Attention picks a group of heads; it does not reduce them.
     if (attention && attention.getAccesses()[1].loopOf(1) == loop)
@@ -311,12 +314,35 @@ void Checker::visitShape(Operation *op) {
     begin(op, "gathers out of order",
           {.split = role.interleaved, .origin = role.origin});
   }
+  if (auto exchange = dyn_cast<ExchangeOp>(op)) {
+    if (exchange.getKind() == ExchangeKind::CountTokens)
+      begin(op, "counts the tokens of", {.batch = true});
+    // Rows or columns of the ranks are joined in rank order.
+    if (exchange.getInput() && !exchange.involvesExperts()) {
+      bool joinsColumns = exchange.getKind() == ExchangeKind::SplitRows;
+      Role role = roles.of(exchange.getInput(), joinsColumns ? 1 : 0);
+      begin(op, "gathers out of order",
+            {.split = role.interleaved, .origin = role.origin});
+    }
+  }
   if (roles.mixesTokens(op))
     begin(op, "regroups the elements of different tokens in", {.batch = true});
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     if (auto type = dyn_cast<RankedTensorType>(constant.getType()))
       for (int64_t axis = 0; axis < type.getRank(); ++axis)
         begin(op, "has a value for each index in", roles.of(constant, axis));
+}
+
+/// Counts say where a token's rows lie, and not what they hold.
+static bool onlyPlacesRows(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  if (auto exchange = dyn_cast<ExchangeOp>(op))
+    return operand.get() != exchange.getIds() &&
+           llvm::is_contained({exchange.getBySource(), exchange.getByExpert()},
+                              operand.get());
+  if (auto grouped = dyn_cast<GroupedOp>(op))
+    return &operand == &grouped.getCountsMutable();
+  return isa<CountRowsOp>(op);
 }
 
 void Checker::visit(Operation *op) {
@@ -327,8 +353,9 @@ void Checker::visit(Operation *op) {
   if (isa<tensor::DimOp>(op))
     inherit(sizeSources.lookup(sizes.dimensionOf(op->getResult(0))));
   else
-    for (Value operand : op->getOperands())
-      inherit(operand);
+    for (OpOperand &operand : op->getOpOperands())
+      if (!onlyPlacesRows(operand))
+        inherit(operand.get());
   for (Region &region : op->getRegions()) {
     if (failed(verifyElementwise(region)))
       rejected.insert(op);

@@ -171,6 +171,11 @@ void Roles::visit(Operation *op) {
   if (std::optional<Regrouping> regrouping = Regrouping::of(op))
     for (size_t group = 0; group < regrouping->groups.size(); ++group)
       regroup(op, *regrouping, group);
+  // Rows that are sorted by expert are tokens, in no order that lasts.
+  auto exchange = dyn_cast<ExchangeOp>(op);
+  if (isa<CountRowsOp, GroupedOp>(op) ||
+      (exchange && exchange.involvesExperts()))
+    add(sizes.dimensionOf(op->getResult(0)), {.batch = true});
   if (std::optional<Slice> slice = Slice::of(op))
     for (auto [wholeAxis, axis] : llvm::enumerate(slice->axes)) {
       if (!axis)
@@ -220,7 +225,7 @@ bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
     }
     Operation *op = value.getDefiningOp();
     auto reduction = dyn_cast<ReduceOp>(op);
-    if (isa<ShareSizeOp>(op) ||
+    if (isa<ShareSizeOp, ExchangeOp>(op) ||
         (reduction && reduction.getCollective() == Collective::ReduceScatter))
       return false;
     if (isa<tensor::EmptyOp, GatherOp, TotalSizeOp>(op) ||

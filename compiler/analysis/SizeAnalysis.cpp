@@ -142,6 +142,31 @@ void SizeAnalysis::relate(const Regrouping &regrouping) {
   }
 }
 
+void SizeAnalysis::relate(ExchangeOp op) {
+  auto join = [&](Value left, int64_t leftAxis, Value right, int64_t axis) {
+    unsigned id = idOf(left, leftAxis);
+    classes.join(id, idOf(right, axis));
+  };
+  Value input = op.getInput(), ids = op.getIds(), out = op.getOut();
+  if (ids)
+    join(ids, 0, op.getActive(), 0);
+  if (!op.involvesExperts())
+    return;
+  join(input, 1, out, cast<ShapedType>(out.getType()).getRank() - 1);
+  if (ids && op.getKind() == ExchangeKind::ToExperts)
+    join(ids, 0, input, 0);
+  else if (ids)
+    tie(ids, out);
+}
+
+void SizeAnalysis::noteSum(Value size, Value integers) {
+  while (auto cast = integers.getDefiningOp<tensor::CastOp>())
+    integers = cast.getSource();
+  if (auto argument = dyn_cast<BlockArgument>(integers))
+    facts.push_back({&Dimension::sumOf, idOf(size), argument.getArgNumber(),
+                     size.getLoc()});
+}
+
 static char getOperation(Operation *op) {
   using namespace arith;
   return isa<AddIOp>(op)                           ? '+'
@@ -226,6 +251,13 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
         tie(result, gather.getInput(), /*fromAxis=*/1);
         facts.push_back({&Dimension::totalOf, idOf(result),
                          idOf(gather.getInput()), location});
+      })
+      .Case([&](ExchangeOp exchange) { relate(exchange); })
+      .Case([&](CountRowsOp count) { noteSum(result, count.getCounts()); })
+      .Case([&](tensor::ExtractOp scalar) {
+        if (scalar.getIndices().empty() &&
+            (result.getType().isIndex() || result.getType().isInteger(64)))
+          noteSum(result, scalar.getTensor());
       })
       .Case<ShareSizeOp, TotalSizeOp>([&](auto size) {
         unsigned id = idOfSize(size.getSize(), location);

@@ -8,6 +8,8 @@
 
 namespace mc2 {
 
+class ExchangeOp;
+
 /// An op that merges dimensions, or splits them.
 struct Regrouping {
   mlir::Value whole, parts;
@@ -39,6 +41,8 @@ public:
   /// A class of equal sizes. The fields are those of the manifest.
   struct Dimension {
     std::optional<int64_t> size, totalOf, shareOf, leaf;
+    /// The number of an argument of the function.
+    std::optional<int64_t> sumOf;
     std::optional<Formula> formula;
   };
 
@@ -72,6 +76,8 @@ private:
   void tie(mlir::Value tensor, mlir::Value other, int64_t fromAxis = 0);
   void relateLoops(mlir::Operation *op);
   void relate(const Regrouping &regrouping);
+  void relate(ExchangeOp op);
+  void noteSum(mlir::Value size, mlir::Value integers);
   mlir::LogicalResult visit(mlir::Operation *op);
   mlir::LogicalResult collectFacts();
 

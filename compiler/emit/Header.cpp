@@ -25,6 +25,9 @@ static std::string describe(ArrayRef<const KernelInfo *> kernels,
   for (const KernelInfo *each : kernels)
     if (!is_contained(types, each->parameters[index].type))
       types.push_back(each->parameters[index].type);
+  if (parameter.overwrites)
+    return formatv("the same memory as in_{0}, so the op is not restartable",
+                   kernel.parameters[*parameter.overwrites].name);
   return formatv("{0} ({1}){2}{3}", join(sizes, " x "), join(types, ", "),
                  parameter.optional ? "; may be null" : "",
                  parameter.columnAxis ? "; may be packed" : "");
@@ -46,13 +49,13 @@ static void printOp(raw_ostream &out, StringRef library,
     out << "/// \\param " << names.back() << ' ' << describe(kernels, index)
         << '\n';
   }
-  out << formatv("static inline mc2_status {0}_{1}(\n    {2}) {{\n"
-                 "  const mc2_tensor *tensors[] = {{{3}};\n"
-                 "  return mc2_call(&{4}, \"{1}\", {5}, tensors, {6});\n}\n",
-                 library, kernel.op, join(declarations, ",\n    "),
-                 join(names, ", "), getLibrarySymbol(library),
-                 kernel.communicates ? "(mc2_comm *)comm" : "NULL",
-                 names.size());
+  out << formatv(
+      "static inline mc2_status {0}_{1}(\n    {2}) {{\n"
+      "  const mc2_tensor *tensors[] = {{{3}};\n"
+      "  return mc2_call(&{4}, \"{1}\", {5}, tensors, {6});\n}\n",
+      library, kernel.op, join(declarations, ",\n    "),
+      names.empty() ? "NULL" : join(names, ", "), getLibrarySymbol(library),
+      kernel.communicates ? "(mc2_comm *)comm" : "NULL", names.size());
   for (const ParameterInfo &parameter : kernel.parameters)
     if (parameter.columnAxis)
       out << formatv(

@@ -20,14 +20,6 @@ json::Array &KernelModule::variantsOf(const json::Object &kernel) {
   return kernels.emplace_back(kernel, json::Array()).second;
 }
 
-static StringRef getFirstType(const json::Object &kernel) {
-  const json::Array *parameters = kernel.getArray("parameters");
-  const json::Object *first = parameters && !parameters->empty()
-                                  ? parameters->front().getAsObject()
-                                  : nullptr;
-  return first ? first->getString("type").value_or("") : "";
-}
-
 Error KernelModule::add(mlir::ModuleOp lowered, StringRef target) {
   std::unique_ptr<Module> part =
       mlir::translateModuleToLLVMIR(lowered, module->getContext(), "mc2");
@@ -55,7 +47,7 @@ Error KernelModule::add(mlir::ModuleOp lowered, StringRef target) {
       continue;
     auto exportEntry = [&](StringRef name) {
       std::string symbol =
-          ("mc2." + name + "." + getFirstType(kernel) + "." + target).str();
+          ("mc2." + name + "." + describeType(kernel) + "." + target).str();
       if (Function *function = part->getFunction(name)) {
         function->setName(symbol);
         function->setLinkage(GlobalValue::ExternalLinkage);

@@ -66,7 +66,27 @@ static bool fromJSON(const json::Value &value, ParameterInfo &info,
          fields.map("type", info.type) && fields.map("dims", info.dims) &&
          fields.mapOptional("result", info.result) &&
          fields.mapOptional("optional", info.optional) &&
-         fields.map("column_axis", info.columnAxis);
+         fields.map("column_axis", info.columnAxis) &&
+         fields.map("overwrites", info.overwrites);
+}
+
+std::string describeType(ArrayRef<ParameterInfo> parameters) {
+  if (parameters.empty())
+    return "none";
+  const std::string &first = parameters.front().type;
+  const auto *result =
+      std::ranges::find(parameters, true, &ParameterInfo::result);
+  return result == parameters.end() || result->type == first
+             ? first
+             : first + "_" + result->type;
+}
+
+std::string describeType(const json::Object &kernel) {
+  std::vector<ParameterInfo> parameters;
+  json::Path::Root root;
+  if (const json::Value *list = kernel.get("parameters"))
+    fromJSON(*list, parameters, root);
+  return describeType(parameters);
 }
 
 static Expected<KernelInfo> readKernel(const json::Value &value) {
@@ -84,9 +104,10 @@ static Expected<KernelInfo> readKernel(const json::Value &value) {
   auto isKnown = [&](int64_t dim) {
     return dim >= 0 && dim < std::ssize(dimensions);
   };
-  if (info.parameters.empty() ||
-      !all_of(info.parameters, [&](const ParameterInfo &parameter) {
-        return all_of(parameter.dims, isKnown);
+  if (!all_of(info.parameters, [&](const ParameterInfo &parameter) {
+        return all_of(parameter.dims, isKnown) &&
+               static_cast<size_t>(parameter.overwrites.value_or(0)) <
+                   info.parameters.size();
       }))
     return createStringError("the manifest of '" + info.op +
                              "' has damaged parameters");
@@ -110,8 +131,8 @@ Error Manifest::add(json::Value kernel) {
       continue;
     if (other.type() == info->type())
       return createStringError(
-          formatv("op '{0}' is defined twice with {1} of type {2}", info->op,
-                  info->parameters.front().name, info->type())
+          formatv("op '{0}' is defined twice for the type {1}", info->op,
+                  info->type())
               .str());
     if (other.communicates != info->communicates ||
         !std::ranges::equal(other.parameters, info->parameters, {},

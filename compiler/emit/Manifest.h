@@ -16,13 +16,18 @@ struct ParameterInfo {
   std::string name, type;
   std::vector<int64_t> dims;
   bool result = false, optional = false;
-  std::optional<int64_t> columnAxis;
+  std::optional<int64_t> columnAxis, overwrites;
 };
+
+/// The type of the first parameter, and that of the first result if it is
+/// another: "f32", or "i8_bf16".
+std::string describeType(llvm::ArrayRef<ParameterInfo> parameters);
+/// The same for a kernel's JSON form.
+std::string describeType(const llvm::json::Object &kernel);
 
 struct KernelInfo {
   std::string op;
   bool communicates = false;
-  /// Never empty.
   std::vector<ParameterInfo> parameters;
   /// The size of each dimension that has a fixed one.
   std::vector<std::optional<int64_t>> sizes;
@@ -30,7 +35,7 @@ struct KernelInfo {
   std::vector<std::string> entries;
 
   /// What tells an op's kernels apart.
-  const std::string &type() const { return parameters.front().type; }
+  std::string type() const { return describeType(parameters); }
 };
 
 class Manifest {

@@ -1,6 +1,7 @@
 #include "compiler/lowering/AbiBuilder.h"
 
 #include "dialects/mc2rt/Ops.h"
+#include "mc2/kernel_abi.h"
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -56,6 +57,24 @@ Value AbiBuilder::loadIndex(Value base, size_t offset) {
 void AbiBuilder::store(Value value, Value base, size_t offset) {
   Value converted = toLLVM(value);
   LLVM::StoreOp::create(*this, converted, addressOf(base, offset));
+}
+
+void AbiBuilder::storeMatrix(Value matrix, Value base, size_t offset) {
+  Value null = LLVM::ZeroOp::create(*this, getPointerType());
+  Values fields{null, constant(-1), constant(0), constant(0)};
+  if (matrix) {
+    MemRefDescriptor descriptor(toLLVM(matrix));
+    fields = {descriptor.bufferPtr(*this, getLoc(), types,
+                                   cast<MemRefType>(matrix.getType())),
+              descriptor.size(*this, getLoc(), 0),
+              descriptor.size(*this, getLoc(), 1),
+              descriptor.stride(*this, getLoc(), 0)};
+  }
+  std::array places{offsetof(mc2_matrix, data), offsetof(mc2_matrix, rows),
+                    offsetof(mc2_matrix, columns),
+                    offsetof(mc2_matrix, row_stride)};
+  for (auto [field, place] : llvm::zip_equal(fields, places))
+    store(field, base, offset + place);
 }
 
 Value AbiBuilder::allocateOnStack(Type type) {

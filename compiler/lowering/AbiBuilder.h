@@ -28,6 +28,9 @@ public:
   mlir::Value loadIndex(mlir::Value base, size_t offset);
   void store(mlir::Value value, mlir::Value base, size_t offset);
 
+  /// As an `mc2_matrix`. A null one is absent.
+  void storeMatrix(mlir::Value matrix, mlir::Value base, size_t offset);
+
   /// Room in the frame of the enclosing function.
   mlir::Value allocateOnStack(mlir::Type type);
 

@@ -28,7 +28,17 @@ static_assert(static_cast<int>(rt::Route::Next) == MC2_ROUTE_NEXT &&
               static_cast<int>(rt::Route::Owners) == MC2_ROUTE_OWNERS &&
               static_cast<int>(rt::Route::All) == MC2_ROUTE_ALL);
 
+static_assert(static_cast<int>(ExchangeKind::SplitColumns) ==
+                  MC2_SPLIT_COLUMNS &&
+              static_cast<int>(ExchangeKind::SplitRows) == MC2_SPLIT_ROWS &&
+              static_cast<int>(ExchangeKind::ToExperts) == MC2_TO_EXPERTS &&
+              static_cast<int>(ExchangeKind::FromExperts) == MC2_FROM_EXPERTS &&
+              static_cast<int>(ExchangeKind::CountTokens) == MC2_COUNT_TOKENS);
+static_assert(Int8MatmulOp::maxTerms == MC2_MAX_INT8_TERMS);
+
 static mc2_dtype toDType(Type type) {
+  if (type.isInteger())
+    return type.isInteger(8) ? MC2_I8 : type.isInteger(32) ? MC2_I32 : MC2_I64;
   return type.isF32() ? MC2_F32 : type.isBF16() ? MC2_BF16 : MC2_F16;
 }
 
@@ -51,14 +61,25 @@ private:
   void loopOverAttempts();
   Values loadIndices(Value base, ArrayRef<size_t> offsets);
 
+  Values takeTurn(Operation *op, size_t function);
+  Values hasFeature(int64_t feature);
+
   Values lower(rt::ScheduleOp op);
+  Values lower(rt::ExchangeOp op);
+  Values lower(rt::DueOp op) {
+    return takeTurn(op, offsetof(mc2_context, due));
+  }
+  Values lower(rt::AdvanceOp op) {
+    return takeTurn(op, offsetof(mc2_context, advance));
+  }
   Values lower(rt::TileOp op);
   Values lower(rt::SendOp op);
   Values lower(rt::ReceiveOp op);
   Values lower(rt::PartOp op);
   Values lower(rt::PlanOp op);
   Values lower(rt::PlanStepOp op);
-  Values lower(rt::HasBf16DotOp op);
+  Values lower(rt::HasBf16DotOp) { return hasFeature(MC2_FEATURE_BF16_DOT); }
+  Values lower(rt::HasInt8DotOp) { return hasFeature(MC2_FEATURE_INT8_DOT); }
   Values lower(memref::AllocOp op);
   Values lower(RequireOp op);
   Values lower(rt::AttemptOp op) {
@@ -88,6 +109,10 @@ private:
   Values lower(ShareSizeOp op) {
     return {b.call(context, offsetof(mc2_context, share_size), b.getI64Type(),
                    op.getSize())};
+  }
+  Values lower(BarrierOp) {
+    b.callOrReturn(context, offsetof(mc2_context, total_size), b.constant(0));
+    return {};
   }
   Values lower(TotalSizeOp op) {
     return {
@@ -139,6 +164,33 @@ Values EntryLowering::lower(rt::ScheduleOp op) {
           b.addressOf(schedule, offsetof(mc2_schedule, handover)),
           b.addressOf(schedule, offsetof(mc2_schedule, own)),
           b.addressOf(schedule, offsetof(mc2_schedule, join))};
+}
+
+Values EntryLowering::lower(rt::ExchangeOp op) {
+  Value exchange = b.allocateOnStack(LLVM::LLVMArrayType::get(
+      b.getI64Type(), sizeof(mc2_exchange) / sizeof(int64_t)));
+  b.store(b.constant(static_cast<int64_t>(op.getKind())), exchange,
+          offsetof(mc2_exchange, kind));
+  b.store(b.constant(toDType(op.getOut().getType().getElementType())), exchange,
+          offsetof(mc2_exchange, type));
+  for (auto [field, matrix] :
+       {std::pair<size_t, Value>{offsetof(mc2_exchange, input), op.getInput()},
+        {offsetof(mc2_exchange, output), op.getOut()},
+        {offsetof(mc2_exchange, by_source), op.getBySource()},
+        {offsetof(mc2_exchange, by_expert), op.getByExpert()},
+        {offsetof(mc2_exchange, ids), op.getIds()},
+        {offsetof(mc2_exchange, active), op.getActive()}})
+    b.storeMatrix(matrix, exchange, field);
+  return {b.loadIndex(
+      b.callOrReturn(context, offsetof(mc2_context, exchange), exchange), 0)};
+}
+
+Values EntryLowering::takeTurn(Operation *op, size_t function) {
+  Value runs = b.callOrReturn(context, function, op->getOperand(0));
+  Value values = b.loadPointer(runs, offsetof(mc2_runs, values));
+  Value count = b.loadIndex(runs, offsetof(mc2_runs, value_count));
+  return {b.makeMemRef(cast<MemRefType>(op->getResult(0).getType()), values,
+                       count, b.constant(1))};
 }
 
 Values EntryLowering::lower(rt::TileOp op) {
@@ -221,10 +273,9 @@ Values EntryLowering::lower(rt::PlanStepOp op) {
                       offsetof(mc2_step, level), offsetof(mc2_step, output)});
 }
 
-Values EntryLowering::lower(rt::HasBf16DotOp) {
+Values EntryLowering::hasFeature(int64_t feature) {
   Value features = b.loadInteger(context, offsetof(mc2_context, features));
-  Value bit =
-      arith::AndIOp::create(b, features, b.constant(MC2_FEATURE_BF16_DOT));
+  Value bit = arith::AndIOp::create(b, features, b.constant(feature));
   return {
       arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bit, b.constant(0))};
 }
@@ -413,8 +464,8 @@ LogicalResult EntryLowering::run() {
       [&](Operation *op) { work.push_back(op); });
   function.walk([&](rt::ParallelOp op) { parallel.push_back(op); });
   for (Operation *op : work) {
-    if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, GatherOp, AttendOp,
-            DrawOp, DecodeOp>(op))
+    if (isa<MapOp, ReduceOp, ReducePartOp, ReduceJoinOp, GatherOp, ExchangeOp,
+            GroupedOp, AttendOp, DrawOp, DecodeOp>(op))
       return op->emitOpError(
           "has no code yet; run mc2-overlap and mc2-cpu-codegen first");
     if (auto packed = dyn_cast<rt::PackedOp>(op);
@@ -429,17 +480,17 @@ LogicalResult EntryLowering::run() {
     TypeSwitch<Operation *>(op)
         .Case<rt::AttemptOp, rt::ScheduleOp, rt::TileOp, rt::SendOp,
               rt::ReceiveOp, rt::PartOp, rt::PartCountOp, rt::PlanOp,
-              rt::PlanSizeOp, rt::PlanStepOp, rt::ThreadCountOp,
-              rt::HasBf16DotOp, rt::PackedOp, memref::AllocOp,
-              memref::DeallocOp, RequireOp, ShareSizeOp, TotalSizeOp>(
-            [&](auto known) {
-              b.setLoc(op->getLoc());
-              b.setInsertionPoint(op);
-              for (auto [result, value] :
-                   llvm::zip_equal(op->getResults(), lower(known)))
-                result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
-              op->erase();
-            });
+              rt::PlanSizeOp, rt::PlanStepOp, rt::ThreadCountOp, rt::ExchangeOp,
+              rt::DueOp, rt::AdvanceOp, rt::HasBf16DotOp, rt::HasInt8DotOp,
+              rt::PackedOp, BarrierOp, memref::AllocOp, memref::DeallocOp,
+              RequireOp, ShareSizeOp, TotalSizeOp>([&](auto known) {
+          b.setLoc(op->getLoc());
+          b.setInsertionPoint(op);
+          for (auto [result, value] :
+               llvm::zip_equal(op->getResults(), lower(known)))
+            result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
+          op->erase();
+        });
   readBuffers();
   for (rt::ParallelOp op : parallel)
     outline(op);

@@ -1,5 +1,7 @@
 #include "compiler/ordering/Ordering.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -50,6 +52,57 @@ static Value createBatchProduct(TensorBuilder &b, BatchMatmulOp op) {
                    .step = [&](ValueRange terms) { return b.fmaStep(terms); }});
 }
 
+/// The f32 nearest to the sum of two i32, which itself may not fit one. Their
+/// upper halves add up exactly, and so do the lower ones.
+static Value addToF32(TensorBuilder &b, Value left, Value right) {
+  auto addParts = [&]<typename Op>(int32_t operand) -> Value {
+    Value constant = arith::ConstantOp::create(b, b.getI32IntegerAttr(operand));
+    Value first = Op::create(b, left, constant);
+    return arith::SIToFPOp::create(
+        b, b.getF32Type(),
+        arith::AddIOp::create(b, first, Op::create(b, right, constant)));
+  };
+  Value upper = addParts.operator()<arith::ShRSIOp>(16);
+  Value lower = addParts.operator()<arith::AndIOp>(0xFFFF);
+  return math::FmaOp::create(b, upper, b.constant(1 << 16), lower);
+}
+
+static Value createInt8Product(TensorBuilder &b, Int8MatmulOp op) {
+  constexpr unsigned m = 0, n = 1, k = 2, loops = 3;
+  auto step = [&](ValueRange in) {
+    Value x = arith::ExtSIOp::create(b, b.getI32Type(), in[0]);
+    Value w = arith::ExtSIOp::create(b, b.getI32Type(), in[1]);
+    return arith::AddIOp::create(b, in[2], arith::MulIOp::create(b, x, w));
+  };
+  auto finish = [&](ValueRange in) {
+    auto next = in.begin() + 1;
+    Value y = op.getBias() ? addToF32(b, in[0], *next++)
+                           : arith::SIToFPOp::create(b, b.getF32Type(), in[0]);
+    y = arith::MulFOp::create(b, y, *next++);
+    if (op.getTokenScale())
+      y = arith::MulFOp::create(b, y, *next++);
+    return op.getResidual() ? arith::AddFOp::create(b, y, *next) : y;
+  };
+  Across across{op.getComm(), op.getCollective()};
+  Reduction product{.inputs = {b.access(op.getX(), loops, {m, k}),
+                               b.access(op.getW(), loops, {k, n})},
+                    .sizes = b.sizesAfter(across, op.getX()),
+                    .element = getElementTypeOrSelf(op.getY()),
+                    .order = b.getAttr<HalvingAttr>(matmulLeaf),
+                    .combiner = Combiner::AddIntegers,
+                    .step = step,
+                    .finish = finish,
+                    .across = across};
+  product.sizes.back() = b.sizesOf(op.getW()).back();
+  for (auto [extra, chosen] : {std::pair<Value, Loops>{op.getBias(), {n}},
+                               {op.getScale(), {n}},
+                               {op.getTokenScale(), {m}},
+                               {op.getResidual(), {m, n}}})
+    if (extra)
+      product.extras.push_back(b.access(extra, loops, chosen));
+  return b.reduce(product);
+}
+
 static Value createGather(TensorBuilder &b, Value x, Value comm) {
   Value out = b.empty(b.sizesAfter({comm, Collective::AllGather}, x),
                       getElementTypeOrSelf(x));
@@ -61,6 +114,8 @@ Values orderNamedOp(TensorBuilder &b, Operation *named) {
       .Case([&](MatmulOp op) -> Values {
         return {createProduct(b, op, op.getX(), {})};
       })
+      .Case(
+          [&](Int8MatmulOp op) -> Values { return {createInt8Product(b, op)}; })
       .Case([&](BatchMatmulOp op) -> Values {
         return {createBatchProduct(b, op)};
       })

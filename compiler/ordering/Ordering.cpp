@@ -80,6 +80,8 @@ static Values buildReplacement(TensorBuilder &b, Operation *op,
                                bool &hasFailed) {
   Values results = orderNamedOp(b, op);
   if (results.empty())
+    results = orderExchangeOp(b, op);
+  if (results.empty())
     results = orderLayerOp(b, op);
   if (results.empty())
     results = orderLinalgOp(b, op, hasFailed);

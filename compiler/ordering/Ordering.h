@@ -13,6 +13,8 @@ namespace mc2 {
 
 /// Matmuls and collectives of the mc2 dialect.
 Values orderNamedOp(TensorBuilder &b, mlir::Operation *named);
+/// All-to-all, and the ops for experts.
+Values orderExchangeOp(TensorBuilder &b, mlir::Operation *named);
 /// Norms, softmax, attention and the like.
 Values orderLayerOp(TensorBuilder &b, mlir::Operation *layer);
 Values orderLinalgOp(TensorBuilder &b, mlir::Operation *op, bool &hasFailed);

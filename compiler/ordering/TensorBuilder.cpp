@@ -84,6 +84,8 @@ Value TensorBuilder::combine(Combiner combiner, Value left, Value right) {
     return arith::MaximumFOp::create(*this, left, right);
   if (combiner == Combiner::Min)
     return arith::MinimumFOp::create(*this, left, right);
+  if (combiner == Combiner::AddIntegers)
+    return arith::AddIOp::create(*this, left, right);
   return arith::AddFOp::create(*this, left, right);
 }
 
@@ -136,19 +138,25 @@ Value TensorBuilder::fill(const Sizes &sizes, TypedAttr value) {
   });
 }
 
-static float initialValue(const Reduction &reduction) {
+static TypedAttr initialValue(Builder &b, const Reduction &reduction,
+                              Value out) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
+  if (reduction.combiner == Combiner::AddIntegers)
+    return b.getI32IntegerAttr(0);
   if (reduction.combiner != Combiner::Add)
-    return reduction.combiner == Combiner::Max ? -infinity : infinity;
+    return b.getF32FloatAttr(reduction.combiner == Combiner::Max ? -infinity
+                                                                 : infinity);
   // Adding to -0 changes nothing, where adding to +0 would turn -0 into +0.
-  bool isOverRanks =
-      reduction.inputs.front().map.getNumDims() == reduction.sizes.size();
-  return isOverRanks ? -0.0F : 0.0F;
+  bool isOverRanks = reduction.inputs.front().map.getNumDims() == rankOf(out);
+  return b.getF32FloatAttr(isOverRanks ? -0.0F : 0.0F);
 }
 
 Value TensorBuilder::reduce(const Reduction &reduction) {
+  return reduceInto(reduction, empty(reduction.sizes, reduction.element));
+}
+
+Value TensorBuilder::reduceInto(const Reduction &reduction, Value out) {
   Operands inputs(reduction.inputs), extras(reduction.extras);
-  Value out = empty(reduction.sizes, reduction.element);
   SmallVector<AffineMap> maps = inputs.maps;
   maps.append(extras.maps);
   maps.push_back(leading(out, maps.front().getNumDims()).map);
@@ -156,20 +164,20 @@ Value TensorBuilder::reduce(const Reduction &reduction) {
   if (reduction.across.collective)
     collective = getAttr<CollectiveAttr>(*reduction.across.collective);
   auto created = ReduceOp::create(
-      *this, out.getType(), inputs.values, extras.values, out,
-      /*rows=*/Value(), reduction.across.comm, getAffineMapArrayAttr(maps),
-      reduction.order, getF32FloatAttr(initialValue(reduction)), collective);
+      *this, dyn_cast<TensorType>(out.getType()), inputs.values, extras.values,
+      out, /*rows=*/Value(), reduction.across.comm, getAffineMapArrayAttr(maps),
+      reduction.order, initialValue(*this, reduction, out), collective);
 
-  Type f32 = getF32Type();
-  inputs.elements.push_back(f32);
-  extras.elements.insert(extras.elements.begin(), f32);
+  Type sum = created.getInit().getType();
+  inputs.elements.push_back(sum);
+  extras.elements.insert(extras.elements.begin(), sum);
   fill(created.getStep(), inputs.elements, [&](ValueRange arguments) {
     Values terms = widenAll(arguments);
     YieldOp::create(*this, reduction.step ? reduction.step(terms)
                                           : combine(reduction.combiner,
                                                     terms[1], terms[0]));
   });
-  fill(created.getCombine(), {f32, f32}, [&](ValueRange halves) {
+  fill(created.getCombine(), {sum, sum}, [&](ValueRange halves) {
     YieldOp::create(*this, combine(reduction.combiner, halves[0], halves[1]));
   });
   fill(created.getFinish(), extras.elements, [&](ValueRange terms) {
@@ -179,7 +187,7 @@ Value TensorBuilder::reduce(const Reduction &reduction) {
     else
       for (Value extra : terms.drop_front())
         total = combine(reduction.combiner, total, widen(extra));
-    YieldOp::create(*this, round(total, reduction.element));
+    YieldOp::create(*this, round(total, getElementTypeOrSelf(out)));
   });
   return created.getResult();
 }

@@ -24,7 +24,8 @@ struct Across {
   std::optional<Collective> collective;
 };
 
-enum class Combiner { Add, Max, Min };
+/// All but the last work on f32.
+enum class Combiner { Add, Max, Min, AddIntegers };
 
 /// An `mc2.reduce`. Its result follows the first loops. Both bodies get their
 /// floats widened, and what `finish` gives is rounded.
@@ -74,6 +75,9 @@ public:
   mlir::Value fill(const Sizes &sizes, mlir::TypedAttr value);
   using Emitter::fill;
   mlir::Value reduce(const Reduction &reduction);
+  /// `out` gives the sizes and the element type. If it is a buffer, there is no
+  /// result.
+  mlir::Value reduceInto(const Reduction &reduction, mlir::Value out);
   mlir::Value sumOverRanks(mlir::Value x, const Across &across,
                            Combiner combiner = Combiner::Add);
 

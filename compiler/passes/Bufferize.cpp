@@ -1,4 +1,5 @@
 #include "compiler/analysis/Invariance.h"
+#include "compiler/passes/Groups.h"
 #include "compiler/passes/KernelSignature.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/passes/SizeChecks.h"
@@ -13,6 +14,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/Matchers.h"
@@ -192,7 +194,8 @@ static void copyUnevenOperands(DestinationStyleOpInterface op) {
     auto type = dyn_cast<MemRefType>(buffer.getType());
     bool isWeights = isa<DecodeOp>(op)
                          ? operand.getOperandNumber() == 0
-                         : reduction && reduction.getInputs().size() == 2 &&
+                         : (isa<GroupedOp>(op) ||
+                            (reduction && reduction.getInputs().size() == 2)) &&
                                operand.getOperandNumber() == 1;
     if (!type || isWeights || hasEvenRows(buffer) ||
         (isa<AttendOp>(op) && type.isLastDimUnitStride()))
@@ -299,6 +302,35 @@ struct BufferizationModel
   }
 };
 
+/// It has no form on buffers, and so becomes its loop.
+struct CountRowsModel
+    : BufferizableOpInterface::ExternalModel<CountRowsModel, CountRowsOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                      const AnalysisState &) const {
+    return {};
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    std::optional<Value> counts =
+        getBuffer(rewriter, op->getOperand(0), options, state);
+    if (!counts)
+      return failure();
+    Emitter b(op);
+    rewriter.replaceOp(op, countRows(b, *counts).get(b));
+    return success();
+  }
+};
+
 } // namespace
 
 void registerBufferizationModels(DialectRegistry &registry) {
@@ -306,6 +338,9 @@ void registerBufferizationModels(DialectRegistry &registry) {
     ReduceOp::attachInterface<BufferizationModel<ReduceOp>>(*context);
     MapOp::attachInterface<BufferizationModel<MapOp>>(*context);
     GatherOp::attachInterface<BufferizationModel<GatherOp>>(*context);
+    ExchangeOp::attachInterface<BufferizationModel<ExchangeOp>>(*context);
+    GroupedOp::attachInterface<BufferizationModel<GroupedOp>>(*context);
+    CountRowsOp::attachInterface<CountRowsModel>(*context);
     AttendOp::attachInterface<BufferizationModel<AttendOp>>(*context);
     DrawOp::attachInterface<BufferizationModel<DrawOp>>(*context);
     DecodeOp::attachInterface<BufferizationModel<DecodeOp>>(*context);

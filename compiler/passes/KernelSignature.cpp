@@ -52,6 +52,70 @@ static LogicalResult verifyParameter(Location location, StringRef name,
   return success();
 }
 
+static auto usesOfElements(Value tensor) {
+  return llvm::make_filter_range(tensor.getUses(), [](OpOperand &use) {
+    return !isa<tensor::DimOp>(use.getOwner());
+  });
+}
+
+/// The place of an argument among the parameters, which omit the communicator.
+static int64_t getParameterIndex(func::FuncOp function, int64_t argument) {
+  return llvm::count_if(function.getArgumentTypes().take_front(argument),
+                        llvm::IsaPred<TensorType>);
+}
+
+/// Null if the result overwrites none, or names one that does not exist.
+static BlockArgument findOverwritten(func::FuncOp function, unsigned result) {
+  auto name =
+      function.getResultAttrOfType<StringAttr>(result, attr::overwrites);
+  for (BlockArgument argument : function.getArguments())
+    if (name && name == getArgumentName(function, argument.getArgNumber()))
+      return argument;
+  return nullptr;
+}
+
+/// Only the last step of a product reads each element once, and just before it
+/// writes the same one.
+static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
+  unsigned index = result.getOperandNumber();
+  Attribute name = function.getResultAttr(index, attr::overwrites);
+  if (!name)
+    return success();
+  auto refuse = [&] {
+    return function.emitError()
+           << getResultName(function, index) << " cannot overwrite " << name;
+  };
+  BlockArgument argument = findOverwritten(function, index);
+  if (!argument)
+    return refuse() << ": there is no such argument";
+  if (argument.getType() != result.get().getType())
+    return refuse() << ": one is " << result.get().getType()
+                    << ", and the other " << argument.getType();
+  if (function.getArgAttr(argument.getArgNumber(), attr::defaultValue) ||
+      function.getResultAttr(index, attr::optional))
+    return refuse() << ": neither may be optional";
+  Value computed = result.get();
+  while (auto cast = computed.getDefiningOp<tensor::CastOp>())
+    computed = cast.getSource();
+  auto product = computed.getDefiningOp<ReduceOp>();
+  auto uses = usesOfElements(argument);
+  if (!product || !isMatrixProduct(product) || !llvm::hasSingleElement(uses) ||
+      uses.begin()->getOwner() != product ||
+      !llvm::is_contained(product.getExtras(), argument) ||
+      product.getMap(uses.begin()->getOperandNumber()) != product.getOutMap())
+    return refuse() << ": that must be read only as the residual of the matmul "
+                       "that gives the result";
+  return success();
+}
+
+bool worksInPlace(DictionaryAttr kernel) {
+  auto parameters = kernel.getAs<ArrayAttr>("parameters");
+  return parameters && llvm::any_of(parameters, [](Attribute parameter) {
+           auto fields = dyn_cast<DictionaryAttr>(parameter);
+           return fields && fields.contains("overwrites");
+         });
+}
+
 LogicalResult verifyKernelInterface(func::FuncOp function) {
   if (!isIdentifier(function.getName()))
     return function.emitError()
@@ -59,7 +123,7 @@ LogicalResult verifyKernelInterface(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError() << "a kernel has one block, but this has "
                                 << function.getBody().getBlocks().size();
-  if (function.getNumResults() == 0)
+  if (function.getNumResults() == 0 && function.getOps<BarrierOp>().empty())
     return function.emitError("a kernel needs a result");
   auto comms =
       llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<CommType>);
@@ -83,17 +147,20 @@ LogicalResult verifyKernelInterface(func::FuncOp function) {
   }
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     if (failed(verifyParameter(function.getLoc(),
-                               getResultName(function, index), type, names)))
+                               getResultName(function, index), type, names)) ||
+        failed(verifyOverwrite(function,
+                               function.front().back().getOpOperand(index))))
       return failure();
   return success();
 }
 
 std::optional<int64_t> findColumnAxis(BlockArgument argument) {
-  auto uses = llvm::make_filter_range(argument.getUses(), [](OpOperand &use) {
-    return !isa<tensor::DimOp>(use.getOwner());
-  });
+  auto uses = usesOfElements(argument);
   if (!llvm::hasSingleElement(uses))
     return std::nullopt;
+  if (auto grouped = dyn_cast<GroupedOp>(uses.begin()->getOwner()))
+    return grouped.getW() == argument ? std::optional<int64_t>(2)
+                                      : std::nullopt;
   if (auto decoding = dyn_cast<DecodeOp>(uses.begin()->getOwner()))
     return decoding.getW() == argument && feedsOnlyProducts(decoding)
                ? std::optional<int64_t>(1)
@@ -209,6 +276,9 @@ DictionaryAttr describeKernel(func::FuncOp function,
         describeParameter(getResultName(function, index), result.get(),
                           function.getResultAttrDict(index), sizes);
     fields.setFlag("result", true);
+    if (BlockArgument argument = findOverwritten(function, index))
+      fields.setNumber("overwrites",
+                       getParameterIndex(function, argument.getArgNumber()));
     parameters.push_back(fields.get());
   }
   for (const SizeAnalysis::Dimension &dimension : sizes.getDimensions()) {
@@ -217,6 +287,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
     fields.setNumber("total_of", dimension.totalOf);
     fields.setNumber("share_of", dimension.shareOf);
     fields.setNumber("leaf", dimension.leaf);
+    if (dimension.sumOf)
+      fields.setNumber("sum_of", getParameterIndex(function, *dimension.sumOf));
     if (std::optional<SizeAnalysis::Formula> formula = dimension.formula) {
       Builder b(function.getContext());
       fields.setList("formula", {b.getI64IntegerAttr(formula->left),

@@ -10,13 +10,17 @@ namespace mc2 {
 mlir::LogicalResult verifyKernelInterface(mlir::func::FuncOp function);
 
 /// If `argument` is only the right operand of one product, and so may be
-/// packed, the axis that it shares with the result.
+/// packed, the axis that it shares with the result. That product may be
+/// grouped.
 std::optional<int64_t> findColumnAxis(mlir::BlockArgument argument);
 
 /// The name that callers know an argument by.
 std::string getArgumentName(mlir::func::FuncOp function, unsigned index);
 
 std::string getResultName(mlir::func::FuncOp function, unsigned index);
+
+/// Whether a result takes the memory of an argument, by the kernel's entry.
+bool worksInPlace(mlir::DictionaryAttr kernel);
 
 /// The kernel's entry in the manifest, without its variants.
 mlir::DictionaryAttr describeKernel(mlir::func::FuncOp function,

@@ -1,3 +1,4 @@
+#include "compiler/passes/ExchangeOverlap.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/support/Matrices.h"
 #include "dialects/mc2/AttributeNames.h"
@@ -5,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -141,15 +143,6 @@ static void copyRegion(Region &from, Region &to) {
   from.cloneInto(&to, mapping);
 }
 
-/// The operands that `finish` reads: matrices, or rows that apply to every row.
-static Values extrasAsMatrices(Emitter &b, ReduceOp op, bool vectorIsColumn) {
-  Values extras = op.getExtras();
-  for (auto [index, extra] : llvm::enumerate(extras))
-    if (op.getMap(op.getInputs().size() + index) == op.getOutMap())
-      extra = asMatrix(b, extra, vectorIsColumn);
-  return extras;
-}
-
 //===----------------------------------------------------------------------===//
 // Sums
 //===----------------------------------------------------------------------===//
@@ -167,7 +160,7 @@ public:
         out(asMatrix(b, op.getOut(), scatters)),
         extras(extrasAsMatrices(b, op, scatters)),
         partType(form == ReduceForm::RankSum ? getElementTypeOrSelf(lhs)
-                                             : b.getF32Type()) {}
+                                             : op.getInit().getType()) {}
 
   void run() {
     Index terms = form == ReduceForm::RankSum ? 1 : b.dim(lhs, 1);
@@ -210,8 +203,10 @@ private:
           copyRegion(op.getCombine(), part.getCombine());
         });
       };
-      // The cut leaf goes first: the next rank cannot start without it.
-      send(Route::Next, schedule.getHandover());
+      // The cut leaf goes first: the next rank cannot start without it. A sum
+      // of integers has no leaves.
+      if (!partType.isInteger())
+        send(Route::Next, schedule.getHandover());
       send(Route::Owners, schedule.getOwn());
     });
   }
@@ -241,8 +236,10 @@ private:
   }
 
   void join(Value parts, const Window &window, Value destination) {
-    Values windows = llvm::map_to_vector(
-        extras, [&](Value extra) { return subview(b, extra, window); });
+    Values windows = llvm::map_to_vector(extras, [&](Value extra) {
+      return isColumn(extra) ? selectRows(b, extra, window.row, window.rows)
+                             : subview(b, extra, window);
+    });
     auto join = ReduceJoinOp::create(b, parts, schedule.getJoin(), windows,
                                      destination);
     b.fill(join.getLoad(), partType, [&](ValueRange element) {
@@ -300,11 +297,16 @@ static void emitTileProduct(Emitter &b, ReduceOp op, ReduceForm form, Value lhs,
                               form == ReduceForm::Product
                                   ? loops.getSubMap({k, n})
                                   : loops.getSubMap({n, k})};
-  Values extras = extrasAsMatrices(b, op, /*vectorIsColumn=*/false);
-  for (Value extra : extras)
-    maps.push_back(cast<MemRefType>(extra.getType()).getRank() == 1
-                       ? loops.getSubMap({n})
-                       : loops.getSubMap({m, n}));
+  Values extras = op.getExtras();
+  for (auto [index, extra] : llvm::enumerate(extras)) {
+    AffineMap map = op.getMap(op.getInputs().size() + index);
+    if (map == op.getOutMap()) {
+      extra = asMatrix(b, extra);
+      maps.push_back(loops.getSubMap({m, n}));
+    } else {
+      maps.push_back(loops.getSubMap({isColumn(op, index) ? m : n}));
+    }
+  }
   maps.push_back(loops.getSubMap({m, n}));
   Value out = asMatrix(b, op.getOut());
   auto product = ReduceOp::create(
@@ -398,6 +400,12 @@ static LogicalResult verifyOptionalResultsUnread(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     if (!function.getArgAttr(argument.getArgNumber(), attr::optional))
       continue;
+    // An exchange takes scratch in its place.
+    if (llvm::any_of(argument.getUsers(), [&](Operation *user) {
+          auto exchange = dyn_cast<ExchangeOp>(user);
+          return exchange && exchange.getOut() == argument;
+        }))
+      continue;
     Operation *fused = nullptr;
     for (Operation *user : argument.getUsers())
       if (auto gather = dyn_cast<GatherOp>(user);
@@ -416,8 +424,6 @@ namespace {
 
 struct Overlap : impl::OverlapPassBase<Overlap> {
   LogicalResult lower(Operation *op) {
-    if (!cast<DestinationStyleOpInterface>(op).hasPureBufferSemantics())
-      return op->emitOpError("is on tensors; run mc2-bufferize first");
     if (auto gather = dyn_cast<GatherOp>(op)) {
       lowerGather(gather);
       return success();
@@ -439,6 +445,13 @@ struct Overlap : impl::OverlapPassBase<Overlap> {
   }
 
   void runOnOperation() override {
+    for (auto op : getOperation().getOps<DestinationStyleOpInterface>())
+      if (!op.hasPureBufferSemantics() &&
+          (isa<GroupedOp>(op) ||
+           llvm::any_of(op->getOperandTypes(), llvm::IsaPred<CommType>))) {
+        op.emitOpError("is on tensors; run mc2-bufferize first");
+        return signalPassFailure();
+      }
     if (failed(verifyOptionalResultsUnread(getOperation())))
       return signalPassFailure();
     SmallVector<Operation *> collectives;
@@ -450,6 +463,7 @@ struct Overlap : impl::OverlapPassBase<Overlap> {
     for (Operation *op : collectives)
       if (failed(lower(op)))
         return signalPassFailure();
+    overlapExchanges(getOperation());
   }
 };
 

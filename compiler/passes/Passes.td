@@ -58,7 +58,7 @@ def BufferizePass : Pass<"mc2-bufferize", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::bufferization::BufferizationDialect"
+    "::mlir::bufferization::BufferizationDialect", "::mlir::scf::SCFDialect"
   ];
 }
 
@@ -67,11 +67,14 @@ def OverlapPass : Pass<"mc2-overlap", "::mlir::func::FuncOp"> {
   let description = [{
     Replaces each collective on buffers by a loop over tiles, in which each
     stage works one tile behind the stage that feeds it. A gather takes along
-    the product that follows it, so that the gathered matrix need not exist.
+    the product that follows it, so that the gathered matrix need not exist. An
+    exchange takes along the products on either side. A grouped product becomes
+    a loop of plain ones.
   }];
   let dependentDialects = [
     "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
-    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+    "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"
   ];
 }
 

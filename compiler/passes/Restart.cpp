@@ -1,3 +1,4 @@
+#include "compiler/passes/KernelSignature.h"
 #include "compiler/passes/Passes.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2rt/Ops.h"
@@ -24,6 +25,13 @@ static LogicalResult makeRestartable(func::FuncOp function) {
     return function.emitOpError("is on tensors; run mc2-bufferize first");
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("has branches, and so cannot be restarted");
+
+  if (worksInPlace(kernel)) {
+    emitWarning(function.getLoc())
+        << function.getName() << " overwrites an input, so it is not "
+        << "restartable; #undef AICORE_EXCEPTION_RESTART in its source";
+    return success();
+  }
 
   Block &body = function.front();
   OpBuilder b(body.getTerminator());

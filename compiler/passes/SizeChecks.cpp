@@ -49,9 +49,6 @@ private:
 
 } // namespace
 
-/// No tensor has more elements.
-static constexpr int64_t maxSize = int64_t{1} << 48;
-
 SizeChecks::SizeChecks(func::FuncOp function, const SizeAnalysis &sizes,
                        ArrayRef<Boundary> boundaries)
     : b(&function.front().front()), sizes(sizes),

@@ -6,6 +6,9 @@
 
 namespace mc2 {
 
+/// No tensor has more elements.
+inline constexpr int64_t maxSize = int64_t{1} << 48;
+
 /// An argument or a result.
 struct Boundary {
   std::string name;

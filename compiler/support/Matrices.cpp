@@ -2,6 +2,7 @@
 
 #include "compiler/support/ExactOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -48,6 +49,37 @@ Value subview(Emitter &b, Value matrix, const Window &window) {
   return memref::SubViewOp::create(b, matrix, offsets, sizes, strides);
 }
 
+Value selectRows(Emitter &b, Value buffer, Index row, Index rows) {
+  SmallVector<OpFoldResult> sizes =
+      memref::getMixedSizes(b, b.getLoc(), buffer);
+  SmallVector<OpFoldResult> offsets(sizes.size(), b.getIndexAttr(0)),
+      strides(sizes.size(), b.getIndexAttr(1));
+  offsets.front() = row.get(b);
+  sizes.front() = rows.get(b);
+  return memref::SubViewOp::create(b, buffer, offsets, sizes, strides);
+}
+
+bool isInt8Dot(Region &step, Region &combine, TypedAttr init) {
+  using namespace matchers;
+  if (step.getNumArguments() != 3 || !matchPattern(init, m_Zero()))
+    return false;
+  auto yielded = [](Region &region) {
+    return region.front().back().getOperand(0).getDefiningOp();
+  };
+  auto widened = [&](unsigned input) {
+    return m_Op<arith::ExtSIOp>(m_Val(step.getArgument(input)));
+  };
+  return yielded(step) && yielded(combine) &&
+         step.getArgument(0).getType().isInteger(8) &&
+         step.getArgument(1).getType().isInteger(8) &&
+         m_Op<arith::AddIOp>(m_Val(step.getArgument(2)),
+                             m_Op<arith::MulIOp>(widened(0), widened(1)))
+             .match(yielded(step)) &&
+         m_Op<arith::AddIOp>(m_Val(combine.getArgument(0)),
+                             m_Val(combine.getArgument(1)))
+             .match(yielded(combine));
+}
+
 /// Whether `region` needs nothing from outside but constants.
 static bool isClosed(Region &region) {
   SetVector<Value> captured;
@@ -68,9 +100,11 @@ bool isMatrixProduct(ReduceOp op) {
   auto holdsFloats = [](Value input) {
     return isa<FloatType>(getElementTypeOrSelf(input));
   };
-  return accesses[0].endsWith(*k) && !accesses[0].axisOf(n) &&
+  bool hasTiles = isa<FloatAttr>(op.getInit())
+                      ? llvm::all_of(op.getInputs(), holdsFloats)
+                      : isInt8Dot(op.getStep(), op.getCombine(), op.getInit());
+  return hasTiles && accesses[0].endsWith(*k) && !accesses[0].axisOf(n) &&
          accesses[1].axisOf(*k) && accesses[1].axisOf(n) &&
-         llvm::all_of(op.getInputs(), holdsFloats) &&
          llvm::all_of(ArrayRef(accesses).drop_front(2),
                       [&](const Access &access) {
                         return access.endsWith(n) || !access.axisOf(n);
@@ -82,7 +116,8 @@ static std::optional<ReduceForm> matchInputs(ReduceOp op) {
   std::optional<unsigned> loop = op.getReducedLoop();
   if (!loop) {
     if (op.getInputs().size() == 1 && op.getMap(0) == op.getOutMap() &&
-        isa<FloatType>(getElementTypeOrSelf(op.getInputs()[0])))
+        isa<FloatType>(getElementTypeOrSelf(op.getInputs()[0])) &&
+        isa<FloatAttr>(op.getInit()))
       return ReduceForm::RankSum;
     return std::nullopt;
   }
@@ -106,10 +141,41 @@ std::optional<ReduceForm> classify(ReduceOp op) {
   for (unsigned extra = 0; extra < op.getExtras().size(); ++extra) {
     ArrayRef<AffineExpr> indices =
         op.getMap(op.getInputs().size() + extra).getResults();
-    if (indices != out && indices != out.take_back())
+    if (indices != out && indices != out.take_back() && !isColumn(op, extra))
       form.reset();
   }
   return form;
+}
+
+bool isColumn(ReduceOp op, unsigned extra) {
+  ArrayRef<AffineExpr> out = op.getOutMap().getResults();
+  return out.size() == 2 &&
+         op.getMap(op.getInputs().size() + extra).getResults() ==
+             out.take_front();
+}
+
+bool isColumn(Value extra) {
+  ArrayRef<int64_t> shape = cast<MemRefType>(extra.getType()).getShape();
+  return shape.size() == 2 && shape.back() == 1;
+}
+
+static Value asColumn(Emitter &b, Value vector) {
+  auto layout = memref::ExtractStridedMetadataOp::create(b, vector);
+  SmallVector<OpFoldResult> sizes{layout.getSizes()[0], b.getIndexAttr(1)};
+  SmallVector<OpFoldResult> strides{layout.getStrides()[0], b.getIndexAttr(1)};
+  return memref::ReinterpretCastOp::create(b, layout.getBaseBuffer(),
+                                           layout.getConstifiedMixedOffset(),
+                                           sizes, strides);
+}
+
+Values extrasAsMatrices(Emitter &b, ReduceOp op, bool vectorIsColumn) {
+  Values extras = op.getExtras();
+  for (auto [index, extra] : llvm::enumerate(extras))
+    if (isColumn(op, index))
+      extra = asColumn(b, extra);
+    else if (op.getMap(op.getInputs().size() + index) == op.getOutMap())
+      extra = asMatrix(b, extra, vectorIsColumn);
+  return extras;
 }
 
 bool feedsOnlyProducts(DecodeOp op) {

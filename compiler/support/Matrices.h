@@ -24,6 +24,12 @@ struct Window {
 /// Of a vector, takes the columns alone.
 mlir::Value subview(Emitter &b, mlir::Value matrix, const Window &window);
 
+/// Of a vector, takes those elements.
+mlir::Value selectRows(Emitter &b, mlir::Value buffer, Index row, Index rows);
+
+/// Whether the regions add up the products of two i8 from 0, in i32.
+bool isInt8Dot(mlir::Region &step, mlir::Region &combine, mlir::TypedAttr init);
+
 /// Whether register tiles can compute `op`: the left input ends in the reduced
 /// loop, and only the right one has the loop that the result ends in.
 bool isMatrixProduct(ReduceOp op);
@@ -39,8 +45,16 @@ enum class ReduceForm {
   RankSum,
 };
 
-/// Each extra must be a row, or indexed like the result.
+/// Each extra must be a row, a column of a matrix, or indexed like the result.
 std::optional<ReduceForm> classify(ReduceOp op);
+
+/// Whether that extra has an element for each row of a matrix.
+bool isColumn(ReduceOp op, unsigned extra);
+/// The same for one of `extrasAsMatrices`.
+bool isColumn(mlir::Value extra);
+/// The extras of an op that has a form: matrices, vectors that apply to every
+/// row, and matrices of one column.
+Values extrasAsMatrices(Emitter &b, ReduceOp op, bool vectorIsColumn = false);
 
 /// Whether only products read what `op` gives, as their KxN weights. They then
 /// decode what they need, and the whole is never stored.

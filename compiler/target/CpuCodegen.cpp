@@ -3,6 +3,7 @@
 #include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
 #include "compiler/target/Attention.h"
+#include "compiler/target/Int8.h"
 #include "compiler/target/Join.h"
 #include "compiler/target/Product.h"
 #include "compiler/target/RowGroup.h"
@@ -11,6 +12,7 @@
 #include "dialects/mc2rt/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -55,7 +57,7 @@ static void offerPacker(CpuEmitter &b, BlockArgument weights,
   std::string wanted =
       (kernel.getName() + ".pack_" + argument.getValue()).str();
   auto type = cast<MemRefType>(weights.getType());
-  StringAttr name = type.getElementType().isInteger()
+  StringAttr name = type.getElementType().isInteger() && !layout.hasQuads()
                         ? defineCodePacker(b, wanted, type)
                         : definePacker(b, wanted, layout, type, transposed);
   packers.push_back(b.getDictionaryAttr(
@@ -65,6 +67,26 @@ static void offerPacker(CpuEmitter &b, BlockArgument weights,
        {"row_group", b.getI64IntegerAttr(layout.rowGroup)}}));
   entry.set("packers", b.getArrayAttr(packers));
   kernel->setAttr(attr::kernel, entry.getDictionary(b.getContext()));
+}
+
+/// Null if the caller has not packed `rhs`, or cannot. It may be one of a stack
+/// of matrices.
+static Pointer findPacked(CpuEmitter &b, Value rhs, const Weights &matrix,
+                          const PanelLayout &layout, bool transposed) {
+  auto chosen = rhs.getDefiningOp<memref::SubViewOp>();
+  bool isOfStack = chosen && chosen.getSourceType().getRank() == 3;
+  BlockArgument argument = asPackable(isOfStack ? chosen.getSource() : rhs);
+  if (!argument)
+    return b.null(b.getI8Type());
+  offerPacker(b, argument, layout, transposed);
+  Pointer packed = b.pointer(
+      rt::PackedOp::create(b, b.getPointerType(), argument), b.getI8Type());
+  if (!isOfStack)
+    return packed;
+  Index position = b.index(getValueOrCreateConstantIndexOp(
+      b, b.getLoc(), chosen.getMixedOffsets().front()));
+  Pointer own = packed + position * matrix.getPackedBytes(layout);
+  return b.select(packed.isNull(), packed, own);
 }
 
 /// The op that would write `weights`, if the products are to do its work.
@@ -98,12 +120,7 @@ static Product describeProduct(CpuEmitter &b, Op op, const Strided &lhs,
     scales = Scales::of(b, decoding);
     layout = {b.getF32Type(), layout.columns, /*rowGroup=*/1};
   }
-  Pointer packed = b.null(b.getI8Type());
-  if (BlockArgument argument = asPackable(rhs)) {
-    offerPacker(b, argument, layout, transposed);
-    packed = b.pointer(rt::PackedOp::create(b, b.getPointerType(), rhs),
-                       b.getI8Type());
-  }
+  Pointer packed = findPacked(b, rhs, matrix, layout, transposed);
   return {
       .arithmetic = {&op.getStep(), &op.getCombine(), op.getInitAttr(), layout},
       .lhs = {lhs.rows(), std::nullopt, lhs.sizes[0]},
@@ -115,20 +132,31 @@ static Product describeProduct(CpuEmitter &b, Op op, const Strided &lhs,
 }
 
 template <typename Op>
-static Finish describeFinish(CpuEmitter &b, Op op) {
+static Finish describeFinish(CpuEmitter &b, Op op, ValueRange extras) {
   Finish finish{
       &op.getFinish(), {}, b.inspect(asMatrix(b, op.getOut())).rows()};
-  for (Value extra : op.getExtras()) {
-    bool isRow = cast<MemRefType>(extra.getType()).getRank() == 1;
-    finish.extras.push_back(
-        {b.inspect(isRow ? extra : asMatrix(b, extra)).rows()});
-  }
+  for (Value extra : extras)
+    finish.extras.push_back({b.inspect(extra).rows(), !isColumn(extra)});
   return finish;
 }
 
+/// A sum of integers needs no order, so this takes the place of any other plan.
+static Value planWords(CpuEmitter &b, Index terms) {
+  b.require(terms <= MC2_MAX_INT8_TERMS,
+            "K is %d, but a sum of more than %d products of int8 could "
+            "overflow an int32",
+            {terms, MC2_MAX_INT8_TERMS});
+  return rt::PlanOp::create(b, b.getType<PlanType>(),
+                            ceilDiv(terms, termsPerWord).get(b),
+                            b.getAttr<HalvingAttr>(MC2_MAX_INT8_TERMS));
+}
+
 static void emitWholeProduct(CpuEmitter &b, ReduceOp op, Product product) {
-  product.plan = rt::PlanOp::create(b, b.getType<PlanType>(),
-                                    product.weights.rows.get(b), op.getTree());
+  Index terms = product.weights.rows;
+  product.plan = product.arithmetic.layout.hasQuads()
+                     ? planWords(b, terms)
+                     : rt::PlanOp::create(b, b.getType<PlanType>(),
+                                          terms.get(b), op.getTree());
   if (op.getRows())
     product.resultRows = b.inspect(op.getRows()).first;
   emitProduct(b, product);
@@ -183,7 +211,7 @@ static void lower(CpuEmitter &b, ReduceOp op) {
     Strided rows = b.inspect(asMatrix(b, lhs));
     Product product = describeProduct(b, op, rows, rhs, inspectWeights(b, rhs),
                                       form == ReduceForm::TransposedProduct);
-    product.finish = describeFinish(b, op);
+    product.finish = describeFinish(b, op, extrasAsMatrices(b, op));
     return emitWholeProduct(b, op, product);
   }
   SmallVector<Access> accesses = op.getAccesses();
@@ -208,14 +236,18 @@ static void lower(CpuEmitter &b, ReducePartOp op) {
   product.lhs.count = slot.sizes[0];
   product.column = b.index(op.getColumn());
   product.columns = slot.sizes[2];
-  product.plan = op.getPlan();
   product.partials = slot;
-  product.seed = op.getSeed();
+  if (product.arithmetic.layout.hasQuads()) {
+    product.plan = planWords(b, product.weights.rows);
+  } else {
+    product.plan = op.getPlan();
+    product.seed = op.getSeed();
+  }
   emitProduct(b, product);
 }
 
 static void lower(CpuEmitter &b, ReduceJoinOp op) {
-  emitJoin(b, op, describeFinish(b, op));
+  emitJoin(b, op, describeFinish(b, op, op.getExtras()));
 }
 
 static void lower(CpuEmitter &b, AttendOp op) { emitAttention(b, op); }
@@ -267,6 +299,10 @@ static LogicalResult verifyLowerable(Operation *op) {
     return op->emitOpError("goes across ranks; run mc2-overlap first");
   if (reduction && reduction.getRows() && !classify(reduction))
     return op->emitOpError("lists its rows, but is no product of two matrices");
+  if (auto init = op->getAttrOfType<IntegerAttr>("init");
+      init &&
+      (hasRowLoops(op) || !isInt8Dot(op->getRegion(0), op->getRegion(1), init)))
+    return op->emitOpError("sums in i32, but is no product of two i8 matrices");
   for (OpOperand &operand : op->getOpOperands()) {
     Type type = operand.get().getType();
     if (isa<TensorType>(type))

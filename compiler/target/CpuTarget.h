@@ -33,6 +33,9 @@ struct CpuTarget {
   /// If not empty, the further features of an exact bf16 dot product.
   llvm::StringRef bf16DotFeatures;
 
+  /// Likewise, of the dot product of unsigned and signed bytes.
+  llvm::StringRef int8DotFeatures;
+
   /// The columns of a tile, and so of a panel of packed weights.
   int64_t panelColumns() const { return lanes * tileVectors; }
 };

@@ -37,7 +37,8 @@ void emitJoin(CpuEmitter &b, ReduceJoinOp op, const Finish &finish) {
   b.withScratch(
       b.threadCount() * stackSize * sizeof(float), [&](Pointer scratch) {
         b.parallel(b.dim(op.getOut(), 0), cost, [&](Index row, Index thread) {
-          Pointer stack = scratch.as(b.getF32Type()) + thread * stackSize;
+          Pointer stack = scratch.as(op.getCombine().getArgument(0).getType()) +
+                          thread * stackSize;
           b.loop(0, columns, strip, [&](Index column) {
             emitStrip(b, op, plan, row, column, stack);
             finish.emit(b, stack, row, column, min(columns - column, strip));

@@ -54,18 +54,33 @@ static Values transpose(CpuEmitter &b, Values square) {
   return square;
 }
 
+/// A weight as it is packed.
+static Value encode(CpuEmitter &b, const PanelLayout &layout, Value weights) {
+  return layout.hasQuads() ? (Lanes(b, weights) ^ -128).get() : weights;
+}
+
 /// Packs whole row groups of a full panel whose rows are contiguous. Returns
 /// how many rows that is.
 static Index packByRows(CpuEmitter &b, const PanelLayout &layout,
                         const Weights &source, Pointer packed) {
   Index rows = source.rows - source.rows % layout.rowGroup;
   b.loop(0, rows, layout.rowGroup, [&](Index row) {
-    Pointer even = source.first + row * source.rowStride;
-    Value group = even.load(layout.columns);
+    auto load = [&](int64_t line) {
+      return (source.first + (row + line) * source.rowStride)
+          .load(layout.columns);
+    };
+    auto zip = [&](Value first, Value second) {
+      return interleave(b, first, second, 0, Lanes(b, first).size());
+    };
+    Values lines = llvm::map_to_vector(llvm::seq(layout.rowGroup), load);
+    Value group = lines.front();
     if (layout.isPaired())
-      group = interleave(b, (even + source.rowStride).load(layout.columns),
-                         group, 0, layout.columns);
-    (packed + row * layout.columns).store(group);
+      group = zip(lines[1], lines[0]);
+    if (layout.hasQuads()) {
+      Value even = zip(lines[0], lines[2]);
+      group = zip(even, zip(lines[1], lines[3]));
+    }
+    (packed + row * layout.columns).store(encode(b, layout, group));
   });
   return rows;
 }
@@ -81,9 +96,9 @@ static Index packByColumns(CpuEmitter &b, const PanelLayout &layout,
       for (int64_t line = 0; line < side; ++line) {
         Value run = (source.first + (column + line) * source.columnStride + row)
                         .load(depth);
-        square.push_back(layout.isPaired()
-                             ? bitcast(b, swapPairs(b, run), b.getI32Type())
-                             : run);
+        run = layout.isPaired() ? swapPairs(b, run) : encode(b, layout, run);
+        square.push_back(layout.rowGroup > 1 ? bitcast(b, run, b.getI32Type())
+                                             : run);
       }
       Pointer corner = packed + row * layout.columns + column * layout.rowGroup;
       for (auto [line, vector] : llvm::enumerate(transpose(b, square)))
@@ -106,10 +121,10 @@ static void packByElements(CpuEmitter &b, const PanelLayout &layout,
     Index inGroup = row % layout.rowGroup;
     Pointer from = source.first + row * source.rowStride;
     Pointer to = packed + (row - inGroup) * layout.columns +
-                 (layout.rowGroup - 1 - inGroup);
+                 (layout.isPaired() ? 1 - inGroup : inGroup);
     b.loop(source.columns, [&](Index column) {
       Value element = (from + column * source.columnStride).load(1);
-      (to + column * layout.rowGroup).store(element);
+      (to + column * layout.rowGroup).store(encode(b, layout, element));
     });
   });
 }
@@ -167,34 +182,38 @@ StringAttr definePacker(CpuEmitter &b, StringRef name,
                         const PanelLayout &layout, MemRefType type,
                         bool transposed) {
   Type bytes = MemRefType::get({ShapedType::kDynamic}, b.getI8Type());
-  return b.define({.name = name, .isPublic = true}, {type, bytes},
-                  [&](ValueRange buffers) {
-                    Weights weights(b.inspect(buffers[0]), transposed);
-                    Pointer panels = b.inspect(buffers[1]).first;
-                    Index panelBytes = layout.getBytes(weights.rows);
-                    Index cost = weights.rows * b.getTarget().tileVectors;
-                    b.parallel(ceilDiv(weights.columns, layout.columns), cost,
-                               [&](Index panel, Index) {
-                                 Index column = panel * layout.columns;
-                                 packPanel(b, layout, weights, 0, weights.rows,
-                                           column, panels + panel * panelBytes);
-                               });
-                    return Values();
-                  });
+  auto pack = [&](ValueRange buffers) {
+    Strided matrix = b.inspect(buffers[0]);
+    Index matrices = 1, matrixStride = 0;
+    if (type.getRank() == 3) {
+      matrices = matrix.sizes.front();
+      matrixStride = matrix.strides.front();
+      matrix.sizes.erase(matrix.sizes.begin());
+      matrix.strides.erase(matrix.strides.begin());
+    }
+    Weights weights(matrix, transposed);
+    Pointer packed = b.inspect(buffers[1]).first;
+    Index panels = ceilDiv(weights.columns, layout.columns);
+    Index cost = weights.rows * b.getTarget().tileVectors;
+    b.parallel(matrices * panels, cost, [&](Index panel, Index) {
+      Weights own = weights;
+      own.first = own.first + panel / panels * matrixStride;
+      packPanel(b, layout, own, 0, own.rows, panel % panels * layout.columns,
+                packed + panel * layout.getBytes(own.rows));
+    });
+    return Values();
+  };
+  return b.define({.name = name, .isPublic = true}, {type, bytes}, pack);
 }
 
 //===----------------------------------------------------------------------===//
 // The left operand
 //===----------------------------------------------------------------------===//
 
-static Pointer getRow(const LhsRows &lhs, Index position) {
-  return lhs.rows[lhs.table ? (*lhs.table + position).loadIndex() : position];
-}
-
 void packWidened(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
                  Pointer packed) {
   b.loop(lhs.count, [&](Index row) {
-    Pointer from = getRow(lhs, row) + begin;
+    Pointer from = lhs[row] + begin;
     Pointer to = packed.as(b.getF32Type()) + row * widenedPitch;
     b.forEachVector(end - begin, [&](Index term, int64_t lanes) {
       (to + term).store(loadWidened(b, from + term, lanes).get());
@@ -222,7 +241,7 @@ Index packPaired(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
 
   return floor.finish(b.fold(
       0, lhs.count, 1, floor.start(), [&](Index row, const Values &earlier) {
-        Pointer from = getRow(lhs, row);
+        Pointer from = lhs[row];
         Pointer to = packed.as(i16) + (row * (2 * pairedPitch) - first);
         return b.fold(
             first, end, lanes, earlier, [&](Index term, const Values &seen) {

@@ -11,17 +11,19 @@ namespace mc2 {
 
 /// Weights are cut into panels as wide as a tile, padded with zeros. A panel is
 /// a header, and then its rows. For the bf16 dot product, rows are interleaved
-/// in pairs, the odd one first, and the header holds their ExponentFloor.
+/// in pairs, the odd one first, and the header holds their ExponentFloor. For
+/// products of int8, they are interleaved in fours; see Int8.h.
 ///
 /// No part of this depends on a plan: weights are packed once, whatever the
 /// order and the split.
 struct PanelLayout {
   mlir::Type element;
   int64_t columns;
-  /// 2 if rows are paired, else 1.
+  /// How many rows are interleaved.
   int64_t rowGroup;
 
   bool isPaired() const { return rowGroup == 2; }
+  bool hasQuads() const { return rowGroup == 4; }
   int64_t getElementBytes() const {
     return element.getIntOrFloatBitWidth() / 8;
   }
@@ -42,13 +44,18 @@ struct Weights {
   Pointer first;
   Index rows, columns;
   Index rowStride, columnStride;
+
+  Index getPackedBytes(const PanelLayout &layout) const {
+    return ceilDiv(columns, layout.columns) * layout.getBytes(rows);
+  }
 };
 
 /// Packs rows [begin, end) of the panel at `column` into `panel`.
 void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
                Index begin, Index end, Index column, Pointer panel);
 
-/// Defines the entry point that packs all of a `type` into a buffer of bytes.
+/// Defines the entry point that packs all of a `type` into a buffer of bytes. A
+/// stack of matrices is packed one after the other.
 mlir::StringAttr definePacker(CpuEmitter &b, llvm::StringRef name,
                               const PanelLayout &layout, mlir::MemRefType type,
                               bool transposed);
@@ -59,6 +66,10 @@ struct LhsRows {
   /// The number of each row, unless they are consecutive.
   std::optional<Pointer> table;
   Index count;
+
+  Pointer operator[](Index position) const {
+    return rows[table ? (*table + position).loadIndex() : position];
+  }
 };
 
 /// The left operand is packed step by step. These are the 32-bit words from one

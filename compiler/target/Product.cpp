@@ -1,6 +1,7 @@
 #include "compiler/target/Product.h"
 
 #include "compiler/target/Bf16Dot.h"
+#include "compiler/target/Int8.h"
 #include "compiler/target/PlanReader.h"
 
 using namespace mlir;
@@ -12,9 +13,14 @@ static constexpr int64_t maxBlockBytes = 16 << 20;
 static constexpr int64_t wordBytes = 4;
 
 PanelLayout choosePanelLayout(const CpuTarget &target, Region &step,
-                              FloatAttr init) {
-  bool pairs = !target.bf16DotFeatures.empty() && isBf16Dot(step, init);
-  return {step.getArgument(1).getType(), target.panelColumns(), pairs ? 2 : 1};
+                              TypedAttr init) {
+  PanelLayout layout{step.getArgument(1).getType(), target.panelColumns(), 1};
+  if (isa<IntegerAttr>(init))
+    layout.rowGroup = termsPerWord;
+  else if (!target.bf16DotFeatures.empty() &&
+           isBf16Dot(step, cast<FloatAttr>(init)))
+    layout.rowGroup = 2;
+  return layout;
 }
 
 namespace {
@@ -53,14 +59,20 @@ private:
                       Pointer rhs);
   void emitQuantizedStep(const Task &task, Index position,
                          const Scales &scales);
+  void emitInt8Sweep(const Sweep &sweep);
   void emitFinish(const Task &task, const Finish &finish);
+  /// The step's terms, which for int8 are four times its words.
+  std::pair<Index, Index> termsOf(const Step &step);
   Rows findStart(const Task &task, const Step &step);
   Rows findResult(const Task &task, const Step &step);
   LhsRows selectLhs(Index row, Index rows);
 
   int64_t lhsPitch() const {
-    return layout.isPaired() ? pairedPitch : widenedPitch;
+    return layout.isPaired()   ? pairedPitch
+           : layout.hasQuads() ? quadPitch
+                               : widenedPitch;
   }
+  Type sumType() const { return product.arithmetic.init.getType(); }
   Index stepBytes() {
     return blockRows * (lhsPitch() * wordBytes) + headerBytes;
   }
@@ -68,7 +80,9 @@ private:
   Index stackBytes() { return plan.levels() * levelStride() * wordBytes; }
   Index panelBytes() {
     // A step that begins at an odd term takes the one before along.
-    Index rows = b.index(Index(MC2_MAX_STEP + 1).get(b));
+    int64_t terms =
+        layout.hasQuads() ? MC2_MAX_STEP * termsPerWord : MC2_MAX_STEP + 1;
+    Index rows = b.index(Index(terms).get(b));
     return roundUp(layout.getBytes(rows), headerBytes);
   }
   /// For integers that come unpacked, or for a left operand that is paired in
@@ -99,6 +113,13 @@ LhsRows ProductLoops::selectLhs(Index row, Index rows) {
   return {lhs.rows.from(row), std::nullopt, rows};
 }
 
+std::pair<Index, Index> ProductLoops::termsOf(const Step &step) {
+  if (!layout.hasQuads())
+    return {step.begin, step.end};
+  return {step.begin * termsPerWord,
+          min(step.end * termsPerWord, product.weights.rows)};
+}
+
 static Value hasBf16Dot(CpuEmitter &b) {
   return rt::HasBf16DotOp::create(b, b.getI1Type());
 }
@@ -110,11 +131,13 @@ void ProductLoops::packBlock(const Block &block) {
       Step step = plan[position];
       Pointer header = block.packed + position * stepBytes();
       LhsRows lhs = selectLhs(block.row, block.rows);
+      auto [begin, end] = termsOf(step);
       if (layout.isPaired())
-        header.storeIndex(
-            packPaired(b, lhs, step.begin, step.end, header + headerBytes));
+        header.storeIndex(packPaired(b, lhs, begin, end, header + headerBytes));
+      else if (layout.hasQuads())
+        packQuads(b, lhs, begin, end, header + headerBytes);
       else
-        packWidened(b, lhs, step.begin, step.end, header + headerBytes);
+        packWidened(b, lhs, begin, end, header + headerBytes);
     });
   };
   if (layout.isPaired())
@@ -127,7 +150,7 @@ Rows ProductLoops::findStart(const Task &task, const Step &step) {
   auto fromOwnWork = [&] {
     Pointer top = task.stack + (step.level + step.merges) * levelStride();
     Value continues = step.start == MC2_START_STACK;
-    return Values{b.select(continues, top, b.null(b.getF32Type())).get(),
+    return Values{b.select(continues, top, b.null(sumType())).get(),
                   Index(layout.columns).get(b)};
   };
   auto fromSeed = [&] {
@@ -138,7 +161,7 @@ Rows ProductLoops::findStart(const Task &task, const Step &step) {
   Values start = product.seed ? b.choose(step.start == MC2_START_SEED, fromSeed,
                                          fromOwnWork)
                               : fromOwnWork();
-  return {b.pointer(start[0], b.getF32Type()), b.index(start[1])};
+  return {b.pointer(start[0], sumType()), b.index(start[1])};
 }
 
 Rows ProductLoops::findResult(const Task &task, const Step &step) {
@@ -146,20 +169,23 @@ Rows ProductLoops::findResult(const Task &task, const Step &step) {
   if (!product.partials)
     return stack;
   // The last store of a subtree goes straight into the slot.
+  Index output = step.output;
+  if (layout.hasQuads())
+    output = b.select(step.end * termsPerWord < product.weights.rows, -1, 0);
   Rows slot = product.partials->rows().from(
-      task.row, step.output * product.partials->strides[1] + task.column);
-  Value stays = step.output < 0;
+      task.row, output * product.partials->strides[1] + task.column);
+  Value stays = output < 0;
   return {b.select(stays, stack.first, slot.first),
           b.select(stays, stack.stride, slot.stride)};
 }
 
 Sweep ProductLoops::describeSweep(const Task &task, Index position,
                                   const Step &step, Pointer rhs) {
-  Index first = step.begin - step.begin % layout.rowGroup;
+  Index first = layout.isPaired() ? step.begin - step.begin % 2 : step.begin;
   Pointer header = task.block.packed + position * stepBytes();
   return {.rows = task.rows,
-          .lhs = (header + headerBytes).as(b.getF32Type()) +
-                 task.offset * lhsPitch(),
+          .lhs =
+              (header + headerBytes).as(sumType()) + task.offset * lhsPitch(),
           .rhs = rhs,
           .begin = step.begin - first,
           .end = step.end - first,
@@ -192,17 +218,29 @@ void ProductLoops::emitQuantizedStep(const Task &task, Index position,
          [&] { emitSweep(b, product.arithmetic, Instruction::Step, sweep); });
 }
 
+void ProductLoops::emitInt8Sweep(const Sweep &sweep) {
+  auto portable = [&] {
+    emitSweep(b, product.arithmetic, Instruction::Int8, sweep);
+  };
+  if (target.int8DotFeatures.empty())
+    return portable();
+  b.when(
+      rt::HasInt8DotOp::create(b, b.getI1Type()),
+      [&] { emitSweep(b, product.arithmetic, Instruction::Int8Dot, sweep); },
+      portable);
+}
+
 void ProductLoops::emitStep(const Task &task, Index position) {
   if (product.scales)
     return emitQuantizedStep(task, position, *product.scales);
   Step step = plan[position];
-  Index first = step.begin - step.begin % layout.rowGroup;
+  auto [begin, end] = termsOf(step);
+  Index first = begin - begin % layout.rowGroup;
   Index column = product.column + task.column;
   Values located = b.choose(
       product.packedWeights.isNull(),
       [&] {
-        packPanel(b, layout, product.weights, first, step.end, column,
-                  task.panel);
+        packPanel(b, layout, product.weights, first, end, column, task.panel);
         return Values{task.panel.get(), layout.getRows(task.panel).get()};
       },
       [&] {
@@ -215,6 +253,8 @@ void ProductLoops::emitStep(const Task &task, Index position) {
 
   Sweep sweep = describeSweep(task, position, step,
                               b.pointer(located[1], layout.element));
+  if (layout.hasQuads())
+    return emitInt8Sweep(sweep);
   if (!layout.isPaired()) {
     emitSweep(b, product.arithmetic, Instruction::Step, sweep);
     return;
@@ -274,7 +314,7 @@ void ProductLoops::computeBlock(const Block &block, Pointer threadScratch) {
               .row = block.row + offset,
               .rows = min(taskRows, block.rows - offset),
               .column = number / groups * layout.columns,
-              .stack = stack.as(b.getF32Type()),
+              .stack = stack.as(sumType()),
               .panel = panel,
               .spare = panel + panelBytes()};
     b.loop(plan.steps(), [&](Index position) { emitStep(task, position); });

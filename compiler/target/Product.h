@@ -9,7 +9,7 @@ namespace mc2 {
 
 /// How weights that `step` multiplies are packed.
 PanelLayout choosePanelLayout(const CpuTarget &target, mlir::Region &step,
-                              mlir::FloatAttr init);
+                              mlir::TypedAttr init);
 
 struct Product {
   Arithmetic arithmetic;
@@ -21,6 +21,7 @@ struct Product {
   std::optional<Scales> scales;
   /// The range of the weights' columns to compute. It starts at a panel.
   Index column, columns;
+  /// For int8, a chain over words of terms.
   mlir::Value plan;
 
   // Either: the plan's partial results are the outcome, ...

@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
+#include <bit>
+
 using namespace mlir;
 
 namespace mc2 {
@@ -68,33 +70,72 @@ static int64_t getRowBytes(const CpuTarget &target, int64_t bits) {
   return target.panelColumns() * bits / 8;
 }
 
-/// As vectors of i32.
-static SmallVector<Lanes> loadCodes(CpuEmitter &b, Pointer row, int64_t bits) {
-  const CpuTarget &target = b.getTarget();
-  SmallVector<Lanes> left, right;
-  for (int64_t byte = 0; byte < getRowBytes(target, bits);
-       byte += target.lanes) {
-    Lanes bytes = Lanes(b, (row + byte).load(target.lanes)).to(b.getI32Type());
-    left.push_back(bits == 8 ? bytes : (bytes << 28).shiftSigned(28));
-    if (bits == 4)
-      right.push_back(bytes.shiftSigned(4));
-  }
-  left.append(right);
-  return left;
-}
+namespace {
 
-/// A panel's part of a row of scales or offsets, with 0 beyond `columns`.
+/// Where the codes of one vector of a row are.
+struct Field {
+  Field(const CpuTarget &target, int64_t bits, int64_t vector)
+      : byte(vector * target.lanes % getRowBytes(target, bits)),
+        shift(vector * target.lanes == byte ? 0 : bits), bits(bits) {}
+
+  /// Each byte as an i32, without a sign.
+  Lanes loadBytes(CpuEmitter &b, Pointer row) const {
+    return Lanes(b, (row + byte).load(b.getTarget().lanes)).toUnsigned(32);
+  }
+  Lanes extract(const Lanes &bytes) const {
+    return (bytes << (32 - bits - shift)).shiftSigned(32 - bits);
+  }
+
+  int64_t byte, shift, bits;
+};
+
+/// Decodes usual weights in four operations. A code goes into the mantissa of a
+/// float whose size makes its lowest bit count 1. Veltkamp's splitting rounds:
+/// with d the bits that f32 has beyond the type, w * (2^d + 1) has its last
+/// place where the type's w has, and taking w * 2^d away again is exact.
+class QuickDecoder {
+public:
+  QuickDecoder(const Field &field, const Lanes &scale, const Lanes &offset,
+               Type type)
+      : mask(((1 << field.bits) - 1) << field.shift),
+        zero(static_cast<float>((1 << (23 - field.shift)) +
+                                (1 << (field.bits - 1)))),
+        offset(offset - zero),
+        minusShifted(scale * (type.isF16() ? -0x1p13 : -0x1p16)),
+        widened(scale - minusShifted) {}
+
+  /// No product may round or overflow, and a zero weight must be +0.
+  static Lanes isExact(const Lanes &scale, const Lanes &offset) {
+    Lanes isWhole = offset + 0x1.8p23 - 0x1.8p23 == offset;
+    return (0 < scale) & (scale < 128) & isWhole & (abs(offset) <= 128);
+  }
+  Lanes decode(const Lanes &bytes) const {
+    Lanes steps =
+        ((bytes & mask) ^ std::bit_cast<int32_t>(zero)).asFloat() + offset;
+    return fma(steps, minusShifted, steps * widened);
+  }
+
+private:
+  int32_t mask;
+  /// The float that the code 0 gives.
+  float zero;
+  Lanes offset, minusShifted, widened;
+};
+
+} // namespace
+
+/// A panel's part of a row of scales or offsets, with 1 beyond `columns`.
 static Values loadScales(CpuEmitter &b, Pointer row, Index columns) {
   const CpuTarget &target = b.getTarget();
   auto load = [&](bool isWhole) {
     Values vectors;
     for (int64_t at = 0; at < target.panelColumns(); at += target.lanes) {
-      Lanes lanes = Lanes::countFrom(b, target.lanes, at);
-      Value loaded =
-          isWhole ? (row + at).load(target.lanes)
-                  : (row + at).loadMasked(
-                        (lanes < Lanes::of(b, target.lanes, columns)).get());
-      vectors.push_back(widen({b, loaded}, row.getElementType()).get());
+      Lanes exists = Lanes::countFrom(b, target.lanes, at) <
+                     Lanes::of(b, target.lanes, columns);
+      Value loaded = isWhole ? (row + at).load(target.lanes)
+                             : (row + at).loadMasked(exists.get());
+      Lanes wide = widen({b, loaded}, row.getElementType());
+      vectors.push_back((isWhole ? wide : select(exists, wide, 1)).get());
     }
     return vectors;
   };
@@ -111,6 +152,9 @@ Codes::fold(CpuEmitter &b, Index rows, const Values &initial,
             function_ref<Values(Index, const Values &, Values)> body) const {
   int64_t rowBytes = getRowBytes(b.getTarget(), bits);
   Type type = scales.scale.first.getElementType();
+  auto fields = llvm::map_to_vector(
+      llvm::seq(b.getTarget().tileVectors),
+      [&](int64_t vector) { return Field(b.getTarget(), bits, vector); });
   Index firstGroup = scales.firstRow / scales.group;
   Index endGroup = b.select(rows == 0, firstGroup,
                             ceilDiv(scales.firstRow + rows, scales.group));
@@ -121,17 +165,40 @@ Codes::fold(CpuEmitter &b, Index rows, const Values &initial,
         Values offset = loadScales(b, scales.offset[group], columns);
         Index start = group * scales.group - scales.firstRow;
         Index begin = max(start, 0), end = min(start + scales.group, rows);
-        return b.fold(begin, end, 1, earlier, [&](Index row, Values carried) {
-          Pointer codes = first + row * rowBytes;
-          (codes + prefetchRows * rowBytes).prefetch();
-          Values weights;
-          for (auto [at, vector] : llvm::enumerate(loadCodes(b, codes, bits)))
-            weights.push_back(
-                roundInPlace(decode(vector, {b, scale[at]}, {b, offset[at]}),
-                             type)
-                    .get());
-          return body(row, weights, std::move(carried));
-        });
+        auto foldRows = [&](function_ref<Lanes(size_t, Lanes)> decodeVector) {
+          return b.fold(begin, end, 1, earlier, [&](Index row, Values carried) {
+            Pointer codes = first + row * rowBytes;
+            (codes + prefetchRows * rowBytes).prefetch();
+            Values weights;
+            for (auto [at, field] : llvm::enumerate(fields))
+              weights.push_back(
+                  decodeVector(at, field.loadBytes(b, codes)).get());
+            return body(row, weights, std::move(carried));
+          });
+        };
+        auto byRounding = [&] {
+          return foldRows([&](size_t at, Lanes bytes) {
+            return roundInPlace(decode(fields[at].extract(bytes),
+                                       {b, scale[at]}, {b, offset[at]}),
+                                type);
+          });
+        };
+        if (type.isF32() || !b.getTarget().hasFma)
+          return byRounding();
+
+        SmallVector<QuickDecoder> decoders;
+        Lanes isExact = true;
+        for (auto [field, factor, term] :
+             llvm::zip_equal(fields, scale, offset)) {
+          decoders.emplace_back(field, Lanes(b, factor), Lanes(b, term), type);
+          isExact = isExact & QuickDecoder::isExact({b, factor}, {b, term});
+        }
+        auto quickly = [&] {
+          return foldRows([&](size_t at, Lanes bytes) {
+            return decoders[at].decode(bytes);
+          });
+        };
+        return b.choose(isExact.all(), quickly, byRounding);
       });
 }
 

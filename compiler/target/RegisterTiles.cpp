@@ -1,6 +1,7 @@
 #include "compiler/target/RegisterTiles.h"
 
 #include "compiler/target/Elementwise.h"
+#include "compiler/target/Int8.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -20,8 +21,8 @@ public:
   SweepBody(CpuEmitter &b, const Arithmetic &arithmetic,
             Instruction instruction, const Sweep &sweep)
       : b(b), target(b.getTarget()), arithmetic(arithmetic),
-        layout(arithmetic.layout), usesDot(instruction == Instruction::Bf16Dot),
-        sweep(sweep),
+        layout(arithmetic.layout), instruction(instruction),
+        usesDot(instruction == Instruction::Bf16Dot), sweep(sweep),
         turns(usesDot ? ceilDiv(sweep.end, 2) : sweep.end - sweep.begin) {}
 
   void emit();
@@ -44,15 +45,20 @@ private:
   Values loadTile(int64_t height, const Rows &rows);
   void forEachAccumulator(int64_t height, const Rows &rows,
                           function_ref<void(Pointer)> visit);
-  int64_t getLhsPitch() const { return usesDot ? pairedPitch : widenedPitch; }
+  Value addTerms(Value sum, Value weights, Value terms);
+  int64_t getLhsPitch() const {
+    return usesDot ? pairedPitch : layout.hasQuads() ? quadPitch : widenedPitch;
+  }
   int64_t getBytesPerTurn() const {
-    return layout.columns * layout.getElementBytes() * (usesDot ? 2 : 1);
+    return layout.columns * layout.getElementBytes() *
+           (usesDot || layout.hasQuads() ? layout.rowGroup : 1);
   }
 
   CpuEmitter &b;
   const CpuTarget &target;
   const Arithmetic &arithmetic;
   const PanelLayout &layout;
+  Instruction instruction;
   bool usesDot;
   const Sweep &sweep;
   Index turns;
@@ -81,6 +87,9 @@ Value SweepBody::broadcast(Pointer word) {
 
 Value SweepBody::loadWeights(Index turn, int64_t vector) {
   int64_t column = vector * target.lanes;
+  if (layout.hasQuads())
+    return (sweep.rhs.as(b.getI32Type()) + turn * layout.columns + column)
+        .load(target.lanes);
   if (!layout.isPaired())
     return loadWidened(b, sweep.rhs + turn * layout.columns + column,
                        target.lanes)
@@ -99,6 +108,20 @@ Value SweepBody::loadWeights(Index turn, int64_t vector) {
   return (bits & 0xFFFF0000).asFloat().get();
 }
 
+Value SweepBody::addTerms(Value sum, Value weights, Value terms) {
+  switch (instruction) {
+  case Instruction::Step:
+    return applyRegion(b, *arithmetic.step, {terms, weights, sum});
+  case Instruction::Bf16Dot:
+    return x86vector::DotBF16Op::create(b, sum.getType(), sum, weights, terms);
+  case Instruction::Int8:
+    return addQuads(b, sum, weights, terms);
+  case Instruction::Int8Dot:
+    return addQuadsByDot(b, sum, weights, terms);
+  }
+  llvm_unreachable("unknown instruction");
+}
+
 Values SweepBody::emitTurn(Pointer terms, const Values &weights, Values tile) {
   for (int64_t line = 0; line < std::ssize(tile) / target.tileVectors; ++line) {
     Value term = broadcast(terms + line * getLhsPitch());
@@ -106,10 +129,7 @@ Values SweepBody::emitTurn(Pointer terms, const Values &weights, Values tile) {
       term = bitcast(b, term, layout.element);
     for (int64_t vector = 0; vector < target.tileVectors; ++vector) {
       Value &sum = tile[line * target.tileVectors + vector];
-      sum = usesDot ? x86vector::DotBF16Op::create(b, sum.getType(), sum,
-                                                   weights[vector], term)
-                    : applyRegion(b, *arithmetic.step,
-                                  {term, weights[vector], sum});
+      sum = addTerms(sum, weights[vector], term);
     }
   }
   return tile;
@@ -146,7 +166,14 @@ void SweepBody::emitTile(int64_t height, Index row,
       },
       [&] { return loadTile(height, sweep.start.from(row)); });
 
-  tile = emitTerms(sweep.lhs + row * getLhsPitch(), tile, lookahead);
+  Pointer lhs = sweep.lhs + row * getLhsPitch();
+  tile = emitTerms(lhs, tile, lookahead);
+  for (int64_t index = 0; layout.hasQuads() && index < std::ssize(tile);
+       ++index) {
+    Pointer words = lhs + index / target.tileVectors * getLhsPitch();
+    tile[index] = arith::AddIOp::create(b, tile[index],
+                                        broadcast(words + correctionWord));
+  }
 
   Pointer stack = sweep.stack + row * layout.columns;
   tile = b.fold(0, sweep.merges, 1, tile, [&](Index merge, Values sums) {
@@ -179,6 +206,9 @@ void SweepBody::emitTileOfHeight(Index height, int64_t atMost, Index row,
 void SweepBody::emit() {
   // Even heights: 8 rows are faster as 4 + 4 than as 6 + 2.
   int64_t tileRows = sweep.codes ? mostRowsOnCodes : target.tileRows;
+  // It needs two registers for each vector of operands.
+  if (instruction == Instruction::Int8)
+    tileRows = std::min<int64_t>(tileRows, 4);
   Index tiles = ceilDiv(sweep.rows, tileRows);
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
   Pointer next = sweep.rhs.as(b.getI8Type()) + turns * getBytesPerTurn();
@@ -196,6 +226,8 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
   CpuEmitter::Function function{.name = "sweep"};
   if (instruction == Instruction::Bf16Dot)
     function = {"sweep_dot", b.getTarget().bf16DotFeatures};
+  if (instruction == Instruction::Int8Dot)
+    function = {"sweep_dot", b.getTarget().int8DotFeatures};
   Values operands{sweep.rows.get(b),         sweep.lhs.get(),
                   sweep.rhs.get(),           sweep.begin.get(b),
                   sweep.end.get(b),          sweep.start.first.get(),
@@ -207,17 +239,17 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
   b.callOutlined(function, operands, [&](ValueRange given) {
     auto next = given.begin();
     auto index = [&] { return b.index(*next++); };
-    auto floats = [&] { return b.pointer(*next++, b.getF32Type()); };
+    auto words = [&] { return b.pointer(*next++, arithmetic.init.getType()); };
     Sweep inner{.rows = index(),
-                .lhs = floats(),
+                .lhs = words(),
                 .rhs = b.pointer(*next++, arithmetic.layout.element),
                 .begin = index(),
                 .end = index(),
-                .start = {floats(), index()},
-                .stack = floats(),
+                .start = {words(), index()},
+                .stack = words(),
                 .levelStride = index(),
                 .merges = index(),
-                .result = {floats(), index()}};
+                .result = {words(), index()}};
     if (sweep.codes)
       inner.codes =
           sweep.codes->withValues(b, given.drop_front(next - given.begin()));

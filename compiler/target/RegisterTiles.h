@@ -9,7 +9,7 @@ namespace mc2 {
 /// What a product computes.
 struct Arithmetic {
   mlir::Region *step, *combine;
-  mlir::FloatAttr init;
+  mlir::TypedAttr init;
   PanelLayout layout;
 };
 
@@ -42,6 +42,9 @@ enum class Instruction {
   Step,
   /// The bf16 dot product, on a paired one.
   Bf16Dot,
+  /// Four products of int8 in each word, without and with the CPU's own.
+  Int8,
+  Int8Dot,
 };
 
 /// Covers the rows with tiles of accumulators that stay in registers.

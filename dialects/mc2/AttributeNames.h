@@ -11,6 +11,7 @@ inline constexpr llvm::StringLiteral name = "mc2.name";
 inline constexpr llvm::StringLiteral shard = "mc2.shard";
 inline constexpr llvm::StringLiteral defaultValue = "mc2.default";
 inline constexpr llvm::StringLiteral optional = "mc2.optional";
+inline constexpr llvm::StringLiteral overwrites = "mc2.overwrites";
 inline constexpr llvm::StringLiteral batch = "mc2.batch";
 inline constexpr llvm::StringLiteral sequence = "mc2.sequence";
 inline constexpr llvm::StringLiteral meant = "mc2.meant";

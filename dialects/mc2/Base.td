@@ -13,8 +13,8 @@ def MC2_Dialect : Dialect {
   let description = [{
     Sources use the named ops, and upstream's dialects. `mc2-batch-invariance`
     turns both into `mc2.reduce`, which states its order, `mc2.map`,
-    `mc2.gather`, `mc2.attend`, `mc2.draw` and `mc2.decode`; later stages know
-    only those.
+    `mc2.gather`, `mc2.exchange`, `mc2.grouped`, `mc2.attend`, `mc2.draw` and
+    `mc2.decode`; later stages know only those.
 
     Every rank runs the same function. Ops that communicate have effects, so
     that no pass drops or reorders them.
@@ -119,9 +119,24 @@ def MC2_CollectiveAttr : I32EnumAttr<"Collective", "kind of collective", [
   let cppNamespace = "::mc2";
 }
 
+def MC2_ExchangeAttr : I32EnumAttr<"ExchangeKind", "kind of exchange", [
+    I32EnumAttrCase<"SplitColumns", 0, "split_columns">,
+    I32EnumAttrCase<"SplitRows", 1, "split_rows">,
+    I32EnumAttrCase<"ToExperts", 2, "to_experts">,
+    I32EnumAttrCase<"FromExperts", 3, "from_experts">,
+    I32EnumAttrCase<"CountTokens", 4, "count_tokens">]> {
+  let cppNamespace = "::mc2";
+}
+
+def MC2_Init : Attr<Or<[F32Attr.predicate, I32Attr.predicate]>, "f32 or i32"> {
+  let storageType = "::mlir::TypedAttr";
+  let returnType = storageType;
+  let convertFromStorage = "$_self";
+}
+
 def MC2_Float : AnyTypeOf<[F32, BF16, F16], "f32, bf16 or f16">;
 def MC2_Tensor : Non0RankedTensorOf<[MC2_Float]>;
-def MC2_Matrix : MemRefRankOf<[MC2_Float], [2]>;
+def MC2_Matrix : MemRefRankOf<[MC2_Float, I8, I32], [2]>;
 def MC2_Element : AnyTypeOf<[F32, BF16, F16, I1, I8, I16, I32, I64, Index],
                             "f32, bf16, f16 or an integer">;
 class MC2_ShapedOf<list<Type> elements>

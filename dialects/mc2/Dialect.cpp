@@ -18,6 +18,20 @@ using namespace mc2;
 #define GET_TYPEDEF_CLASSES
 #include "dialects/mc2/Types.cpp.inc"
 
+/// `0.0`, or `i32 0`.
+static ParseResult parseInit(OpAsmParser &parser, TypedAttr &init) {
+  Builder &b = parser.getBuilder();
+  bool isInteger = succeeded(parser.parseOptionalKeyword("i32"));
+  return parser.parseAttribute(init, isInteger ? Type(b.getI32Type())
+                                               : b.getF32Type());
+}
+
+static void printInit(OpAsmPrinter &printer, Operation *, TypedAttr init) {
+  if (isa<IntegerAttr>(init))
+    printer << "i32 ";
+  printer.printAttributeWithoutType(init);
+}
+
 #define GET_OP_CLASSES
 #include "dialects/mc2/Ops.cpp.inc"
 
@@ -66,7 +80,9 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
   auto refuse = [&] { return op->emitError() << "'" << name << "' "; };
   auto shaped = dyn_cast<ShapedType>(type);
 
-  if (name == attr::name) {
+  // Bufferization turns results into arguments.
+  bool mayBeResult = isResult || isa<MemRefType>(type);
+  if (name == attr::name || (name == attr::overwrites && mayBeResult)) {
     if (auto text = dyn_cast<StringAttr>(value); !text || text.empty())
       return refuse() << "is " << value << ", but must be a name in quotes";
     return success();
@@ -92,13 +108,13 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
     return refuse() << "is " << value << ", but must be a dimension of " << type
                     << (takesList ? ", or a list of them" : "");
   }
-  // Bufferization turns results into arguments.
-  if ((name == attr::optional && (isResult || isa<MemRefType>(type))) ||
+  if ((name == attr::optional && mayBeResult) ||
       (name == attr::packable && isa<MemRefType>(type)))
     return success();
   if (isResult)
     return refuse() << "is unknown; a result takes " << attr::name << ", "
-                    << attr::shard << " and " << attr::optional;
+                    << attr::shard << ", " << attr::optional << " and "
+                    << attr::overwrites;
   return refuse() << "is unknown; an argument takes " << attr::name << ", "
                   << attr::shard << ", " << attr::batch << ", "
                   << attr::sequence << " and " << attr::defaultValue;

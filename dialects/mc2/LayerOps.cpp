@@ -46,8 +46,7 @@ LogicalResult mc2::verifyAxes(Operation *op, ArrayRef<Axes> all) {
   return success();
 }
 
-/// Each letter becomes a loop.
-static SmallVector<Access> toAccesses(ArrayRef<Axes> all, StringRef loops) {
+SmallVector<Access> mc2::toAccesses(ArrayRef<Axes> all, StringRef loops) {
   SmallVector<Access> accesses;
   for (auto [name, value, letters] : all) {
     if (!value)
@@ -65,7 +64,7 @@ static SmallVector<Access> toAccesses(ArrayRef<Axes> all, StringRef loops) {
 
 SmallVector<Access> mc2::getAccesses(Operation *op) {
   return TypeSwitch<Operation *, SmallVector<Access>>(op)
-      .Case<MapOp, ReduceOp, AttendOp, DrawOp, DecodeOp>(
+      .Case<MapOp, ReduceOp, AttendOp, DrawOp, DecodeOp, GroupedOp>(
           [](auto known) { return known.getAccesses(); })
       .Default([](Operation *) { return SmallVector<Access>(); });
 }

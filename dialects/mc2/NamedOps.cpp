@@ -6,9 +6,9 @@
 using namespace mlir;
 using namespace mc2;
 
-static LogicalResult verifyElementType(Operation *op, ShapedType model,
-                                       StringRef name, ShapedType other,
-                                       StringRef modelName = "x") {
+LogicalResult mc2::verifyElementType(Operation *op, ShapedType model,
+                                     StringRef name, ShapedType other,
+                                     StringRef modelName) {
   if (other && other.getElementType() != model.getElementType())
     return op->emitOpError()
            << modelName << " holds " << model.getElementType() << " but "
@@ -114,6 +114,28 @@ LogicalResult MatmulAllReduceAddRmsNormOp::verify() {
   if (failed(verifyMatmul(*this, Rows::Same)))
     return failure();
   return verifyAxes(*this, {{"y", getY(), "*n"}, {"gamma", getGamma(), "n"}});
+}
+
+void Int8MatmulOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &comm : getCommMutable())
+    effects.emplace_back(MemoryEffects::Write::get(), &comm);
+}
+
+LogicalResult Int8MatmulOp::verify() {
+  if (failed(verifyAcross(*this, getComm(), getCollective()))) // C11
+    return failure();
+  if (int64_t terms = getW().getType().getDimSize(0); terms > maxTerms)
+    return emitOpError() << "K is " << terms << ", but a sum of more than "
+                         << maxTerms << " terms could overflow an i32"; // C10
+  bool scatters = getCollective() == Collective::ReduceScatter;
+  return verifyAxes(*this, {{"x", getX(), scatters ? "?k" : "mk"},
+                            {"w", getW(), "kn"},
+                            {"scale", getScale(), "n"},
+                            {"token_scale", getTokenScale(), "m"},
+                            {"bias", getBias(), "n"},
+                            {"residual", getResidual(), "mn"},
+                            {"y", getY(), "mn"}});
 }
 
 LogicalResult AllReduceOp::verify() {

@@ -129,9 +129,54 @@ def MC2_MatmulAllReduceAddRmsNormOp
   }];
 }
 
-class MC2_PlainOp<string mnemonic> : MC2_Op<mnemonic> {
-  let arguments = (ins MC2_Tensor:$x, MC2_Comm:$comm);
+def MC2_Int8MatmulOp : MC2_Op<"int8_matmul", [
+    AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Exact product of int8 matrices, scaled";
+  let description = [{
+    `y = round(((f32(x @ w + bias) * scale) * token_scale) + residual)`. The sum
+    of integers is exact, bias included. `scale` and `bias` have an element for
+    each column, and `token_scale` one for each row of `y`.
+
+    With `across`, the ranks each hold a run of K and share `y`, as in
+    `mc2.matmul_all_reduce` or `mc2.matmul_reduce_scatter`.
+
+    - (C10) K is at most 131071 over all ranks, so that no sum leaves an i32.
+    - (C11) The collective is `all_reduce` or `reduce_scatter`.
+
+    ```mlir
+    %y = mc2.int8_matmul %x, %w scale(%s : tensor<4xf32>)
+        token_scale(%t : tensor<?xf32>) across(%comm, all_reduce)
+        : tensor<?x8xi8>, tensor<8x4xi8> -> tensor<?x4xbf16>
+    ```
+  }];
+  let arguments = (ins
+    2DTensorOf<[I8]>:$x,
+    2DTensorOf<[I8]>:$w,
+    MC2_Tensor:$scale,
+    Optional<MC2_Tensor>:$token_scale,
+    Optional<1DTensorOf<[I32]>>:$bias,
+    Optional<MC2_Tensor>:$residual,
+    Optional<MC2_Comm>:$comm,
+    OptionalAttr<MC2_CollectiveAttr>:$collective
+  );
   let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = [{
+    $x `,` $w `scale` `(` $scale `:` type($scale) `)`
+    (`token_scale` `(` $token_scale^ `:` type($token_scale) `)`)?
+    (`bias` `(` $bias^ `:` type($bias) `)`)?
+    (`residual` `(` $residual^ `:` type($residual) `)`)?
+    (`across` `(` $comm^ `,` $collective `)`)?
+    attr-dict `:` type($x) `,` type($w) `->` type($y)
+  }];
+  let extraClassDeclaration = "static constexpr int64_t maxTerms = 131071;";
+  let hasVerifier = 1;
+}
+
+class MC2_PlainOp<string mnemonic, Type tensor = MC2_Tensor>
+    : MC2_Op<mnemonic> {
+  let arguments = (ins tensor:$x, MC2_Comm:$comm);
+  let results = (outs tensor:$y);
   let assemblyFormat =
       "$x `across` `(` $comm `)` attr-dict `:` type($x) `->` type($y)";
   let hasVerifier = 1;
@@ -157,7 +202,8 @@ def MC2_ReduceScatterOp : MC2_PlainOp<"reduce_scatter"> {
   }];
 }
 
-def MC2_AllGatherOp : MC2_PlainOp<"all_gather"> {
+def MC2_AllGatherOp
+    : MC2_PlainOp<"all_gather", Non0RankedTensorOf<[MC2_Float, I8]>> {
   let summary = "Concatenation over ranks";
   let description = [{
     Joins each rank's `x` along the first dimension, in rank order. That

@@ -30,6 +30,15 @@ LogicalResult mc2::verifyTensorsOrBuffers(Operation *op) {
                            << op->getOperandTypes(); // R5
 }
 
+LogicalResult mc2::verifyAcross(Operation *op, Value comm,
+                                std::optional<Collective> collective) {
+  if (static_cast<bool>(comm) == collective.has_value() &&
+      collective != Collective::AllGather)
+    return success();
+  return op->emitOpError("goes across ranks with a communicator, and either "
+                         "all_reduce or reduce_scatter");
+}
+
 static LogicalResult verifyRegion(Region &region, StringRef name,
                                   TypeRange arguments, TypeRange results) {
   Operation *op = region.getParentOp();
@@ -52,7 +61,11 @@ static SmallVector<Type> elementTypes(ValueRange values) {
 }
 
 static Type accumulatorType(Region &region) {
-  return Float32Type::get(region.getContext());
+  Operation *op = region.getParentOp();
+  if (auto init = op->getAttrOfType<TypedAttr>("init"))
+    return init.getType();
+  Type part = cast<ReduceJoinOp>(op).getLoad().getArgument(0).getType();
+  return part.isInteger() ? part : Float32Type::get(op->getContext());
 }
 
 static LogicalResult verifyStep(Region &step, ValueRange inputs) {
@@ -152,10 +165,8 @@ static LogicalResult verifyAccesses(Operation *op, ArrayRef<Access> accesses,
 LogicalResult ReduceOp::verify() {
   if (getInputs().empty())
     return emitOpError("needs an input");
-  if (static_cast<bool>(getComm()) != getCollective().has_value() ||
-      getCollective() == Collective::AllGather)
-    return emitOpError("goes across ranks with a communicator, and either "
-                       "all_reduce or reduce_scatter");
+  if (failed(verifyAcross(*this, getComm(), getCollective())))
+    return failure();
   if (getRows() && getComm())
     return emitOpError("cannot both list its rows and go across ranks");
   if (getComm() && !isa<HalvingAttr>(getOrder()))
@@ -296,7 +307,8 @@ LogicalResult ReducePartOp::verifyRegions() {
 LogicalResult ReduceJoinOp::verifyRegions() {
   Region &load = getLoad();
   if (load.getNumArguments() != 1 ||
-      !isa<FloatType>(load.getArgument(0).getType()))
+      !(isa<FloatType>(load.getArgument(0).getType()) ||
+        load.getArgument(0).getType().isInteger(32)))
     return emitOpError() << "load takes (" << load.getArgumentTypes()
                          << "), but must take one element of a part";
   return success(succeeded(verifyRegion(load, "load", load.getArgumentTypes(),

@@ -23,6 +23,9 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     `reduce_scatter`, the first dimension of `extras` and `outs` is this rank's
     share of that of `ins`.
 
+    Accumulators have the type of `init`. `init i32 0` is only for the exact sum
+    of products of two i8 matrices, which has no need of an order.
+
     On buffers, `rows` says for each row of the first input which row of
     `extras` and `outs` it belongs to.
 
@@ -59,7 +62,7 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     Optional<MC2_Comm>:$comm,
     MC2_Maps:$maps,
     MC2_Order:$order,
-    F32Attr:$init,
+    MC2_Init:$init,
     OptionalAttr<MC2_CollectiveAttr>:$collective
   );
   let results = (outs Optional<RankedTensorOf<[MC2_Float]>>:$result);
@@ -70,7 +73,7 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
     (`extras` `(` $extras^ `:` type($extras) `)`)?
     `outs` `(` $out `:` type($out) `)`
     (`rows` `(` $rows^ `:` type($rows) `)`)?
-    `maps` $maps `order` $order `init` $init
+    `maps` $maps `order` $order `init` custom<Init>($init)
     (`across` `(` $comm^ `,` $collective `)`)?
     attr-dict-with-keyword
     `step` $step `combine` $combine `finish` $finish (`->` type($result)^)?
@@ -102,8 +105,9 @@ def MC2_GatherOp : MC2_Op<"gather", [
     DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "`all_gather` into a destination";
-  let arguments = (ins MC2_Shaped:$input, MC2_Shaped:$out, MC2_Comm:$comm);
-  let results = (outs Optional<MC2_Tensor>:$result);
+  let arguments = (ins MC2_ShapedOf<[MC2_Float, I8]>:$input,
+                       MC2_ShapedOf<[MC2_Float, I8]>:$out, MC2_Comm:$comm);
+  let results = (outs Optional<AnyRankedTensor>:$result);
   let assemblyFormat = [{
     `ins` `(` $input `:` type($input) `)` `outs` `(` $out `:` type($out) `)`
     `across` `(` $comm `)` attr-dict (`->` type($result)^)?
@@ -129,8 +133,8 @@ def MC2_ReducePartOp : MC2_Op<"reduce_part"> {
     Index:$column,
     MC2_Plan:$plan,
     MC2_Parts:$seed,
-    Arg<MemRefRankOf<[F32], [3]>, "", [MemWrite]>:$out,
-    F32Attr:$init,
+    Arg<MemRefRankOf<[F32, I32], [3]>, "", [MemWrite]>:$out,
+    MC2_Init:$init,
     UnitAttr:$transposed
   );
   let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$combine);
@@ -139,7 +143,7 @@ def MC2_ReducePartOp : MC2_Op<"reduce_part"> {
         (`transposed` $transposed^)?
         `:` type($lhs) `[` type($rows) `]` `,` type($rhs) `)`
     `outs` `(` $out `:` type($out) `)`
-    `plan` `(` $plan `)` `seed` `(` $seed `)` `init` $init
+    `plan` `(` $plan `)` `seed` `(` $seed `)` `init` custom<Init>($init)
     attr-dict-with-keyword `step` $step `combine` $combine
   }];
   let hasRegionVerifier = 1;
@@ -150,7 +154,8 @@ def MC2_ReduceJoinOp : MC2_Op<"reduce_join"> {
   let description = [{
     Runs `plan`, whose term i is the i-th matrix in `parts`. `load` turns an
     element of a part into the value of its subtree; `combine` and `finish` are
-    those of `mc2.reduce`. Each of `extras` is a row, or has the shape of `out`.
+    those of `mc2.reduce`. Each of `extras` is a row, a matrix of one column, or
+    has the shape of `out`.
   }];
   let arguments = (ins
     MC2_Parts:$parts,

@@ -2,9 +2,7 @@
 #ifndef MC2_DIALECTS_MC2_SHAPECHECKS_H
 #define MC2_DIALECTS_MC2_SHAPECHECKS_H
 
-#include "mlir/IR/BuiltinTypeInterfaces.h"
-#include "mlir/IR/Operation.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "dialects/mc2/Ops.h"
 
 namespace mc2 {
 
@@ -13,6 +11,17 @@ inline bool differ(int64_t left, int64_t right) {
   return mlir::ShapedType::isStatic(left) &&
          mlir::ShapedType::isStatic(right) && left != right;
 }
+
+/// Checks that `other`, unless it is null, has the element type of `model`.
+mlir::LogicalResult verifyElementType(mlir::Operation *op,
+                                      mlir::ShapedType model,
+                                      llvm::StringRef name,
+                                      mlir::ShapedType other,
+                                      llvm::StringRef modelName = "x");
+
+/// Checks that `op` sums over ranks with both of these, or has neither.
+mlir::LogicalResult verifyAcross(mlir::Operation *op, mlir::Value comm,
+                                 std::optional<Collective> collective);
 
 /// How the first dimension of a result relates to that of its input.
 enum class Rows { Same, Scattered, Gathered };
@@ -34,6 +43,10 @@ struct Axes {
 
 /// Checks that dimensions with the same letter can be equal.
 mlir::LogicalResult verifyAxes(mlir::Operation *op, llvm::ArrayRef<Axes> all);
+
+/// Each letter becomes the loop at its place in `loops`.
+llvm::SmallVector<Access> toAccesses(llvm::ArrayRef<Axes> all,
+                                     llvm::StringRef loops);
 
 /// The effects of an op in destination-passing style. Using a communicator
 /// counts as writing to it, which keeps collectives alive and in order.

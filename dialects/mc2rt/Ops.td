@@ -51,8 +51,8 @@ def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
     Index:$columns,
     Optional<Index>:$terms,
     OptionalAttr<MC2_Halving>:$order,
-    TypeAttrOf<MC2_Float>:$part_type,
-    TypeAttrOf<MC2_Float>:$result_type
+    TypeAttrOf<AnyTypeOf<[MC2_Float, I8, I32]>>:$part_type,
+    TypeAttrOf<AnyTypeOf<[MC2_Float, I8]>>:$result_type
   );
   let results = (outs RT_Schedule:$schedule, Index:$tiles, Index:$max_rows,
                       MC2_Plan:$handover, MC2_Plan:$own, MC2_Plan:$join);
@@ -121,6 +121,55 @@ def RT_PartOp : RT_Op<"part", [MemoryEffects<[MemRead]>, NamesResults]> {
   let assemblyFormat = "$parts `[` $index `]` attr-dict `:` type($part)";
 }
 
+def RT_Matrix : MemRefRankOf<[MC2_Element], [2]>;
+
+def RT_ExchangeOp : RT_Op<"exchange", [AttrSizedOperandSegments]> {
+  let summary = "Starts an exchange, and gives its number of phases";
+  let description = [{
+    Waits for all ranks, and checks that they agree. The operands are those of
+    `mc2.exchange`, each as a matrix. The runtime does the copying: it reads
+    `input` and writes `out` in `mc2rt.advance`.
+  }];
+  let arguments = (ins
+    MC2_ExchangeAttr:$kind,
+    Optional<RT_Matrix>:$input,
+    Optional<RT_Matrix>:$by_source,
+    Optional<RT_Matrix>:$by_expert,
+    Optional<RT_Matrix>:$ids,
+    Optional<RT_Matrix>:$active,
+    RT_Matrix:$out,
+    MC2_Comm:$comm
+  );
+  let results = (outs Index:$phases);
+  let assemblyFormat = [{
+    $kind (`ins` `(` $input^ `:` type($input) `)`)?
+    (`by_source` `(` $by_source^ `:` type($by_source) `)`)?
+    (`by_expert` `(` $by_expert^ `:` type($by_expert) `)`)?
+    (`ids` `(` $ids^ `:` type($ids) `)`)?
+    (`active` `(` $active^ `:` type($active) `)`)?
+    `outs` `(` $out `:` type($out) `)` `across` `(` $comm `)` attr-dict
+  }];
+}
+
+class RT_TurnOp<string mnemonic> : RT_Op<mnemonic> {
+  let arguments = (ins Index:$turn);
+  let results = (outs MC2_RowTable:$runs);
+  let assemblyFormat = "$turn attr-dict `:` type($runs)";
+}
+
+def RT_DueOp : RT_TurnOp<"due"> {
+  let summary = "The rows of the input that a turn of the exchange will read";
+  let description = "Each run of rows is a pair: its first row, and its length.";
+}
+
+def RT_AdvanceOp : RT_TurnOp<"advance"> {
+  let summary = "Sends one phase of the exchange, and completes the one before";
+  let description = [{
+    Gives the runs of rows of `out` that are now complete. There is one more turn
+    than there are phases.
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Plans
 //===----------------------------------------------------------------------===//
@@ -177,9 +226,15 @@ def RT_HasBf16DotOp : RT_Op<"has_bf16_dot", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def RT_HasInt8DotOp : RT_Op<"has_int8_dot", [Pure]> {
+  let summary = "Whether the CPU has the target's int8 dot product";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def RT_PackedOp : RT_Op<"packed", [Pure]> {
   let summary = "The packed form of a kernel's argument, or null";
-  let arguments = (ins MemRefRankOf<[MC2_Float, I8], [2]>:$weights);
+  let arguments = (ins MemRefRankOf<[MC2_Float, I8], [2, 3]>:$weights);
   let results = (outs RT_Pointer:$packed);
   let assemblyFormat = "$weights attr-dict `:` type($weights)";
 }

@@ -52,6 +52,12 @@ def empty(shape: tuple[int, ...], type_name: str) -> Any:
     return np.empty(shape, sys.modules["ml_dtypes"].bfloat16)
 
 
+def mark_as_written(tensor: Any) -> None:
+    torch = sys.modules["torch"]
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
+
+
 def dense_copy(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         return np.array(array, order="C")

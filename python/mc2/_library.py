@@ -20,6 +20,12 @@ def bundled(name: str, **options: bool) -> _core.Op:
     return _core.Op(_bundled, name, **options)
 
 
+def type_name(dtype: Any) -> str:
+    """As kernels call a type of NumPy's or of PyTorch's."""
+    text = getattr(dtype, "__name__", None) or str(dtype)
+    return text.removeprefix("torch.").replace("float", "f").replace("int", "i")
+
+
 def is_tracked(*arguments: Any) -> bool:
     """Whether PyTorch's autograd or compiler must see a call with these arguments."""
     torch = sys.modules.get("torch")
@@ -64,6 +70,10 @@ class Op:
                 handle.abort(message)
             raise InvalidTypeError(message)
         return run(self.name, self._op, handle, *given, *map(named.get, left))
+
+    def returning(self, dtype: Any) -> "Op":
+        """For an op whose arguments leave the type of its result open."""
+        return Op(self._op.returning(type_name(dtype)))
 
     def pack(self, argument: str, weights: Any) -> _core.Packed:
         """Copies `weights` into the layout in which this op reads `argument` fastest."""

@@ -2,15 +2,19 @@
 
 `w` is K x N with any strides, or packed, or quantised. Where no rows are scattered or gathered,
 x may have any leading dimensions. Bias and residual count once, however many ranks pass them.
+If x is `QuantizedTokens`, the bias is int32, and is added before the scales apply.
 """
 
+import contextlib
 import math
 import sys
 from typing import Any, Literal, cast, overload
 
-from . import _core
-from ._communicator import Communicator, handle_of
+from . import _core, _int8
+from ._communicator import Communicator, failing_together, handle_of
 from ._errors import InvalidArgumentError
+from ._experts import GROUPED_MATMUL
+from ._int8 import QuantizedTokens
 from ._library import Array, bundled, is_tracked, run
 from ._quantized import QuantizedWeights
 
@@ -23,6 +27,10 @@ ALL_GATHER_MATMUL = bundled("all_gather_matmul")
 SEQUENCE_MATMUL = bundled("sequence_matmul")
 _ALL_GATHER_MATMUL_ALONE = bundled("all_gather_matmul", skips_optional_results=True)
 _MATMUL_ALL_REDUCE_ADD_RMS_NORM = bundled("matmul_all_reduce_add_rms_norm")
+_IN_PLACE = bundled("inplace_matmul_all_reduce_add_rms_norm")
+_MATMUL_ALL_TO_ALL = bundled("matmul_all_to_all")
+_ALL_TO_ALL_MATMUL = bundled("all_to_all_matmul")
+_ALL_TO_ALL_MATMUL_ALONE = bundled("all_to_all_matmul", skips_optional_results=True)
 _BATCH_MATMUL = bundled("batch_matmul")
 
 
@@ -35,7 +43,23 @@ _ON_QUANTIZED = {
 }
 
 
-def _multiply(op: _core.Op, handle: _core.Communicator | None, x: Any, w: Any, *terms: Any) -> Any:
+def _on_int8(
+    op: _core.Op, comm: Communicator | None, x: Any, w: Any, *terms: Any, per_rank: bool = False
+) -> Any:
+    with contextlib.nullcontext() if comm is None else failing_together(comm):
+        if not isinstance(x, QuantizedTokens):
+            raise InvalidArgumentError(f"{op.name}: per_rank_scales is for QuantizedTokens")
+        name = op.name + "_per_rank" * per_rank
+        kernel, (*operands, scale) = _int8.prepare(name, x, w, op is _ALL_GATHER_MATMUL_ALONE)
+        if comm is not None and name == MATMUL_REDUCE_SCATTER.name and scale is not None:
+            scale = scale[as_slices(even_split(len(scale), comm.size))[comm.rank]]
+    return run(op.name, kernel, None if comm is None else handle_of(comm), *operands, scale, *terms)
+
+
+def _multiply(op: _core.Op, comm: Communicator | None, x: Any, w: Any, *terms: Any) -> Any:
+    handle = None if op is MATMUL else handle_of(cast(Communicator, comm))
+    if isinstance(x, QuantizedTokens):
+        return _on_int8(op, comm, x, w, *terms)
     if isinstance(w, QuantizedWeights):
         operands = (w.values, w.scale, w.offset, w.group, w.first_row)
         return run(op.name, _ON_QUANTIZED[op], handle, x, *operands, *terms)
@@ -62,13 +86,20 @@ def _name_of(comm: Communicator) -> str:
 
 @overload
 def pack(  # type: ignore[overload-overlap]
-    w: QuantizedWeights, *, offset: int | None = None, total: int | None = None
+    w: QuantizedWeights,
+    *,
+    offset: int | None = None,
+    total: int | None = None,
+    for_int8_tokens: bool = False,
 ) -> QuantizedWeights: ...
 @overload
 def pack(w: object, *, offset: int | None = None, total: int | None = None) -> _core.Packed: ...
-def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> Any:
+def pack(
+    w: Any, *, offset: int | None = None, total: int | None = None, for_int8_tokens: bool = False
+) -> Any:
     """A copy of w that all matmuls read faster. Integers from -8 to 7 take 4 bits each.
 
+    Weights for `QuantizedTokens` have a layout of their own, as have those of several experts.
     Any split of K gives the same bits without `offset` and `total`. With them, a call fails
     unless the ranks' shards, in rank order, put this one at that offset of that total.
     """
@@ -77,7 +108,14 @@ def pack(w: Any, *, offset: int | None = None, total: int | None = None) -> Any:
             f"pack needs both offset and total, but got {offset} and {total}"
         )
     is_quantized = isinstance(w, QuantizedWeights)
-    packed = _ON_QUANTIZED[MATMUL].pack("w", w.values) if is_quantized else MATMUL.pack("w", w)
+    if for_int8_tokens:
+        scale = _int8.column_scales(w)
+        w, op = QuantizedWeights(w.values, scale), _int8.op_for(MATMUL.name)
+    elif is_quantized:
+        op = _ON_QUANTIZED[MATMUL]
+    else:
+        op = GROUPED_MATMUL if getattr(w, "ndim", 2) == 3 else MATMUL
+    packed = op.pack("w", w.values if is_quantized else w)
     if offset is not None and total is not None:
         packed._set_shard(offset, total)
     return w.with_values(packed) if is_quantized else packed
@@ -103,7 +141,9 @@ def split(total: int, ranks: int) -> list[slice]:
     return as_slices(sizes if is_balanced else even_split(total, ranks))
 
 
-def matmul(x: Array, w: Weights, *, bias: Any = None, residual: Any = None) -> Array:
+def matmul(
+    x: Array | QuantizedTokens, w: Weights, *, bias: Any = None, residual: Any = None
+) -> Array:
     """`x @ w + bias + residual`, rounded once."""
     if _needs_custom_op(x, w, bias, residual):
         return cast(Array, _custom_ops().matmul(x, w, bias, residual, None))
@@ -111,27 +151,48 @@ def matmul(x: Array, w: Weights, *, bias: Any = None, residual: Any = None) -> A
 
 
 def matmul_all_reduce(
-    x: Array, w: Weights, comm: Communicator, *, bias: Any = None, residual: Any = None
+    x: Array | QuantizedTokens,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    per_rank_scales: bool = False,
 ) -> Array:
-    """Each rank passes its run of K, of any length, and gets the bits of the whole `matmul`."""
+    """Each rank passes its run of K, of any length, and gets the bits of the whole `matmul`.
+
+    With `per_rank_scales`, each rank's int8 operands have scales and a bias of their own. The
+    bits then depend on the split.
+    """
+    if per_rank_scales:
+        return cast(Array, _on_int8(MATMUL_ALL_REDUCE, comm, x, w, bias, residual, per_rank=True))
     if _needs_custom_op(x, w, bias, residual):
         return cast(Array, _custom_ops().matmul_all_reduce(x, w, bias, residual, _name_of(comm)))
-    return cast(Array, _multiply(MATMUL_ALL_REDUCE, handle_of(comm), x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_ALL_REDUCE, comm, x, w, bias, residual))
 
 
 def matmul_reduce_scatter(
-    x: Array, w: Weights, comm: Communicator, *, bias: Any = None, residual: Any = None
+    x: Array | QuantizedTokens,
+    w: Weights,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    per_rank_scales: bool = False,
 ) -> Array:
     """The same, but each rank gets, and passes the residual of, its share of the rows."""
+    if per_rank_scales:
+        y = _on_int8(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual, per_rank=True)
+        return cast(Array, y)
     if _needs_custom_op(x, w, bias, residual):
         y = _custom_ops().matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
         return cast(Array, y)
-    return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, handle_of(comm), x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual))
 
 
 @overload
 def all_gather_matmul(
-    x: Array,
+    x: Array | QuantizedTokens,
     w: Weights,
     comm: Communicator,
     *,
@@ -141,7 +202,7 @@ def all_gather_matmul(
 ) -> Array: ...
 @overload
 def all_gather_matmul(
-    x: Array,
+    x: Array | QuantizedTokens,
     w: Weights,
     comm: Communicator,
     *,
@@ -166,7 +227,7 @@ def all_gather_matmul(
         results = _custom_ops().all_gather_matmul(x, w, bias, residual, _name_of(comm))
         return results if return_gathered else results[0]
     op = ALL_GATHER_MATMUL if return_gathered else _ALL_GATHER_MATMUL_ALONE
-    return _multiply(op, handle_of(comm), x, w, bias, residual)
+    return _multiply(op, comm, x, w, bias, residual)
 
 
 def matmul_all_reduce_add_rms_norm(
@@ -183,6 +244,44 @@ def matmul_all_reduce_add_rms_norm(
     op = _MATMUL_ALL_REDUCE_ADD_RMS_NORM
     y, norm = run(op.name, op, handle_of(comm), x, w, bias, residual, gamma, epsilon)
     return y, norm
+
+
+def inplace_matmul_all_reduce_add_rms_norm(
+    x: Array,
+    w: Weights,
+    comm: Communicator,
+    *,
+    residual: Array,
+    bias: Any = None,
+    gamma: Any = None,
+    epsilon: float = 1e-6,
+) -> tuple[Array, Array]:
+    """The same, but y is the residual, overwritten. So it cannot run again if a link fails."""
+    if is_tracked(residual):
+        with failing_together(comm):
+            raise InvalidArgumentError(
+                f"{_IN_PLACE.name} cannot overwrite a residual that autograd or a compiler follows"
+            )
+    operands = (x, w, bias, residual, gamma, epsilon)
+    _, norm = run(_IN_PLACE.name, _IN_PLACE, handle_of(comm), *operands)
+    return residual, norm
+
+
+def matmul_all_to_all(x: Array, w: Any, comm: Communicator, *, bias: Any = None) -> Array:
+    """Each rank gets its share of the columns of every rank's `x @ w + bias`, stacked."""
+    op = _MATMUL_ALL_TO_ALL
+    return cast(Array, run(op.name, op, handle_of(comm), x, w, bias))
+
+
+def all_to_all_matmul(
+    x: Any, w: Any, comm: Communicator, *, bias: Any = None, return_exchanged: bool = False
+) -> Any:
+    """Each rank gets its share of the rows of every rank's x, side by side, and multiplies them.
+
+    With `return_exchanged`, it gets those rows as well.
+    """
+    op = _ALL_TO_ALL_MATMUL if return_exchanged else _ALL_TO_ALL_MATMUL_ALONE
+    return run(op.name, op, handle_of(comm), x, w, bias)
 
 
 def batch_matmul(x: Array, w: Any) -> Array:

@@ -12,7 +12,7 @@ def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
-def _library_of(array: Any) -> Any:
+def library_of(array: Any) -> Any:
     import numpy
 
     return sys.modules["torch"] if _is_tensor(array) else numpy
@@ -27,7 +27,7 @@ def _shape_of(name: str, array: Any) -> tuple[int, ...]:
 def _with_columns(name: str, given: Any, columns: int) -> Any:
     shape = _shape_of(name, given)
     if shape in ((), (1,), (1, 1)):
-        return _library_of(given).tile(given.reshape(1, 1), (1, columns))
+        return library_of(given).tile(given.reshape(1, 1), (1, columns))
     if len(shape) > 2 or shape[-1] != columns:
         raise InvalidArgumentError(
             f"{name} has the shape {shape}, but must be (1,), ({columns},) or (groups, {columns})"
@@ -88,7 +88,7 @@ class QuantizedWeights:
         return f"<mc2.QuantizedWeights {self.shape[0]}x{self.shape[1]}{groups}>"
 
 
-def _to_type(array: Any, dtype: Any) -> Any:
+def to_type(array: Any, dtype: Any) -> Any:
     return array.to(dtype) if _is_tensor(array) else array.astype(dtype)
 
 
@@ -100,7 +100,7 @@ def quantize(
     Each column has its own scale, or each `group` rows of a column, or else the whole tensor.
     With `offset`, the steps cover the range of the weights, and not one around 0.
     """
-    shape, library = _shape_of("w", w), _library_of(w)
+    shape, library = _shape_of("w", w), library_of(w)
     if len(shape) != 2 or 0 in shape:
         raise InvalidArgumentError(f"w has the shape {shape}, but must be a matrix with elements")
     if "float" not in str(w.dtype):
@@ -111,12 +111,12 @@ def quantize(
         raise InvalidArgumentError(
             f"group is {group}, but must be {'0 with per_tensor' if per_tensor else 'at least 0'}"
         )
-    wide = _to_type(w.detach() if _is_tensor(w) else w, library.float32)
+    wide = to_type(w.detach() if _is_tensor(w) else w, library.float32)
     if not library.isfinite(wide).all():
         raise InvalidArgumentError("w holds an infinity or a NaN, which no integer stands for")
 
     def rounded(array: Any) -> Any:
-        return _to_type(_to_type(array, w.dtype), library.float32)
+        return to_type(to_type(array, w.dtype), library.float32)
 
     top = 2 ** (bits - 1) - 1
     axes = (0, 1) if per_tensor else (0,)
@@ -132,7 +132,5 @@ def quantize(
         values = (block / scale - shift).round().clip(-top - offset, top)
         parts.append((values, scale.reshape(1, -1), shift.reshape(1, -1)))
     values, scale, shift = (library.concatenate(each) for each in zip(*parts, strict=True))
-    offsets = _to_type(shift, w.dtype) if offset else None
-    return QuantizedWeights(
-        _to_type(values, library.int8), _to_type(scale, w.dtype), offsets, group
-    )
+    offsets = to_type(shift, w.dtype) if offset else None
+    return QuantizedWeights(to_type(values, library.int8), to_type(scale, w.dtype), offsets, group)

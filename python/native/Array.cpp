@@ -10,7 +10,11 @@ namespace mc2::python {
 using runtime::bytesOf;
 
 static nb::handle helpers() {
-  static nb::handle module = nb::module_::import_("mc2._arrays").release();
+  // An import lets go of the GIL. Within a static's initialiser, another thread
+  // would then wait for the static while it holds the GIL.
+  static nb::handle module;
+  if (!module)
+    module = nb::module_::import_("mc2._arrays").release();
   return module;
 }
 
@@ -39,6 +43,7 @@ Array::Array(nb::handle given, std::string_view name)
   if (torch) {
     static nb::handle resolve = PyUnicode_InternFromString("resolve_neg");
     owner = owner.attr(resolve)();
+    isCopy = !owner.is(given);
   } else {
     if (!numpyArray)
       numpyArray = nb::object(helpers().attr("np").attr("ndarray")).release();
@@ -129,7 +134,19 @@ bool Array::read() {
 
 void Array::copyToDense() {
   owner = helpers().attr("dense_copy")(owner);
+  isCopy = true;
   read();
+}
+
+void Array::prepareToOverwrite() const {
+  if (isCopy)
+    runtime::reject("{} is to be overwritten, so its rows must be contiguous "
+                    "and evenly spaced",
+                    name);
+  if (!torch && buffer->readonly)
+    runtime::reject("{} is to be overwritten, but is read-only", name);
+  if (torch)
+    helpers().attr("mark_as_written")(owner);
 }
 
 Array Array::empty(mc2_dtype newType, bool newIsBool,

@@ -28,6 +28,8 @@ public:
     if (!isDense())
       copyToDense();
   }
+  /// Fails unless this is still the caller's memory, and may be written.
+  void prepareToOverwrite() const;
   /// For the caller, once it is filled.
   nb::object publish() const;
   /// This thread's later ops run on the threads that suit this array.
@@ -58,6 +60,7 @@ private:
   /// What the caller passed, if `owner` is NumPy's view of it.
   nb::object foreign;
   std::string_view name;
+  bool isCopy = false;
   const PyTorch *torch = nullptr;
   struct Release {
     void operator()(Py_buffer *view) const;

@@ -27,6 +27,9 @@ struct Op {
   bool isElementwise;
   bool skipsOptionalResults;
 
+  /// Chooses among kernels whose first arguments have the same type.
+  std::optional<mc2_dtype> resultType;
+
   const Kernel &anyKernel() const { return library->find(name); }
   const Kernel &kernelFor(mc2_dtype type, size_t parameter) const;
   nb::object operator()(const Communicator *comm, const nb::args &given) const;
@@ -46,6 +49,10 @@ private:
   int64_t sizeOf(int dimension, const Parameter &result);
   void allocate(size_t index);
   const Array &firstArray();
+  /// The operand that holds a result.
+  Operand &holderOf(size_t index) {
+    return operands[kernel->parameters[index].overwrites.value_or(index)];
+  }
 
   const Op &op;
   mc2_comm *comm;
@@ -61,7 +68,14 @@ private:
 
 const Kernel &Op::kernelFor(mc2_dtype type, size_t parameter) const {
   try {
-    return library->find(name, type, parameter);
+    if (!resultType || parameter != 0)
+      return library->find(name, type, parameter);
+    const Kernel &kernel = library->findReturning(name, type, *resultType);
+    const Parameter &result = kernel.parameters.at(kernel.firstResult());
+    if (result.type != resultType)
+      reject("{}: {} is {}, and cannot be {}", name, result.name,
+             nameOf(result.type), nameOf(*resultType));
+    return kernel;
   } catch (const Error &error) {
     throw WrongType("{}", error.what());
   }
@@ -72,8 +86,7 @@ Call::Call(const Op &op, mc2_comm *comm, const nb::args &given)
       operands(kernel->parameters.size()), tensors(operands.size()) {
   if (kernel->communicates && !comm)
     throw WrongType("{} needs a communicator", op.name);
-  size_t arguments =
-      std::ranges::count(kernel->parameters, false, &Parameter::isResult);
+  size_t arguments = kernel->firstResult();
   if (given.size() > arguments)
     throw WrongType("{} takes {} arguments, but got {}", op.name, arguments,
                     given.size());
@@ -177,6 +190,8 @@ int64_t Call::sizeOf(int dimension, const Parameter &result) {
   if (std::optional<int64_t> size = shapes.sizeOf(dimension))
     return *size;
   const Dimension &facts = kernel->dimensions[dimension];
+  if (facts.totalOf && kernel->dimensions[*facts.totalOf].size)
+    return sizeOf(*facts.totalOf, result) * mc2_comm_size(comm);
   if (facts.totalOf) {
     std::vector<int64_t> sizes =
         gatherSizes(comm, sizeOf(*facts.totalOf, result));
@@ -185,6 +200,10 @@ int64_t Call::sizeOf(int dimension, const Parameter &result) {
   if (facts.shareOf)
     return evenShare(sizeOf(*facts.shareOf, result), mc2_comm_size(comm),
                      mc2_comm_rank(comm));
+  if (facts.sumOf && tensors[*facts.sumOf])
+    return operands[*facts.sumOf].sum();
+  if (facts.sumOf && kernel->parameters[*facts.sumOf].dims.empty())
+    return std::max<int64_t>(kernel->parameters[*facts.sumOf].defaultBits, 0);
   if (!facts.formula)
     reject("{}: the arguments do not give the shape of {}", op.name,
            result.name);
@@ -201,8 +220,11 @@ const Array &Call::firstArray() {
 
 void Call::allocate(size_t index) {
   const Parameter &parameter = kernel->parameters[index];
-  Operand &operand = operands[index];
+  Operand &operand = holderOf(index);
   mc2_tensor &tensor = operand.tensor;
+  tensors[index] = &tensor;
+  if (parameter.overwrites)
+    return operand.array().prepareToOverwrite();
   tensor.dims = static_cast<int32_t>(parameter.dims.size());
   for (int axis = 0; axis < tensor.dims; ++axis)
     tensor.sizes[axis] = sizeOf(parameter.dims[axis], parameter);
@@ -217,17 +239,17 @@ void Call::allocate(size_t index) {
   operand.take(
       firstArray().empty(parameter.type, parameter.type == MC2_U8, shape));
   tensor.data = operand.array().data;
-  tensors[index] = &tensor;
 }
 
 nb::object Call::run() {
-  firstArray().chooseThreads();
+  if (!operands.empty())
+    firstArray().chooseThreads();
   callWithoutGil(mc2_call, &op.library->exported(), op.name.c_str(), comm,
                  tensors.data(), static_cast<int32_t>(tensors.size()));
   nb::list results;
   for (size_t index = 0; index < operands.size(); ++index)
     if (kernel->parameters[index].isResult && tensors[index])
-      results.append(operands[index].array().publish());
+      results.append(holderOf(index).array().publish());
   if (results.size() == 1)
     return results[0];
   return nb::tuple(results);
@@ -259,7 +281,7 @@ Packed Op::pack(const std::string &argument, nb::handle weights) const {
   callWithoutGil(mc2_pack, &library->exported(), name.c_str(), argument.c_str(),
                  &operand.tensor, &handle);
   Packed packed{.type = operand.tensor.dtype,
-                .sizes = {operand.tensor.sizes[0], operand.tensor.sizes[1]}};
+                .sizes = {operand.shape().begin(), operand.shape().end()}};
   packed.handle.reset(handle);
   return packed;
 }
@@ -318,6 +340,13 @@ void bindOps(nb::module_ &module) {
                      return names;
                    })
       .def("__call__", &Op::operator(), "comm"_a.none(), "arguments"_a)
+      .def("returning",
+           [](Op self, const std::string &typeName) {
+             self.resultType = parseDType(typeName);
+             if (!self.resultType)
+               throw WrongType("{} cannot give {}", self.name, typeName);
+             return self;
+           })
       .def("pack", &Op::pack, "argument"_a, "weights"_a.none());
 }
 

@@ -1,6 +1,7 @@
 #include "python/native/Operand.h"
 
 #include "runtime/support/DType.h"
+#include "runtime/support/Sizes.h"
 
 #include <algorithm>
 #include <bit>
@@ -13,9 +14,9 @@ using namespace runtime;
 
 void Operand::take(const Packed &packed) {
   tensor = {.dtype = packed.type,
-            .dims = 2,
-            .sizes = {packed.sizes[0], packed.sizes[1]},
+            .dims = static_cast<int32_t>(packed.sizes.size()),
             .packed = packed.handle.get()};
+  std::ranges::copy(packed.sizes, tensor.sizes);
 }
 
 void Operand::take(Array given) {
@@ -104,6 +105,21 @@ void Operand::layOut(const Parameter &parameter, size_t leading) {
     return;
   array().copyToDense();
   describe(parameter, leading);
+}
+
+int64_t Operand::sum() const {
+  if (tensor.dtype != MC2_I64 || tensor.dims > 2)
+    return 0;
+  int64_t rows = tensor.dims == 2 ? tensor.sizes[0] : 1;
+  int64_t columns = tensor.dims > 0 ? tensor.sizes[tensor.dims - 1] : 1;
+  int64_t total = 0;
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t column = 0; column < columns; ++column) {
+      int64_t value = static_cast<const int64_t *>(
+          tensor.data)[row * tensor.strides[0] + column];
+      total += 0 <= value && value <= maxElements - total ? value : 0;
+    }
+  return total;
 }
 
 void Operand::layOutFlat() {

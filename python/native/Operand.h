@@ -11,7 +11,7 @@ struct Packed {
   std::unique_ptr<mc2_packed, void (*)(mc2_packed *)> handle{
       nullptr, mc2_packed_destroy};
   mc2_dtype type = MC2_F32;
-  std::array<int64_t, 2> sizes{};
+  std::vector<int64_t> sizes;
 };
 
 class Operand {
@@ -26,6 +26,10 @@ public:
   void layOut(const runtime::Parameter &parameter, size_t leading);
   /// The same, as a single row.
   void layOutFlat();
+
+  /// Of integers that are laid out. What is no size adds nothing, and the
+  /// kernel then says what is wrong.
+  int64_t sum() const;
 
   std::span<const int64_t> shape() const {
     return {tensor.sizes, static_cast<size_t>(tensor.dims)};

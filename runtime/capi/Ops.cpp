@@ -42,7 +42,7 @@ mc2_status mc2_packed_set_shard(mc2_packed *packed, int64_t offset,
                                 int64_t total) {
   return guard([&] {
     nonNull(packed, "packed");
-    int64_t terms = packed->shape.sizes[1 - packed->columnAxis];
+    int64_t terms = termsOf(packed->shape, packed->columnAxis);
     if (offset < 0 || total < terms || offset > total - terms)
       reject("a shard of {} terms at offset {} does not fit a total of {}",
              terms, offset, total);

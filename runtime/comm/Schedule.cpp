@@ -37,7 +37,13 @@ void Schedule::agreeOnSum(Signature signature,
   signature.leaf = collective.leaf;
   std::span<const int64_t> bounds = comm->agree(signature, collective.terms);
   ownShard = {bounds[comm->rank()], collective.terms, bounds.back()};
-  if (comm->currentLevel() == invariantLevel)
+  // Integers add up to the same in any order.
+  bool isExact = collective.part_type == MC2_I32;
+  if (isExact && ownShard.total > MC2_MAX_INT8_TERMS)
+    reject("K is {} over all ranks, but a sum of more than {} products of int8 "
+           "could overflow an int32",
+           ownShard.total, static_cast<int>(MC2_MAX_INT8_TERMS));
+  if (comm->currentLevel() == invariantLevel && !isExact)
     planSplit(collective.leaf, bounds, comm->rank(), plan);
   else
     planChainPerRank(bounds, comm->rank(), plan);

@@ -5,6 +5,7 @@
 #include "runtime/support/Sizes.h"
 
 #include <fmt/format.h>
+#include <utility>
 
 namespace mc2::runtime {
 
@@ -138,16 +139,20 @@ static mc2_buffer toBuffer(const Kernel &kernel, const Variant &variant,
     reject("{}: {} cannot be packed", kernel.op, parameter.name);
   std::span<const int64_t> sizes =
       checkedSizes(kernel, parameter, packed.shape);
-  if (packed.layout != packer->layout || packed.target != variant.target)
+  if (packed.target != variant.target)
     reject("{}: {} was packed for {}, but the call runs on {}", kernel.op,
            parameter.name, packed.target, variant.target);
+  if (packed.layout != packer->layout)
+    reject("{}: {} was packed for another kind of product, with rows in groups "
+           "of {}, not {}; pack it for this op",
+           kernel.op, parameter.name, packed.layout.rowGroup,
+           packer->layout.rowGroup);
   if (packed.columnAxis != parameter.columnAxis)
     reject("{}: {} was packed for an op that takes it transposed", kernel.op,
            parameter.name);
-  return {.data = nullptr,
-          .packed = packed.memory.data(),
-          .sizes = {sizes[0], sizes[1]},
-          .strides = {}};
+  mc2_buffer buffer{.data = nullptr, .packed = packed.memory.data()};
+  std::ranges::copy(sizes, buffer.sizes);
+  return buffer;
 }
 
 /// Whether no other tensor, and no other size, is tied to this one.
@@ -209,6 +214,20 @@ static std::pair<intptr_t, intptr_t> extentOf(const Parameter &parameter,
   return {low, high};
 }
 
+static void requireSameMemory(const Kernel &kernel,
+                              std::span<const mc2_buffer> buffers,
+                              size_t result, size_t input) {
+  const mc2_buffer &own = buffers[result], &other = buffers[input];
+  std::span<const int64_t> sizes(own.sizes,
+                                 kernel.parameters[result].dims.size());
+  bool isSame = own.data == other.data;
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    isSame &= sizes[axis] == 1 || own.strides[axis] == other.strides[axis];
+  if (!isSame && std::ranges::count(sizes, 0) == 0)
+    reject("{} works in place: {} must be the same memory as {}", kernel.op,
+           kernel.parameters[result].name, kernel.parameters[input].name);
+}
+
 static void requireOwnMemory(const Kernel &kernel,
                              std::span<const mc2_buffer> buffers,
                              size_t index) {
@@ -224,7 +243,9 @@ static void requireOwnMemory(const Kernel &kernel,
   for (size_t other = 0; other < index; ++other) {
     auto [otherLow, otherHigh] =
         extentOf(kernel.parameters[other], buffers[other]);
-    if (low < otherHigh && otherLow < high)
+    if (std::cmp_equal(other, result.overwrites.value_or(-1)))
+      requireSameMemory(kernel, buffers, index, other);
+    else if (low < otherHigh && otherLow < high)
       reject("{}: {} overlaps {} in memory", kernel.op, result.name,
              kernel.parameters[other].name);
   }

@@ -48,6 +48,12 @@ inline mc2_dtype typeOf(const mc2_tensor &tensor) {
   return (tensor.packed ? tensor.packed->shape : tensor).dtype;
 }
 
+/// The K of weights: the one of their last two sizes that is not the columns.
+inline int64_t termsOf(const mc2_tensor &weights, int columnAxis) {
+  int last = weights.dims - 1;
+  return weights.sizes[columnAxis == last ? last - 1 : last];
+}
+
 /// Turns tensors into the buffers that a kernel takes. Reusing one avoids
 /// allocation.
 class Arguments {

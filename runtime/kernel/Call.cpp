@@ -30,13 +30,31 @@ static const Variant &chooseVariant(const Kernel &kernel,
                                                   : options.target);
 }
 
+static const Kernel &chooseKernel(const Library &library, std::string_view op,
+                                  std::span<const mc2_tensor *const> tensors) {
+  const Kernel &any = library.find(op);
+  if (tensors.empty() || !tensors.front())
+    return any;
+  size_t result = any.firstResult();
+  if (result >= tensors.size() || !tensors[result])
+    return library.find(op, typeOf(*tensors.front()));
+  return library.findReturning(op, typeOf(*tensors.front()),
+                               typeOf(*tensors[result]));
+}
+
+static int64_t chooseFeatures(const Variant &variant,
+                              const CallOptions &options) {
+  if (!options.useDotProducts)
+    return 0;
+  return (hasExactBf16Dot() ? MC2_FEATURE_BF16_DOT : 0) |
+         (hasInt8Dot(variant.target) ? MC2_FEATURE_INT8_DOT : 0);
+}
+
 static void callOnThisRank(const Library &library, std::string_view op,
                            Communicator *comm,
                            std::span<const mc2_tensor *const> tensors,
                            const CallOptions &options) {
-  const Kernel &kernel = tensors.empty() || !tensors.front()
-                             ? library.find(op)
-                             : library.find(op, typeOf(*tensors[0]));
+  const Kernel &kernel = chooseKernel(library, op, tensors);
   if (kernel.communicates && !comm)
     reject("{} needs a communicator", op);
   const Variant &variant = chooseVariant(kernel, options);
@@ -50,15 +68,16 @@ static void callOnThisRank(const Library &library, std::string_view op,
                                     : comm->nextLevel();
   if (kernel.communicates && !kernel.isRestartable)
     comm->forbidRerun(
-        "the kernel was compiled without -DAICORE_EXCEPTION_RESTART");
-  bool useDot = options.useBf16Dot && hasExactBf16Dot();
+        kernel.worksInPlace()
+            ? "the kernel overwrites an input, and so is not restartable"
+            : "the kernel was compiled without -DAICORE_EXCEPTION_RESTART");
   context.run(
       {.op = op,
        .entry = variant.entry,
        .buffers = arguments.bind(kernel, variant, tensors, context.workspace()),
        .comm = comm,
        .threads = chooseThreads(options, comm),
-       .features = useDot ? MC2_FEATURE_BF16_DOT : 0,
+       .features = chooseFeatures(variant, options),
        .level = level,
        .shards = arguments.claimedShards()});
 }
@@ -99,14 +118,16 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
   std::array<mc2_buffer, 2> buffers{toBuffer(kernel, parameter, weights), {}};
   Shapes shapes;
   shapes.reset(kernel);
-  shapes.bind(parameter, {weights.sizes, 2});
+  shapes.bind(parameter, {weights.sizes, parameter.dims.size()});
 
   int columnAxis = *parameter.columnAxis;
   auto [panelColumns, rowGroup] = packer->layout;
-  int64_t panelBytes = MC2_PANEL_HEADER_BYTES +
-                       roundUp(weights.sizes[1 - columnAxis], rowGroup) *
-                           panelColumns * bytesOf(weights.dtype);
-  int64_t bytes = ceilDiv(weights.sizes[columnAxis], panelColumns) * panelBytes;
+  int64_t panelBytes =
+      MC2_PANEL_HEADER_BYTES + roundUp(termsOf(weights, columnAxis), rowGroup) *
+                                   panelColumns * bytesOf(weights.dtype);
+  int64_t matrices = weights.dims == 3 ? weights.sizes[0] : 1;
+  int64_t bytes =
+      matrices * ceilDiv(weights.sizes[columnAxis], panelColumns) * panelBytes;
   auto packed = std::make_unique<mc2_packed>(
       mc2_packed{Mapping::anonymous(std::max<int64_t>(bytes, 1)), weights,
                  columnAxis, variant.target, packer->layout});

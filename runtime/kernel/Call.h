@@ -17,8 +17,8 @@ struct CallOptions {
   int threads = 0;
   /// Empty means MC2_TARGET, or else the best that this CPU runs.
   std::string_view target;
-  /// Whether to use the CPU's bf16 dot product where it is exact.
-  bool useBf16Dot = true;
+  /// Whether to use the CPU's bf16 and int8 dot products where they are exact.
+  bool useDotProducts = true;
 };
 
 /// See mc2_call.

@@ -45,7 +45,10 @@ Context::Context()
                   .wait = Callback<&Context::onWait>::function,
                   .release = Callback<&Context::onRelease>::function,
                   .end_attempt = Callback<&Context::onEndAttempt>::function,
-                  .reject = Callback<&Context::onReject>::function} {}
+                  .reject = Callback<&Context::onReject>::function,
+                  .exchange = Callback<&Context::onExchange>::function,
+                  .due = Callback<&Context::onDue>::function,
+                  .advance = Callback<&Context::onAdvance>::function} {}
 
 Context &Context::ofThisThread() {
   thread_local Context context;

@@ -2,6 +2,7 @@
 #ifndef MC2_RUNTIME_KERNEL_CONTEXT_H
 #define MC2_RUNTIME_KERNEL_CONTEXT_H
 
+#include "runtime/comm/Exchange.h"
 #include "runtime/comm/Schedule.h"
 #include "runtime/kernel/Workspace.h"
 #include "runtime/threads/ThreadPool.h"
@@ -63,6 +64,15 @@ private:
   }
   void onRelease(int64_t route) { tiles.release(route); }
 
+  const int64_t *onExchange(const mc2_exchange *given) {
+    rows.begin(*current.comm, *given);
+    return &rows.mover().phases();
+  }
+  const mc2_runs *onDue(int64_t turn) { return &rows.mover().due(turn); }
+  const mc2_runs *onAdvance(int64_t turn) {
+    return &rows.mover().advance(turn);
+  }
+
   int64_t onEndAttempt();
   void onReject(const char *message, int64_t first, int64_t second,
                 int64_t third, int64_t fourth);
@@ -86,6 +96,7 @@ private:
   Plan wholePlan;
   mc2_plan wholePlanView{};
   Schedule tiles;
+  Exchange rows;
 };
 
 } // namespace mc2::runtime

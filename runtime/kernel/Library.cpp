@@ -68,18 +68,45 @@ std::vector<std::string> Library::ops() const {
   return {names.begin(), names.end()};
 }
 
-const Kernel &Library::find(std::string_view op, mc2_dtype type,
-                            size_t index) const {
-  for (const Kernel &kernel : kernels)
-    if (kernel.op == op && kernel.parameters.at(index).type == type)
-      return kernel;
+template <typename IsCandidate>
+const Kernel &Library::choose(std::string_view op, mc2_dtype type, size_t index,
+                              IsCandidate isCandidate) const {
   const Kernel &any = find(op);
+  if (index >= any.parameters.size())
+    return any;
+  for (const Kernel &kernel : kernels)
+    if (isCandidate(kernel) && kernel.parameters.at(index).type == type)
+      return kernel;
   std::vector<std::string_view> types;
   for (const Kernel &kernel : kernels)
-    if (kernel.op == op)
-      types.push_back(nameOf(kernel.parameters[index].type));
+    if (isCandidate(kernel))
+      if (std::string_view name = nameOf(kernel.parameters[index].type);
+          std::ranges::count(types, name) == 0)
+        types.push_back(name);
   reject("{}: {} is {}, but must be {}", op, any.parameters[index].name,
          nameOf(type), fmt::join(types, " or "));
+}
+
+const Kernel &Library::find(std::string_view op, mc2_dtype type,
+                            size_t index) const {
+  return choose(op, type, index,
+                [&](const Kernel &kernel) { return kernel.op == op; });
+}
+
+const Kernel &Library::findReturning(std::string_view op, mc2_dtype type,
+                                     mc2_dtype resultType) const {
+  const Kernel &first = find(op, type);
+  size_t result = first.firstResult();
+  if (result == first.parameters.size() ||
+      first.parameters[result].type == resultType)
+    return first;
+  auto isCandidate = [&](const Kernel &kernel) {
+    return kernel.op == op && kernel.parameters.front().type == type;
+  };
+  // The checks of a call name the first tensor that is wrong.
+  if (std::ranges::count_if(kernels, isCandidate) == 1)
+    return first;
+  return choose(op, resultType, result, isCandidate);
 }
 
 bool Library::isLocal(std::string_view op) const {

@@ -20,12 +20,20 @@ public:
   /// The kernel of `op` whose parameter number `index` has `type`.
   const Kernel &find(std::string_view op, mc2_dtype type,
                      size_t index = 0) const;
+  /// The kernel of `op` whose first argument has `type`. If there are several,
+  /// the one whose first result has `resultType`.
+  const Kernel &findReturning(std::string_view op, mc2_dtype type,
+                              mc2_dtype resultType) const;
   /// Whether `op` is known, and has no collective.
   bool isLocal(std::string_view op) const;
 
 private:
   explicit Library(const mc2_library &exported)
       : source(&exported), kernels(readManifest(exported)) {}
+
+  template <typename IsCandidate>
+  const Kernel &choose(std::string_view op, mc2_dtype type, size_t index,
+                       IsCandidate isCandidate) const;
 
   const mc2_library *source;
   std::vector<Kernel> kernels;

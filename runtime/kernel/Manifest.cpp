@@ -57,6 +57,16 @@ size_t Kernel::parameterIndex(std::string_view name) const {
   reject("{} has no tensor '{}'; it has {}", op, name, fmt::join(names, ", "));
 }
 
+size_t Kernel::firstResult() const {
+  return std::ranges::count(parameters, false, &Parameter::isResult);
+}
+
+bool Kernel::worksInPlace() const {
+  return std::ranges::any_of(parameters, [](const Parameter &parameter) {
+    return parameter.overwrites.has_value();
+  });
+}
+
 static void require(bool holds, std::string_view what) {
   if (!holds)
     reject("the library's manifest is damaged: {}", what);
@@ -82,7 +92,8 @@ static int64_t readSize(const json &value, int64_t min) {
   return value.get<int64_t>();
 }
 
-static Dimension readDimension(const json &object, size_t dimensions) {
+static Dimension readDimension(const json &object, size_t dimensions,
+                               size_t parameters) {
   Dimension dimension;
   if (object.contains("size"))
     dimension.size = readSize(object["size"], 0);
@@ -90,6 +101,7 @@ static Dimension readDimension(const json &object, size_t dimensions) {
     dimension.leaf = readSize(object["leaf"], 1);
   dimension.totalOf = readIndex(object, "total_of", dimensions);
   dimension.shareOf = readIndex(object, "share_of", dimensions);
+  dimension.sumOf = readIndex(object, "sum_of", parameters);
   if (object.contains("formula")) {
     const json &formula = object["formula"];
     std::string operation = formula.at(1);
@@ -101,7 +113,8 @@ static Dimension readDimension(const json &object, size_t dimensions) {
   return dimension;
 }
 
-static Parameter readParameter(const json &object, size_t dimensions) {
+static Parameter readParameter(const json &object, size_t dimensions,
+                               size_t earlierParameters) {
   Parameter parameter;
   parameter.name = object.at("name");
   std::optional<mc2_dtype> type =
@@ -119,7 +132,10 @@ static Parameter readParameter(const json &object, size_t dimensions) {
   parameter.takesAnyRowStrides = object.value("any_row_strides", false);
   parameter.shardAxis = readIndex(object, "shard_axis", rank);
   parameter.columnAxis = readIndex(object, "column_axis", rank);
-  require(!parameter.columnAxis || rank == 2, "packed weights are no matrix");
+  require(!parameter.columnAxis || rank == 2 ||
+              (rank == 3 && parameter.columnAxis == 2),
+          "packed weights are no matrix");
+  parameter.overwrites = readIndex(object, "overwrites", earlierParameters);
   return parameter;
 }
 
@@ -148,11 +164,15 @@ static Kernel readKernel(const mc2_library &library, const json &object) {
   kernel.communicates = object.at("communicates");
   kernel.isRestartable = object.value("restartable", false);
   const json &dimensions = object.at("dimensions");
+  const json &parameters = object.at("parameters");
   for (const json &dimension : dimensions)
-    kernel.dimensions.push_back(readDimension(dimension, dimensions.size()));
-  for (const json &parameter : object.at("parameters"))
-    kernel.parameters.push_back(readParameter(parameter, dimensions.size()));
-  require(!kernel.parameters.empty(), kernel.op + " has no parameters");
+    kernel.dimensions.push_back(
+        readDimension(dimension, dimensions.size(), parameters.size()));
+  for (const json &parameter : parameters)
+    kernel.parameters.push_back(
+        readParameter(parameter, dimensions.size(), kernel.parameters.size()));
+  require(kernel.communicates || !kernel.parameters.empty(),
+          kernel.op + " has no parameters");
   for (const json &variant : object.at("variants"))
     kernel.variants.push_back(readVariant(library, variant));
   return kernel;

@@ -30,6 +30,8 @@ struct Dimension {
   std::optional<int> shareOf;
   /// It is this rank's run of a sum across ranks, with leaves this long.
   std::optional<int64_t> leaf;
+  /// It is the sum of the integers in this parameter.
+  std::optional<int> sumOf;
   std::optional<Formula> formula;
 };
 
@@ -49,6 +51,8 @@ struct Parameter {
   std::optional<int> shardAxis;
   /// For weights that can be packed, the axis that the result shares.
   std::optional<int> columnAxis;
+  /// For a result, the argument whose memory it takes.
+  std::optional<int> overwrites;
 };
 
 /// Packed weights are panels of `panelColumns` columns. Each has a header, and
@@ -74,7 +78,7 @@ struct Variant {
   const Packer *packerFor(std::string_view argument) const;
 };
 
-/// An op for one element type.
+/// An op for one type of its first argument, and one of its first result.
 struct Kernel {
   std::string op;
   bool communicates = false;
@@ -88,6 +92,9 @@ struct Kernel {
   /// The code for `target`; if that is empty, the best that this CPU runs.
   const Variant &variantFor(std::string_view target) const;
   size_t parameterIndex(std::string_view name) const;
+  /// Its index, which is also the number of arguments.
+  size_t firstResult() const;
+  bool worksInPlace() const;
 };
 
 /// Reads a library's manifest, and resolves the entry points that it names.

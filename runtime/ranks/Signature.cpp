@@ -24,6 +24,14 @@ std::string Signature::describe() const {
       parts.emplace_back(pick({"sum", "product", "max", "min"}, reduction));
     if (root != none)
       parts.push_back(fmt::format("root {}", root));
+  } else if (kind == FirstExchange + int{MC2_COUNT_TOKENS}) {
+    parts.emplace_back("count of tokens");
+  } else if (kind >= FirstExchange) {
+    parts.push_back(fmt::format(
+        "{} {} of {} {}", rows == none ? columns : rows,
+        rows == none ? "columns" : "rows", type,
+        pick({"dealt out", "dealt out", "to experts", "from experts"},
+             kind - FirstExchange)));
   } else {
     parts.push_back(fmt::format(
         "{} of {}x{} {}",

@@ -10,7 +10,7 @@ namespace mc2::runtime {
 /// Plain data, because peers read it from shared memory.
 struct Signature {
   /// The kinds of collective beyond those of mc2_collective.
-  enum { Extents = -1, Plain = -2 };
+  enum { Extents = -1, Plain = -2, FirstExchange = 16 };
   static constexpr int32_t none = -1;
 
   bool operator==(const Signature &) const = default;

@@ -78,6 +78,16 @@ bool hasExactBf16Dot() {
   return exact;
 }
 
+bool hasInt8Dot(std::string_view target) {
+  static const bool hasAvxVnni = [] {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+           (eax & bit_AVXVNNI);
+  }();
+  return target == "avx512" ? __builtin_cpu_supports("avx512vnni")
+                            : target == "avx2" && hasAvxVnni;
+}
+
 #else
 
 static std::vector<std::string_view> detectTargets() {
@@ -86,6 +96,8 @@ static std::vector<std::string_view> detectTargets() {
 
 // BFDOT rounds to odd.
 bool hasExactBf16Dot() { return false; }
+
+bool hasInt8Dot(std::string_view) { return false; }
 
 #endif
 

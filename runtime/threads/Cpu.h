@@ -21,6 +21,9 @@ void requireTarget(std::string_view target);
 /// not promise that, so it is tried out, once.
 bool hasExactBf16Dot();
 
+/// Whether the CPU has the int8 dot product that code for `target` may use.
+bool hasInt8Dot(std::string_view target);
+
 /// The cores on which the calling thread may run.
 cpu_set_t allowedCores();
 

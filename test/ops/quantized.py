@@ -70,6 +70,26 @@ class Bits(unittest.TestCase):
             y = run_widened("matmul", "f32", "--threads", 2, x=x, w=w, scale=scale)
             assert_same_bits(y, w.astype(f32))
 
+    def test_each_code_with_each_mantissa_of_a_usual_scale(self):
+        """Positive scales and whole offsets are decoded in a way of their own."""
+        wide = np.arange(-128, 128).astype(np.int8)[:, None].repeat(1024, 1)
+        mantissas, offset = 1 + np.arange(1024, dtype=f32) / 1024, np.arange(1024) % 257 - f32(128)
+        sizes = [("bf16", -130), ("bf16", 6), ("f16", -17), ("f16", 6)]
+        for (dtype, exponent), w in itertools.product(sizes, (wide, wide >> 4)):
+            scale = rounded(np.ldexp(mantissas, exponent), dtype)
+            tensors = {"w": w, "scale": scale, "offset": offset.astype(f32)}
+            weights = rounded((w + tensors["offset"]) * scale, dtype)
+            for target, rows in itertools.product(targets(), (slice(None), slice(3, 5))):
+                x = np.eye(256, dtype=f32)[rows]
+                y = run_widened("matmul", dtype, "--target", target, x=x, **tensors)
+                assert_same_bits(y, rounded(x @ weights, dtype))
+
+    def test_full_int8(self):
+        x, w, scale = codes(8, 5, 700), codes(8, 700, 9), mixed(1, 9)
+        y = rounded((x.astype(int) @ w).astype(f32) * scale, "bf16")
+        for op in OPS:
+            assert_same_bits(run_widened(f"int8_{op}", "bf16", "-n", 3, x=x, w=w, scale=scale), y)
+
     def test_extreme_scales(self):
         scale = np.array([np.nan, np.inf, 3e38, 1e-40, 0, -0.0, 6e4, 1e-7], f32)
         w = np.full((1, len(scale)), 127, np.int8)

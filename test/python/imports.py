@@ -92,3 +92,15 @@ if __name__ == "__main__":
         importlib.import_module("llvmlite.binding" if name == "llvmlite" else name)
     for name in sys.argv[1:]:
         globals()[f"compile_with_{name}"]()
+
+
+def test_threads_may_make_the_first_call_together():
+    program = """if True:
+        import concurrent.futures, threading, mc2, numpy
+        start, x = threading.Barrier(8), numpy.ones((2, 2), "f4")
+        def call(_):
+            start.wait()
+            return mc2.matmul(x, x).sum()
+        assert list(concurrent.futures.ThreadPoolExecutor(8).map(call, range(8))) == [8] * 8
+    """
+    succeeds(sys.executable, "-c", program)

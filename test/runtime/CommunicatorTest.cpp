@@ -50,6 +50,9 @@ TEST_P(Calls, AnInterruptedWaitFailsAllRanks) {
   onRanks(2, testSettings(), [&](Communicator &comm) {
     if (comm.rank() == 1) {
       interrupted.wait();
+      // Between servers, the news takes a moment.
+      while (errorOf([&] { comm.throwIfUnusable(); }).status() == MC2_OK)
+        std::this_thread::yield();
       EXPECT_THAT(errorOf([&] { barrier(comm); }),
                   isError(MC2_PEER_FAILED, "interrupted; seen by rank 0"));
       return;

@@ -32,7 +32,7 @@ std::ostream &operator<<(std::ostream &out, const Conditions &conditions) {
 
 CallOptions optionsFor(std::string_view target, int threads) {
   if (target == "avx512_fma")
-    return {.threads = threads, .target = "avx512", .useBf16Dot = false};
+    return {.threads = threads, .target = "avx512", .useDotProducts = false};
   return {.threads = threads, .target = target};
 }
 

@@ -19,8 +19,8 @@ add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
 
 add_executable(mc2-bench
   CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp LayersSuite.cpp main.cpp
-  MatmulSuite.cpp ModelSuite.cpp OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp PyTorch.cpp
-  QuantSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
+  MatmulSuite.cpp ModelSuite.cpp MoeSuite.cpp OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp
+  PyTorch.cpp QuantSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
 set_property(SOURCE PyTorch.cpp PROPERTY COMPILE_DEFINITIONS
   MC2_PYTORCH_PYTHON="${MC2_PYTORCH_PYTHON}"
 MC2_BENCH_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -11,21 +11,26 @@ namespace mc2::bench {
 
 using dnnl::memory;
 
+static memory::data_type typeOf(const harness::Tensor &tensor) {
+  return tensor.type() == MC2_F32  ? memory::data_type::f32
+         : tensor.type() == MC2_I8 ? memory::data_type::s8
+                                   : memory::data_type::bf16;
+}
+
 static std::function<void()> prepare(const Matmul &problem,
                                      const harness::Tensor &y) {
   omp_set_num_threads(problem.threads);
   dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream(engine);
-  memory::data_type type =
-      y.type() == MC2_F32 ? memory::data_type::f32 : memory::data_type::bf16;
   auto wrap = [&](const harness::Tensor &tensor) {
-    return memory({tensor.shape(), type, memory::format_tag::ab}, engine,
-                  tensor.data());
+    return memory({tensor.shape(), typeOf(tensor), memory::format_tag::ab},
+                  engine, tensor.data());
   };
   memory source = wrap(problem.x), weights = wrap(problem.w), result = wrap(y);
 
   // With `any`, oneDNN chooses the layout that it packs the weights into.
-  memory::desc anyLayout(problem.w.shape(), type, memory::format_tag::any);
+  memory::desc anyLayout(problem.w.shape(), typeOf(problem.w),
+                         memory::format_tag::any);
 #if DNNL_VERSION_MAJOR >= 3
   dnnl::matmul::primitive_desc plan(engine, source.get_desc(), anyLayout,
                                     result.get_desc(), {},

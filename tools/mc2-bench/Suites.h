@@ -18,6 +18,7 @@ void runCompileSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);
 void runModelSuite(const SuiteOptions &options);
+void runMoeSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
 void runQuantSuite(const SuiteOptions &options);
 

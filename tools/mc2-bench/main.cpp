@@ -20,8 +20,9 @@ SUITE     matmul        against oneDNN and OpenBLAS (the default)
           crowding      8 ranks of 2 threads on few cores, against 2 ranks
           layers        norms, softmax, activations and attention, against PyTorch
           model         SmolLM2-135M in PyTorch, against PyTorch's own kernels and gloo
+          moe           a mixture-of-experts layer, against PyTorch with gloo
           overlap       fused ops on a slow link, against their two halves
-          quant         int8 and int4 weights, against our own bf16
+          quant         int8 and int4 weights against our own bf16; full int8 against oneDNN
 --quick   fewer rounds, and in most suites fewer cases
 --json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
 )";
@@ -35,6 +36,7 @@ static constexpr std::array suites{
     Suite{"crowding", bench::runCrowdingSuite},
     Suite{"layers", bench::runLayersSuite},
     Suite{"model", bench::runModelSuite},
+    Suite{"moe", bench::runMoeSuite},
     Suite{"overlap", bench::runOverlapSuite},
     Suite{"quant", bench::runQuantSuite}};
 

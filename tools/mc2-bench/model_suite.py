@@ -8,9 +8,8 @@
 
 import contextlib
 import copy
+import functools
 import inspect
-import json
-import os
 import statistics
 import sys
 import time
@@ -23,6 +22,7 @@ import torch
 import torch.distributed as dist
 import transformers
 from mc2.torch import _sharded_layers
+from suite_server import serve, take_turns
 from torch import Tensor
 from torch.nn import functional
 
@@ -101,6 +101,11 @@ def shard_over_gloo(model: Any, comm: mc2.Communicator) -> None:
             model.set_submodule(name, OverGloo(module))
 
 
+def time_turn(turn: Turn, mode: Callable[[], Any]) -> float:
+    with mode():
+        return turn()[0]
+
+
 @torch.inference_mode()
 def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) -> list[Any]:
     ours, peer = load(dtype), load(dtype)
@@ -128,13 +133,8 @@ def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) 
         error = (logits["ours"] - logits["peer"]).norm() / logits["peer"].norm()
         if not error < (1e-4 if dtype == "f32" else 0.2):
             sys.exit(f"{name} {dtype}: the two sides' logits differ by {error:.3g} of their norm")
-        times: dict[str, list[float]] = {side: [] for side in sides}
-        for first in range(rounds):
-            for side in ([*sides] * 2)[first % len(sides) :][: len(sides)]:
-                with sides[side][1]():
-                    comm.barrier()
-                    times[side].append(turns[side]()[0])
-        results.append({"case": name, **times})
+        timers = {side: functools.partial(time_turn, turns[side], sides[side][1]) for side in sides}
+        results.append({"case": name, **take_turns(comm, timers, rounds)})
     if comm.size > 1:
         dist.destroy_process_group()
     return results
@@ -160,14 +160,5 @@ def answer(measure: str, dtype: str, ranks: int = 1, **options: Any) -> Any:
     return mc2.spawn(time_cases, ranks, [dtype, options["rounds"], options["is_quick"]])[0]
 
 
-def serve() -> None:
-    # Only answers may reach the output, whatever a rank's libraries print.
-    with open(os.dup(1), "w") as answers:
-        os.dup2(2, 1)
-        print(torch.__version__, file=answers, flush=True)
-        for line in sys.stdin:
-            print(json.dumps(answer(**json.loads(line))), file=answers, flush=True)
-
-
 if __name__ == "__main__":
-    serve()
+    serve(answer)

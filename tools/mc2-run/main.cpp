@@ -125,6 +125,8 @@ static int countRanks(const Options &options, const std::optional<Job> &job) {
 static std::vector<std::string> loadArguments(const Library &library,
                                               Options &options) {
   const Kernel &any = library.find(options.request.op);
+  if (any.parameters.empty())
+    reject("{} has no tensors, and so no result to show", any.op);
   std::map<std::string, StoredTensor> stored;
   for (const auto &[name, source] : options.sources) {
     const Parameter &parameter = any.parameters[any.parameterIndex(name)];
@@ -135,7 +137,12 @@ static std::vector<std::string> loadArguments(const Library &library,
   mc2_dtype type = any.parameters.front().type;
   if (isFloat(type) && first != stored.end() && isFloat(first->second.type))
     type = first->second.nearestType();
-  const Kernel &kernel = library.find(any.op, options.type.value_or(type));
+  if (!isFloat(type))
+    options.request.resultType = options.type;
+  const Kernel &kernel =
+      options.request.resultType
+          ? library.findReturning(any.op, type, *options.request.resultType)
+          : library.find(any.op, options.type.value_or(type));
 
   std::vector<std::string> notes;
   for (const auto &[name, source] : options.sources) {

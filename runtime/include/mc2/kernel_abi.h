@@ -24,6 +24,8 @@ enum {
   MC2_COLUMN_ALIGN = 64,
   /// Bytes before the elements of each panel of packed weights.
   MC2_PANEL_HEADER_BYTES = 64,
+  /// A longer sum of products of int8 could overflow an int32.
+  MC2_MAX_INT8_TERMS = 131071,
 };
 
 /// Kernels take the first three floats, the signed integers, and u8 for truth
@@ -136,9 +138,52 @@ typedef struct mc2_parts {
   int64_t count;
 } mc2_parts;
 
+/// Rows of consecutive elements. One that is absent has -1 rows.
+typedef struct mc2_matrix {
+  void *data;
+  int64_t rows, columns, row_stride;
+} mc2_matrix;
+
+enum {
+  /// Each rank gets its share of the columns of all ranks, stacked.
+  MC2_SPLIT_COLUMNS = 0,
+  /// Each rank gets its share of the rows of all ranks, side by side.
+  MC2_SPLIT_ROWS = 1,
+  /// Rows go from home to their experts, or back.
+  MC2_TO_EXPERTS = 2,
+  MC2_FROM_EXPERTS = 3,
+  /// The output is the `by_source` that goes with `ids`. There is no input.
+  MC2_COUNT_TOKENS = 4,
+};
+
+/// One rank's view of an exchange of rows. Experts are numbered through the
+/// ranks. Their rows are sorted by expert, and then by the rank that is home.
+typedef struct mc2_exchange {
+  int64_t kind;
+  int64_t type; ///< The mc2_dtype of the input and the output.
+  mc2_matrix input, output;
+  /// Ranks x this rank's experts, in i64: how many rows each has of each.
+  mc2_matrix by_source;
+  /// Either: one row of i64, with how many rows at home are for each expert.
+  mc2_matrix by_expert;
+  /// Or: tokens x choices of experts in i64, and one row with a byte for each
+  /// token that is 0 to leave it out. A token has one row on the way out, and
+  /// one for each choice on the way back. The experts may have rows to spare.
+  /// Rows of the output that get nothing become zeros.
+  mc2_matrix ids, active;
+} mc2_exchange;
+
+/// Runs of rows, as pairs: the first row, and how many.
+typedef struct mc2_runs {
+  const int64_t *values;
+  int64_t value_count;
+} mc2_runs;
+
 enum {
   /// The CPU's bf16 dot product was seen to equal two f32 FMAs.
   MC2_FEATURE_BF16_DOT = 1,
+  /// The CPU has the int8 dot product of the target that runs.
+  MC2_FEATURE_INT8_DOT = 2,
 };
 
 typedef void (*mc2_task)(void *closure, int64_t task, int64_t thread);
@@ -184,6 +229,14 @@ struct mc2_context {
   /// then on, the functions that can fail do.
   void (*reject)(mc2_context *, const char *message, int64_t, int64_t, int64_t,
                  int64_t);
+
+  /// Agrees with all ranks, and gives the number of phases. The kernel then
+  /// takes each turn from 0 up to and including that number.
+  const int64_t *(*exchange)(mc2_context *, const mc2_exchange *);
+  /// The rows of the input that the turn will read.
+  const mc2_runs *(*due)(mc2_context *, int64_t turn);
+  /// Takes the turn. Gives the rows of the output that it has completed.
+  const mc2_runs *(*advance)(mc2_context *, int64_t turn);
 };
 
 /// `buffers` holds the arguments, then the results.

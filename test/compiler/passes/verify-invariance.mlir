@@ -271,3 +271,25 @@ func.func @unknown(%x: tensor<8xf32>, %shape: tensor<2xi32>) -> tensor<2x4xf32> 
   %y = tensor.reshape %x(%shape) : (tensor<8xf32>, tensor<2xi32>) -> tensor<2x4xf32>
   return %y : tensor<2x4xf32>
 }
+
+// -----
+
+!X = tensor<?x8xf32>
+!Ids = tensor<?x2xi64>
+!Table = tensor<?x?xi64>
+
+func.func @scaled_by_an_experts_load(%comm: !mc2.comm, %x: !X {mc2.batch = 0}, %ids: !Ids,
+                                     %active: tensor<?xi1>, %own: index) -> !X {
+  // expected-error @+1 {{this op counts the tokens of the batch, and that reaches a token's result}}
+  %counts = mc2.count_tokens ids(%ids : !Ids) active(%active : tensor<?xi1>) experts(%own)
+      across(%comm) : !Table
+  %rows = mc2.dispatch %x ids(%ids : !Ids) active(%active : tensor<?xi1>)
+      counts(%counts : !Table) across(%comm) : !X -> !X
+  %c0 = arith.constant 0 : index
+  %count = tensor.extract %counts[%c0, %c0] : !Table
+  %load = arith.sitofp %count : i64 to f32
+  // expected-note @+1 {{its result flows through here}}
+  %y = linalg.fill ins(%load : f32) outs(%rows : !X) -> !X
+  // expected-note @+1 {{it is returned here; if this is intended, mark the op with {mc2.meant}}}
+  return %y : !X
+}

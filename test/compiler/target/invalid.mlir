@@ -37,3 +37,20 @@ func.func @libm(%x: !M, %w: !M, %y: !M) {
     }
   return
 }
+
+// -----
+
+!M = memref<8x8xi8>
+
+func.func @integers_in_another_way(%x: !M, %y: memref<8xf32>) {
+  // expected-error @+1 {{sums in i32, but is no product of two i8 matrices}}
+  mc2.reduce ins(%x : !M) outs(%y : memref<8xf32>)
+      maps [affine_map<(m, k) -> (m, k)>, affine_map<(m, k) -> (m)>] order #mc2.chain init i32 0
+    step { ^bb0(%a: i8, %acc: i32): mc2.yield %acc : i32 }
+    combine { ^bb0(%left: i32, %right: i32): mc2.yield %left : i32 }
+    finish { ^bb0(%sum: i32):
+      %real = arith.sitofp %sum : i32 to f32
+      mc2.yield %real : f32
+    }
+  return
+}

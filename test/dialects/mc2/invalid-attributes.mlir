@@ -25,7 +25,7 @@ func.func private @f(tensor<2xf32> {mc2.sharded = 0})
 
 // -----
 
-// expected-error @+1 {{'mc2.default' is unknown; a result takes mc2.name, mc2.shard and mc2.optional}}
+// expected-error @+1 {{'mc2.default' is unknown; a result takes mc2.name, mc2.shard, mc2.optional and mc2.overwrites}}
 func.func private @f() -> (tensor<2xf32> {mc2.default = 0.0})
 
 // -----

@@ -3,6 +3,7 @@
 # REQUIRES: benchmark-peers
 # RUN: %python %s matmul collectives compile crowding layers quant
 # RUN: %if python-package && pretrained-models %{ %python %s model %}
+# RUN: %if python-package %{ %python %s moe %}
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
 import json
@@ -18,7 +19,8 @@ PEERS = {
     "crowding": 3 * ["2 ranks"],
     "layers": 18 * ["PyTorch"],
     "model": ["PyTorch", "gloo"],
-    "quant": 2 * ["bf16"],
+    "moe": ["gloo"],
+    "quant": 2 * ["bf16"] + ["oneDNN"],
     "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
 }
 

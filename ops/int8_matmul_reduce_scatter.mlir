@@ -1,0 +1,33 @@
+// matmul_reduce_scatter on int8 activations and weights.
+#include "types.inc"
+
+// The ranks have the same scales and bias, and add up their integers.
+func.func @int8_matmul_reduce_scatter(
+    %comm: !mc2.comm,
+    %x: !Codes {mc2.shard = 1, mc2.batch = 0},
+    %w: !Codes {mc2.shard = 0},
+    %scale: !Scales,
+    %token_scale: !Scales {mc2.shard = 0, OPTIONAL_FACTOR},
+    %bias: !Sums {mc2.default = 0},
+    %residual: !Matrix {mc2.shard = 0, OPTIONAL_TERM}) -> (!Matrix {mc2.shard = 0}) {
+  %y = mc2.int8_matmul %x, %w INT8_OPERANDS(%token_scale)
+      residual(%residual : !Matrix) across(%comm, reduce_scatter)
+      : !Codes, !Codes -> !Matrix
+  return %y : !Matrix
+}
+
+// Each rank has its own, which ties the result to the split.
+func.func @int8_matmul_reduce_scatter_per_rank(
+    %comm: !mc2.comm,
+    %x: !Codes {mc2.shard = 1, mc2.batch = 0},
+    %w: !Codes {mc2.shard = 0},
+    %scale: !Scales,
+    %token_scale: !Scales {OPTIONAL_FACTOR},
+    %bias: !Sums {mc2.default = 0},
+    %residual: !Matrix {mc2.shard = 0, OPTIONAL_TERM}) -> (!Matrix {mc2.shard = 0}) {
+  %own = mc2.int8_matmul %x, %w INT8_OPERANDS(%token_scale)
+      : !Codes, !Codes -> !Wide
+  %sum = mc2.reduce_scatter %own across(%comm) {mc2.meant} : !Wide -> !Wide
+  ADD_RESIDUAL
+  return %y : !Matrix
+}
