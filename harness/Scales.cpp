@@ -30,6 +30,16 @@ void fitScalesToWeights(CallRequest &request) {
   if (!arguments.contains("group") && groups > 1 && weights[0] % groups == 0)
     arguments.emplace("group", Tensor(MC2_I64, {}))
         .first->second.setInteger(0, weights[0] / groups);
+
+  // The kernel allows more, since each rank uses just some.
+  auto group = arguments.find("group");
+  if (group == arguments.end() || arguments.contains("first_row") ||
+      group->second.type() != MC2_I64 || !group->second.shape().empty())
+    return;
+  if (int64_t rows = group->second.getInteger(0);
+      rows > 0 && groups > 1 && groups - 1 > (weights[0] - 1) / rows)
+    reject("scale has {} rows, but {} rows of w in groups of {} need {}", groups,
+           weights[0], rows, (weights[0] - 1) / rows + 1);
 }
 
 } // namespace mc2::harness

@@ -56,6 +56,13 @@ Sharding ShardedCall::bindArguments() {
     if (!kernel.parameters[kernel.parameterIndex(name)].isResult)
       reject("{}: {} is an argument, not a result", kernel.op, name);
 
+  if (std::ranges::any_of(kernel.dimensions, [](const Dimension &dimension) {
+        return dimension.sumOf.has_value();
+      }))
+    reject("{} takes counts of each rank's own rows, which cannot be cut from "
+           "whole tensors; call it from C or Python",
+           kernel.op);
+
   // A fixed size is that of one rank's part.
   Kernel whole = kernel;
   for (const Parameter &parameter : kernel.parameters)

@@ -333,8 +333,18 @@ void Checker::visitShape(Operation *op) {
         begin(op, "has a value for each index in", roles.of(constant, axis));
 }
 
-/// Counts say where a token's rows lie, and not what they hold.
+static bool isTokenCount(Value counts) {
+  while (auto cast = counts.getDefiningOp<tensor::CastOp>())
+    counts = cast.getSource();
+  auto exchange = counts.getDefiningOp<ExchangeOp>();
+  return exchange && exchange.getKind() == ExchangeKind::CountTokens;
+}
+
+/// Counts of the tokens' own choices say where their rows lie, and not what
+/// they hold. Any other count could choose a token's expert.
 static bool onlyPlacesRows(OpOperand &operand) {
+  if (!isTokenCount(operand.get()))
+    return false;
   Operation *op = operand.getOwner();
   if (auto exchange = dyn_cast<ExchangeOp>(op))
     return operand.get() != exchange.getIds() &&
@@ -372,7 +382,9 @@ void Checker::visit(Operation *op) {
     for (Value size : {decoding.getGroup(), decoding.getFirstRow()})
       begin(op, "depends on the size of", roles.of(size));
     Role rows = roles.of(decoding.getW());
-    rows.split = false; // The first row says where a rank's part lies.
+    // Only the caller can say where a rank's part lies.
+    rows.split &= !isZeroInteger(decoding.getGroup()) &&
+                  !comesFromInput(decoding.getFirstRow());
     begin(op, "depends on an element's index in", rows);
   }
   if (auto lookup = dyn_cast<tensor::ExtractOp>(op)) {

@@ -68,7 +68,7 @@ static Operation *findConsumer(ExchangeOp op) {
   while (next && leavesBuffersAlone(next))
     next = next->getNextNode();
   if (!isRowProduct(next) || next->getOperand(0) != op.getOut() ||
-      llvm::count(next->getOperands(), op.getOut()) != 1)
+      countUsesOfMemory(next, op.getOut()) != 1)
     return nullptr;
   return next;
 }
@@ -134,11 +134,15 @@ static void lower(ExchangeOp op) {
 
 void overlapExchanges(func::FuncOp function) {
   auto exchanges = llvm::to_vector(function.getOps<ExchangeOp>());
-  for (ExchangeOp op : exchanges)
-    if (auto result = dyn_cast<BlockArgument>(op.getOut());
+  for (ExchangeOp op : exchanges) {
+    Value out = op.getOut();
+    while (auto cast = out.getDefiningOp<memref::CastOp>())
+      out = cast.getSource();
+    if (auto result = dyn_cast<BlockArgument>(out);
         result && rankOf(result) == 2 &&
         function.getArgAttr(result.getArgNumber(), attr::optional))
       giveMemoryIfLeftOut(function, result);
+  }
   for (ExchangeOp op : exchanges)
     lower(op);
   for (auto op : llvm::make_early_inc_range(function.getOps<GroupedOp>())) {

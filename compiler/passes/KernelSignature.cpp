@@ -58,6 +58,15 @@ static auto usesOfElements(Value tensor) {
   });
 }
 
+/// `tensor` after those casts that are all that reads its elements.
+static Value skipSoleCasts(Value tensor) {
+  auto uses = usesOfElements(tensor);
+  if (llvm::hasSingleElement(uses))
+    if (auto cast = dyn_cast<tensor::CastOp>(uses.begin()->getOwner()))
+      return skipSoleCasts(cast);
+  return tensor;
+}
+
 /// The place of an argument among the parameters, which omit the communicator.
 static int64_t getParameterIndex(func::FuncOp function, int64_t argument) {
   return llvm::count_if(function.getArgumentTypes().take_front(argument),
@@ -88,7 +97,8 @@ static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
   BlockArgument argument = findOverwritten(function, index);
   if (!argument)
     return refuse() << ": there is no such argument";
-  if (argument.getType() != result.get().getType())
+  if (!tensor::CastOp::areCastCompatible(argument.getType(),
+                                         result.get().getType()))
     return refuse() << ": one is " << result.get().getType()
                     << ", and the other " << argument.getType();
   if (function.getArgAttr(argument.getArgNumber(), attr::defaultValue) ||
@@ -98,10 +108,11 @@ static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
   while (auto cast = computed.getDefiningOp<tensor::CastOp>())
     computed = cast.getSource();
   auto product = computed.getDefiningOp<ReduceOp>();
-  auto uses = usesOfElements(argument);
+  Value read = skipSoleCasts(argument);
+  auto uses = usesOfElements(read);
   if (!product || !isMatrixProduct(product) || !llvm::hasSingleElement(uses) ||
       uses.begin()->getOwner() != product ||
-      !llvm::is_contained(product.getExtras(), argument) ||
+      !llvm::is_contained(product.getExtras(), read) ||
       product.getMap(uses.begin()->getOperandNumber()) != product.getOutMap())
     return refuse() << ": that must be read only as the residual of the matmul "
                        "that gives the result";

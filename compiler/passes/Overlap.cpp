@@ -283,7 +283,7 @@ static ReduceOp findConsumer(GatherOp gather) {
   auto op = dyn_cast_or_null<ReduceOp>(next);
   if (!op || op.getComm() || op.getRows() || !classify(op) ||
       op.getInputs()[0] != gather.getOut() ||
-      llvm::count(op->getOperands(), gather.getOut()) != 1)
+      countUsesOfMemory(op, gather.getOut()) != 1)
     return nullptr;
   return op;
 }
@@ -332,7 +332,7 @@ static void remarkOnFusion(GatherOp gather, ReduceOp consumer) {
                  "not fused with the all-gather that it reads: ")
           << (product.getComm() ? "it has a collective of its own"
               : product.getInputs()[0] != gather.getOut() ||
-                      llvm::count(product->getOperands(), gather.getOut()) != 1
+                      countUsesOfMemory(product, gather.getOut()) != 1
                   ? "the gathered rows are not just its left operand"
               : !classify(product) ? "it is not a product of two matrices"
                                    : "another op comes between them");

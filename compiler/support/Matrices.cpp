@@ -59,6 +59,21 @@ Value selectRows(Emitter &b, Value buffer, Index row, Index rows) {
   return memref::SubViewOp::create(b, buffer, offsets, sizes, strides);
 }
 
+static Value skipViews(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
+    buffer = view.getViewSource();
+  return buffer;
+}
+
+int countUsesOfMemory(Operation *op, Value buffer) {
+  int uses = 0;
+  op->walk([&](Operation *user) {
+    for (Value operand : user->getOperands())
+      uses += skipViews(operand) == skipViews(buffer);
+  });
+  return uses;
+}
+
 bool isInt8Dot(Region &step, Region &combine, TypedAttr init) {
   using namespace matchers;
   if (step.getNumArguments() != 3 || !matchPattern(init, m_Zero()))

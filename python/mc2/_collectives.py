@@ -1,6 +1,6 @@
 """Plain collectives, on floats and integers of any shape. Each returns a new array."""
 
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from ._communicator import Communicator, failing_together, handle_of
 from ._errors import InvalidArgumentError
@@ -19,23 +19,28 @@ def _number_of(reduction: str, comm: Communicator) -> int:
     return _REDUCTIONS.index(reduction)
 
 
+def _run(name: str, comm: Communicator, *arguments: Any) -> Any:
+    # PyTorch's compiler loses the object of a bound method that is not written in Python.
+    return run(name, lambda *given: getattr(handle_of(comm), name)(*given), *arguments)
+
+
 def all_reduce(x: Array, comm: Communicator, reduction: Reduction = "sum") -> Array:
     """Every rank gets the sum of all ranks' x, in the contract's order."""
     number = _number_of(reduction, comm)
-    return cast(Array, run("all_reduce", handle_of(comm).all_reduce, x, number))
+    return cast(Array, _run("all_reduce", comm, x, number))
 
 
 def reduce_scatter(x: Array, comm: Communicator, reduction: Reduction = "sum") -> Array:
     """Each rank gets its share of that sum's first dimension; the first ranks take any rest."""
     number = _number_of(reduction, comm)
-    return cast(Array, run("reduce_scatter", handle_of(comm).reduce_scatter, x, number))
+    return cast(Array, _run("reduce_scatter", comm, x, number))
 
 
 def all_gather(x: Array, comm: Communicator) -> Array:
     """Joins all ranks' x along the first dimension, whose sizes may differ."""
-    return cast(Array, run("all_gather", handle_of(comm).all_gather, x))
+    return cast(Array, _run("all_gather", comm, x))
 
 
 def broadcast(x: Array, comm: Communicator, root: int = 0) -> Array:
     """Every rank gets the x of `root`. The others' x give the shape and the type."""
-    return cast(Array, run("broadcast", handle_of(comm).broadcast, x, root))
+    return cast(Array, _run("broadcast", comm, x, root))

@@ -51,9 +51,10 @@ def grouped_matmul(x: Array, w: Any, counts: Any) -> Array:
     """
     counts = as_counts("counts", counts)
     if getattr(counts, "ndim", 1) == 2:
-        if (counts < 0).any():
-            row, column = divmod(int(counts.argmin()), counts.shape[1])
-            raise InvalidArgumentError(f"counts[{row}, {column}] is {int(counts.min())}")
+        # Their sum would hide it.
+        if (is_wrong := (counts < 0) | (counts > 1 << 48)).any():
+            row, column = divmod(int((1 * is_wrong).argmax()), counts.shape[1])
+            raise InvalidArgumentError(f"counts[{row}, {column}] is {int(counts[row, column])}")
         counts = counts.sum(0)
     return cast(Array, run("grouped_matmul", GROUPED_MATMUL, None, x, w, counts))
 
@@ -112,6 +113,10 @@ def moe_distribute_dispatch(
     ranks, zeros fill the rows up to that number.
     """
     handle = handle_of(comm)
+    with failing_together(comm):
+        for name, count in (("experts", experts), ("room", room)):
+            if isinstance(count, int) and count < 0:
+                raise InvalidArgumentError(f"{_DISPATCH.name}: {name} is {count}, which is negative")
     if room is None:
         room = int(_COUNT_TOKENS(handle, ids, experts, active).sum())
     rows, by_source = run(_DISPATCH.name, _DISPATCH, handle, x, ids, experts, room, active)

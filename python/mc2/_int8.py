@@ -1,6 +1,7 @@
 """Activations in int8, and their exact products with int8 weights."""
 
 import functools
+import zlib
 from typing import Any
 
 from . import _core
@@ -67,6 +68,27 @@ def column_scales(w: Any) -> Any:
         has = "offsets" if w.offset is not None else f"groups of {w.group}"
         raise InvalidArgumentError(f"with int8 tokens, w needs one scale per column, but has {has}")
     return to_type(w.scale[0], library_of(w.scale).float32)
+
+
+def require_same_scales(name: str, comm: Communicator, of_columns: Any, of_tokens: Any) -> None:
+    """Integers that stand for different steps cannot be added, and no kernel could tell."""
+    import numpy
+
+    def digest(scale: Any) -> int:
+        if not hasattr(scale, "shape"):
+            return 0
+        scale = to_type(scale, library_of(scale).float32)
+        return zlib.crc32(numpy.ascontiguousarray(getattr(scale, "detach", lambda: scale)()))
+
+    own = numpy.array([digest(of_columns), digest(of_tokens)])
+    highest, lowest = all_reduce(numpy.array([own, -own]), comm, "max")
+    remedies = {"w": "quantize(w)[rows]", "x": "quantize_tokens(x, comm)"}
+    for (operand, remedy), differs in zip(remedies.items(), highest != -lowest, strict=True):
+        if differs:
+            raise InvalidArgumentError(
+                f"{name}: the scales of {operand} differ between the ranks; "
+                f"use {remedy}, or pass per_rank_scales=True"
+            )
 
 
 def prepare(

@@ -51,7 +51,15 @@ def _on_int8(
             raise InvalidArgumentError(f"{op.name}: per_rank_scales is for QuantizedTokens")
         name = op.name + "_per_rank" * per_rank
         kernel, (*operands, scale) = _int8.prepare(name, x, w, op is _ALL_GATHER_MATMUL_ALONE)
-        if comm is not None and name == MATMUL_REDUCE_SCATTER.name and scale is not None:
+        if scale is not None and tuple(getattr(scale, "shape", ())) != x.shape[:-1]:
+            raise InvalidArgumentError(
+                f"{op.name}: x has the shape {x.shape}, "
+                f"but its token_scale {tuple(getattr(scale, 'shape', ()))}"
+            )
+    if comm is not None and name in (MATMUL_ALL_REDUCE.name, MATMUL_REDUCE_SCATTER.name):
+        if comm.size > 1:
+            run(name, _int8.require_same_scales, name, comm, operands[-1], scale)
+        if op is MATMUL_REDUCE_SCATTER and scale is not None:
             scale = scale[as_slices(even_split(len(scale), comm.size))[comm.rank]]
     return run(op.name, kernel, None if comm is None else handle_of(comm), *operands, scale, *terms)
 
@@ -257,10 +265,11 @@ def inplace_matmul_all_reduce_add_rms_norm(
     epsilon: float = 1e-6,
 ) -> tuple[Array, Array]:
     """The same, but y is the residual, overwritten. So it cannot run again if a link fails."""
-    if is_tracked(residual):
+    if is_tracked(x, w, bias, residual, gamma):
         with failing_together(comm):
             raise InvalidArgumentError(
-                f"{_IN_PLACE.name} cannot overwrite a residual that autograd or a compiler follows"
+                f"{_IN_PLACE.name} cannot overwrite the residual while autograd or a compiler "
+                "follows an operand"
             )
     operands = (x, w, bias, residual, gamma, epsilon)
     _, norm = run(_IN_PLACE.name, _IN_PLACE, handle_of(comm), *operands)

@@ -8,6 +8,14 @@ from . import _core
 from ._errors import InvalidArgumentError, InvalidTypeError
 
 
+# The largest number, and the gap between the smallest.
+_LIMITS = {
+    "float16": (65504.0, 2.0**-24),
+    "bfloat16": (255 * 2.0**120, 2.0**-133),
+    "float32": ((2**24 - 1) * 2.0**104, 2.0**-149),
+}
+
+
 def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
@@ -118,6 +126,14 @@ def quantize(
     def rounded(array: Any) -> Any:
         return to_type(to_type(array, w.dtype), library.float32)
 
+    largest, gap = _LIMITS.get(str(w.dtype).removeprefix("torch."), _LIMITS["float32"])
+
+    def as_scale(step: Any) -> Any:
+        # A step of a few gaps would lose much of the range if it were rounded down.
+        small = library.ceil(step.clip(max=128 * gap) / gap) * gap
+        scale = rounded(library.maximum(step, small))
+        return scale + (scale == 0)
+
     top = 2 ** (bits - 1) - 1
     axes = (0, 1) if per_tensor else (0,)
     parts = []
@@ -126,10 +142,11 @@ def quantize(
         # The range includes 0, which keeps the offset small.
         low, high = library.amin(block, axes).clip(max=0), library.amax(block, axes).clip(min=0)
         steps = 2 * top + 1
-        scale = rounded(high / steps - low / steps if offset else library.maximum(high, -low) / top)
-        scale = scale + (scale == 0)
+        scale = as_scale(high / steps - low / steps if offset else library.maximum(high, -low) / top)
         shift = rounded((low / scale).round() + top + 1) if offset else 0 * scale
-        values = (block / scale - shift).round().clip(-top - offset, top)
+        # The nearest step may lie beyond the largest number.
+        most = library.floor(largest / scale.clip(min=2) * (1 - 2.0**-23))
+        values = ((block / scale).clip(-most, most) - shift).round().clip(-top - offset, top)
         parts.append((values, scale.reshape(1, -1), shift.reshape(1, -1)))
     values, scale, shift = (library.concatenate(each) for each in zip(*parts, strict=True))
     offsets = to_type(shift, w.dtype) if offset else None

@@ -242,7 +242,7 @@ void Call::allocate(size_t index) {
 }
 
 nb::object Call::run() {
-  if (!operands.empty())
+  if (std::ranges::any_of(operands, &Operand::hasArray))
     firstArray().chooseThreads();
   callWithoutGil(mc2_call, &op.library->exported(), op.name.c_str(), comm,
                  tensors.data(), static_cast<int32_t>(tensors.size()));

@@ -124,6 +124,8 @@ def test_the_in_place_op_writes_only_where_it_may():
     ]:
         with pytest.raises(mc2.InvalidArgumentError, match=message):
             call(residual)
+    with pytest.raises(mc2.InvalidArgumentError, match="autograd"):
+        call(torch.zeros(2, 3, 5), x=x.clone().requires_grad_())
     with pytest.raises(mc2.InvalidArgumentError, match="y overlaps x"):
         call(wide[..., :5], x=wide[..., :4])
 
@@ -142,6 +144,11 @@ def test_the_barrier_waits_for_the_last_rank(servers):
     assert on_ranks(3, body, servers) == [3, 3, 3]
 
 
+def test_a_kernel_with_a_barrier_and_no_tensor():
+    source = "func.func @wait(%comm: !mc2.comm, %n: i64) { mc2.barrier across(%comm) return }"
+    assert on_ranks(2, lambda comm, wait=mc2.jit(source).wait: wait(comm, 3)) == [(), ()]
+
+
 def test_npu_forms():
     shapes = (6, 200), (200, 8)
     x, w = (torch.from_numpy(operand(1, "bf16", *shape)).bfloat16() for shape in shapes)
@@ -154,6 +161,9 @@ def test_npu_forms():
         assert torch.equal(found, y[:, share(8, comm)])
         found, exchanged = mc2.npu.npu_all_to_all_matmul(x[:, share(200, comm)], w, comm, 2, bias)
         assert torch.equal(found, y[rows]) and torch.equal(exchanged, x[rows])
+        found = mc2.npu.npu_matmul_all_to_all(x[rows], w, comm, 2, None if comm.rank else bias)
+        assert torch.equal(found[:3], y[:3, share(8, comm)])
+        assert torch.equal(found[3:], mc2.matmul(x, w)[3:, share(8, comm)])
         with pytest.raises(mc2.Error, match=r"all2all_axes is \[0, 1\]"):
             mc2.npu.npu_all_to_all_matmul(x, w, comm, 2, None, [0, 1])
 

@@ -301,7 +301,7 @@ THERE, BACK = mc2.all_to_all_v_grouped_matmul, mc2.grouped_matmul_all_to_all_v
         (lambda c: dispatch(c, -1, room=9), "is expert -1"),
         (lambda c: dispatch(c, 2**62), f"is expert {2**62}"),
         (lambda c: dispatch(c, room=3), "the experts of rank 0 have 4 rows, but the result has 3"),
-        (lambda c: dispatch(c, room=9 - 5 * c.rank), "must be -1"),
+        (lambda c: dispatch(c, room=9 - 5 * c.rank), "room is -1"),
         (exchange(THERE, by_expert=(5, -3, 1)), "rank 2 has the impossible count -3 for expert 1"),
         (exchange(BACK, by_expert=(5, -3, 1)), "the count -3, at index 1, is impossible"),
         (exchange(THERE, by_source=((1,), (-7,), (1,))), "the count -7, in column 0 of row 1"),
@@ -343,6 +343,7 @@ def test_bad_routing_fails_on_every_rank(body, expected, servers):
     [
         ([4, -1], "the count -1, at index 1"),
         ([[5, 0], [-2, 0]], r"counts\[1, 0\] is -2"),
+        ([[2**63 - 1, 0], [2**63 - 1, 5]], rf"counts\[0, 0\] is {2**63 - 1}"),
         ([1, 1], "the counts add up to 2, but there are 3 rows"),
         ([3], r"counts \(1\) has 1 elements, but w \(2x4x4\) has size 2"),
     ],

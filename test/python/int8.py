@@ -175,6 +175,34 @@ def test_gathered_rows_need_their_own_scales():
     assert all("token_scale" in message for message in errors_on_ranks(2, body))
 
 
+@pytest.mark.parametrize("op", [mc2.matmul_all_reduce, mc2.matmul_reduce_scatter])
+def test_ranks_with_scales_of_their_own_must_say_so(op):
+    x, w = mixed(1, 4, 60), mixed(2, 60, 5)
+    whole_x, whole_w = mc2.quantize_tokens(x), mc2.quantize(w)
+
+    def on_halves(operands):
+        halves = slice(30), slice(30, 60)
+        return errors_on_ranks(2, lambda comm: op(*operands(halves[comm.rank]), comm))
+
+    for message in on_halves(lambda k: (mc2.quantize_tokens(x[:, k]), whole_w[k])):
+        assert "the scales of x differ between the ranks; use quantize_tokens(x, comm)" in message
+    for message in on_halves(lambda k: (whole_x[:, k], mc2.quantize(w[k]))):
+        assert "the scales of w differ" in message
+    longer = mc2.QuantizedTokens(whole_x.values, mixed(3, 5), f32)
+    assert all("token_scale (5,)" in each for each in on_halves(lambda k: (longer, whole_w)))
+
+
+def test_under_pytorchs_compiler():
+    x, w = torch.randn(3, 40), mc2.quantize(torch.randn(40, 5))
+    comm = mc2.Communicator.from_env()
+
+    def layer(x):
+        y = mc2.matmul_all_reduce(mc2.quantize_tokens(x, comm), w, comm)
+        return mc2.all_reduce(y, comm, "max")
+
+    assert torch.equal(torch.compile(layer, backend="eager")(x), layer(x))
+
+
 def test_a_sum_that_could_overflow_is_refused():
     x, w, _ = problem("f32", 1, 131072, 1)
     with pytest.raises(mc2.InvalidArgumentError, match="K is 131072, but .* more than 131071"):

@@ -46,6 +46,17 @@ def test_zeros_and_16_bit_weights():
     assert torch.equal(mc2.matmul(x, w), mc2.matmul(x, plain))
 
 
+@pytest.mark.parametrize("offset", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_the_ends_of_each_type(dtype, offset):
+    limits = torch.finfo(dtype)
+    gap = limits.smallest_normal * limits.eps
+    peaks = torch.tensor([limits.max, 3 * gap, 50 * gap, 180 * gap], dtype=torch.float64)
+    w = (torch.tensor([[1], [-1], [0.5]]) * peaks).to(dtype)
+    found = mc2.matmul(torch.eye(3, dtype=dtype), mc2.quantize(w, offset=offset))
+    assert ((found.double() - w.double()).abs() <= peaks / 50).all()
+
+
 def test_packed_int4_takes_half_the_memory():
     def growth(bits):
         w = mc2.QuantizedWeights(np.full((4096, 8192), 2 ** (bits - 1) - 1, np.int8), np.ones(1))

@@ -1,6 +1,6 @@
 """torch_npu's matmuls that are fused with a collective."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -123,8 +123,12 @@ def npu_mm_all_reduce_base(
             terms = {"bias": (bias, row), "x3": (x3, (*x1.shape[:-1], *row))}
             bias, x3 = _sum_over_ranks(comm, x1.dtype, **terms)
             return _matmuls.matmul_all_reduce(x1, w, comm, bias=bias, residual=x3)
-        both = {"antiquant_scale": antiquant_scale, "antiquant_offset": antiquant_offset}
-        check.refuse("both kinds of quantisation at once", **both)
+        check.refuse(
+            "both kinds of quantisation at once",
+            antiquant_scale=antiquant_scale,
+            antiquant_offset=antiquant_offset,
+            antiquant_group_size=antiquant_group_size,
+        )
         is_bf16 = dequant_scale is not None and dequant_scale.dtype is torch.bfloat16
         dtype = torch.bfloat16 if is_bf16 else torch.float16
         operands = _int8_operands(
@@ -189,13 +193,16 @@ def npu_mm_reduce_scatter_base(
     return y
 
 
-def _with_any_bias(
-    function: Callable[..., Any], x: Tensor, w: Tensor, bias: Tensor | None
-) -> list[Tensor]:
+def _widened_for_bias(
+    comm: Communicator, x: Tensor, w: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
     """bf16 comes with a bias in f32. Widening the rest changes no bit of the product."""
-    is_wider = bias is not None and bias.dtype is torch.float32 and x.dtype is w.dtype
-    results = function(*((x.float(), w.float()) if is_wider else (x, w)))
-    return [each.to(x.dtype) for each in (results if isinstance(results, tuple) else [results])]
+    if x.dtype is not w.dtype or x.dtype not in (torch.bfloat16, torch.float16):
+        return x, w, bias
+    is_wide = torch.tensor(bias is not None and bias.dtype is torch.float32)
+    if not _collectives.all_reduce(is_wide, comm, "max"):
+        return x, w, bias
+    return x.float(), w.float(), bias.float() if bias is not None and bias.dtype is x.dtype else bias
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -212,9 +219,8 @@ def npu_matmul_all_to_all(
     with checking("npu_matmul_all_to_all", hcom, x1=x1, x2=x2) as check:
         check.require_size("world_size", world_size)
         check.require("all2all_axes", list(all2all_axes or [-1, -2]), [-1, -2])
-    return _with_any_bias(
-        lambda x, w: _matmuls.matmul_all_to_all(x, w, check.comm, bias=bias), x1, x2, bias
-    )[0]
+        x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
+    return _matmuls.matmul_all_to_all(x, w, check.comm, bias=bias).to(x1.dtype)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -232,11 +238,8 @@ def npu_all_to_all_matmul(
     with checking("npu_all_to_all_matmul", hcom, x1=x1, x2=x2) as check:
         check.require_size("world_size", world_size)
         check.require("all2all_axes", list(all2all_axes or [-2, -1]), [-2, -1])
-
-    def multiply(x: Tensor, w: Tensor) -> Any:
-        return _matmuls.all_to_all_matmul(
-            x, w, check.comm, bias=bias, return_exchanged=all2all_out_flag
-        )
-
-    results = _with_any_bias(multiply, x1, x2, bias)
-    return results[0], results[1] if all2all_out_flag else None
+        x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
+    if not all2all_out_flag:
+        return _matmuls.all_to_all_matmul(x, w, check.comm, bias=bias).to(x1.dtype), None
+    y, rows = _matmuls.all_to_all_matmul(x, w, check.comm, bias=bias, return_exchanged=True)
+    return y.to(x1.dtype), rows.to(x1.dtype)

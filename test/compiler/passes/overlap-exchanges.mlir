@@ -46,6 +46,19 @@ func.func @needed_elsewhere(%comm: !mc2.comm, %x: !M, %w: !M) -> (!M, !M) {
   return %y, %own : !M, !M
 }
 
+// Weights that are a view of the rows need them all.
+// CHECK-LABEL: @rows_times_themselves(
+// CHECK: scf.for
+// CHECK:   mc2rt.advance
+// CHECK-NEXT: }
+// CHECK: mc2.reduce
+func.func @rows_times_themselves(%comm: !mc2.comm, %x: !M) -> tensor<?x4xf32> {
+  %rows = mc2.all_to_all split_rows %x across(%comm) : !M -> !M
+  %w = tensor.extract_slice %rows[0, 0] [8, 4] [1, 1] : !M to tensor<8x4xf32>
+  %y = mc2.matmul %rows, %w : !M, tensor<8x4xf32> -> tensor<?x4xf32>
+  return %y : tensor<?x4xf32>
+}
+
 // Integers travel as they are, and no leaf is handed over.
 // CHECK-LABEL: @integers(
 // CHECK: mc2rt.schedule all_reduce {{.*}} parts i32 result f32

@@ -293,3 +293,39 @@ func.func @scaled_by_an_experts_load(%comm: !mc2.comm, %x: !X {mc2.batch = 0}, %
   // expected-note @+1 {{it is returned here; if this is intended, mark the op with {mc2.meant}}}
   return %y : !X
 }
+
+// -----
+
+!X = tensor<?x8xf32>
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @grouped_by_the_batch_size(%x: !X {mc2.batch = 0}, %w: tensor<2x8x8xf32>) -> !X {
+  %c0 = arith.constant 0 : index
+  %rows = tensor.dim %x, %c0 : !X
+  %count = arith.index_cast %rows : index to i64
+  %room = tensor.empty() : tensor<2xi64>
+  // expected-error @+1 {{this op depends on the size of the batch, and that reaches a token's result}}
+  %counts = linalg.fill ins(%count : i64) outs(%room : tensor<2xi64>) -> tensor<2xi64>
+  // expected-note @+1 {{its result flows through here}}
+  %y = mc2.grouped_matmul %x, %w counts(%counts : tensor<2xi64>) : !X, tensor<2x8x8xf32> -> !X
+  // expected-note @+1 {{it is returned here}}
+  return %y : !X
+}
+
+// -----
+
+!M = tensor<?x?xf32>
+!Codes = tensor<?x?xi8>
+
+func.func @groups_from_each_ranks_first_row(%comm: !mc2.comm, %x: !M {mc2.shard = 1, mc2.batch = 0},
+    // expected-note @+1 {{the dimension comes from arg}}
+    %w: !Codes {mc2.shard = 0}, %scale: !M) -> !M {
+  %group = arith.constant 32 : i64
+  %zero = arith.constant 0 : i64
+  // expected-error @+1 {{this op depends on an element's index in a dimension that is split among the ranks}}
+  %weights = mc2.dequantize %w, %scale, %scale group(%group, %zero) : !Codes, !M, !M -> !M
+  // expected-note @+1 {{its result flows through here}}
+  %y = mc2.matmul_all_reduce %x, %weights across(%comm) : !M, !M -> !M
+  // expected-note @+1 {{it is returned here}}
+  return %y : !M
+}
