@@ -38,8 +38,8 @@ void fitScalesToWeights(CallRequest &request) {
     return;
   if (int64_t rows = group->second.getInteger(0);
       rows > 0 && groups > 1 && groups - 1 > (weights[0] - 1) / rows)
-    reject("scale has {} rows, but {} rows of w in groups of {} need {}", groups,
-           weights[0], rows, (weights[0] - 1) / rows + 1);
+    reject("scale has {} rows, but {} rows of w in groups of {} need {}",
+           groups, weights[0], rows, (weights[0] - 1) / rows + 1);
 }
 
 } // namespace mc2::harness

@@ -15,7 +15,8 @@ add_executable(mc2-ops-tests
   ops/InvarianceTest.cpp
   ops/KnownAnswersTest.cpp
   ops/LevelsTest.cpp
-  ops/MemoryTest.cpp)
+  ops/MemoryTest.cpp
+  ops/TrafficTest.cpp)
 target_link_libraries(mc2-ops-tests PRIVATE mc2_harness mc2_test_support)
 set_target_properties(mc2-ops-tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${MC2_UNIT_TEST_FOLDER})

@@ -27,7 +27,8 @@ mlir::Value subview(Emitter &b, mlir::Value matrix, const Window &window);
 /// Of a vector, takes those elements.
 mlir::Value selectRows(Emitter &b, mlir::Value buffer, Index row, Index rows);
 
-/// How many operands of `op`, and of the ops in it, are `buffer` or a view of it.
+/// How many operands of `op`, and of the ops in it, are `buffer` or a view of
+/// it.
 int countUsesOfMemory(mlir::Operation *op, mlir::Value buffer);
 
 /// Whether the regions add up the products of two i8 from 0, in i32.

@@ -97,8 +97,8 @@ class Communicator:
         self._handle.check()
 
     def counters(self) -> dict[str, int]:
-        """How often links have failed, reconnections were tried, and this rank ran a call again."""
-        names = ("link_failures", "retries", "reruns")  # In the order of mc2_counter.
+        """Failed links, attempts to reconnect, calls run again, and bytes sent to other ranks."""
+        names = ("link_failures", "retries", "reruns", "bytes_sent")  # In the order of mc2_counter.
         return {name: self._handle.counter(number) for number, name in enumerate(names)}
 
     def abort(self, reason: str = "the communicator was aborted") -> None:

@@ -116,7 +116,9 @@ def moe_distribute_dispatch(
     with failing_together(comm):
         for name, count in (("experts", experts), ("room", room)):
             if isinstance(count, int) and count < 0:
-                raise InvalidArgumentError(f"{_DISPATCH.name}: {name} is {count}, which is negative")
+                raise InvalidArgumentError(
+                    f"{_DISPATCH.name}: {name} is {count}, which is negative"
+                )
     if room is None:
         room = int(_COUNT_TOKENS(handle, ids, experts, active).sum())
     rows, by_source = run(_DISPATCH.name, _DISPATCH, handle, x, ids, experts, room, active)

@@ -7,7 +7,6 @@ from typing import Any, Self
 from . import _core
 from ._errors import InvalidArgumentError, InvalidTypeError
 
-
 # The largest number, and the gap between the smallest.
 _LIMITS = {
     "float16": (65504.0, 2.0**-24),
@@ -142,7 +141,9 @@ def quantize(
         # The range includes 0, which keeps the offset small.
         low, high = library.amin(block, axes).clip(max=0), library.amax(block, axes).clip(min=0)
         steps = 2 * top + 1
-        scale = as_scale(high / steps - low / steps if offset else library.maximum(high, -low) / top)
+        scale = as_scale(
+            high / steps - low / steps if offset else library.maximum(high, -low) / top
+        )
         shift = rounded((low / scale).round() + top + 1) if offset else 0 * scale
         # The nearest step may lie beyond the largest number.
         most = library.floor(largest / scale.clip(min=2) * (1 - 2.0**-23))

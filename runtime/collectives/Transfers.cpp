@@ -129,6 +129,7 @@ void Transfers::send(int peer) {
   copy(piece.data(), {target + sizeof(Label), piece.size()});
   comm.announcer.deliver(peer, target, sizeof(Label) + piece.size());
   comm.announcer.advance(own(peer).piecesSent, number + 1, peer);
+  comm.countSent(std::ssize(piece));
 }
 
 void Transfers::receive(int peer) {

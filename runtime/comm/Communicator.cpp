@@ -95,6 +95,8 @@ int64_t Communicator::count(mc2_counter counter) const {
     return network ? network->retries() : 0;
   case MC2_COUNTER_RERUNS:
     return reruns;
+  case MC2_COUNTER_BYTES_SENT:
+    return bytesSent;
   }
   reject("there is no counter {}", static_cast<int>(counter));
 }

@@ -98,6 +98,10 @@ public:
                         part.bytes);
     }
     announcer.advance(published, round + 1);
+    int64_t bytes = 0;
+    for (int peer = 0; peer < size(); ++peer)
+      bytes += peer == rank() ? 0 : partFor(peer).bytes;
+    countSent(bytes);
   }
   /// The slot of `peer` in the oldest round that this rank has not released.
   const std::byte *read(int64_t route, int peer);
@@ -116,6 +120,10 @@ private:
   void record(std::string_view failure) const;
   std::string describeCall() const;
 
+  /// With one writer, this needs no locked instruction.
+  void countSent(int64_t bytes) {
+    bytesSent.store(bytesSent + bytes, std::memory_order_relaxed);
+  }
   uint64_t countOf(const Counter &counter) const {
     return announcer.epoch.currentCount(counter);
   }
@@ -141,7 +149,7 @@ private:
   int64_t bytesPerSlot;
   int cores, leastLevel;
   std::optional<int> ownLevel;
-  std::atomic<int64_t> reruns = 0;
+  std::atomic<int64_t> reruns = 0, bytesSent = 0;
 
   std::atomic<bool> isBusy = false;
   /// Collective calls so far, and their postings in this epoch.

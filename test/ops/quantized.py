@@ -113,6 +113,7 @@ class BadInput(unittest.TestCase):
         for options, changes, message in [
             ([], {}, "scale has 3 rows, so group must say"),
             (["group=32"], {}, "100 rows of w in groups of 32 need 4 rows of scale, but it has 3"),
+            (["group=50"], {}, "scale has 3 rows, but 100 rows of w in groups of 50 need 2"),
             (["group=-1"], {}, "group is -1"),
             (["group=40", "first_row=-5"], {}, "first_row is -5"),
             (["group=40"], {"offset": np.ones(6, f32)}, "offset (1x6) has 1 rows, but scale"),
@@ -122,6 +123,10 @@ class BadInput(unittest.TestCase):
             for ranks in (1, 3):
                 said = refusal("matmul_all_reduce", "-n", ranks, *options, **tensors | changes)
                 self.assertIn(message, said)
+
+    def test_ops_on_counts_cannot_be_sharded(self):
+        said = refusal("all_to_all_v_grouped_matmul", "-n", 2, x=np.ones((2, 3), f32))
+        self.assertIn("takes counts of each rank's own rows", said)
 
 
 unittest.main()

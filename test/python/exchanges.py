@@ -146,7 +146,8 @@ def test_the_barrier_waits_for_the_last_rank(servers):
 
 def test_a_kernel_with_a_barrier_and_no_tensor():
     source = "func.func @wait(%comm: !mc2.comm, %n: i64) { mc2.barrier across(%comm) return }"
-    assert on_ranks(2, lambda comm, wait=mc2.jit(source).wait: wait(comm, 3)) == [(), ()]
+    wait = mc2.jit(source).wait
+    assert on_ranks(2, lambda comm: wait(comm, 3)) == [(), ()]
 
 
 def test_npu_forms():

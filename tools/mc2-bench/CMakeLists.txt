@@ -1,5 +1,5 @@
 set(MC2_PEERS_PREFIX "" CACHE PATH
-  "Where to look for oneDNN and OpenBLAS before the system's folders")
+  "Where to look for MKL, and for oneDNN and OpenBLAS before the system's folders")
 set(MC2_PYTORCH_PYTHON python3 CACHE STRING "A Python that has PyTorch, NumPy, transformers and mc2")
 find_path(dnnl_headers dnnl.hpp HINTS ${MC2_PEERS_PREFIX}/include NO_CACHE)
 find_path(openblas_headers openblas_config.h
@@ -18,12 +18,17 @@ add_ops_library(mc2_unrestartable_ops SOURCES unrestartable.mlir)
 add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
 
 add_executable(mc2-bench
-  CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp LayersSuite.cpp main.cpp
-  MatmulSuite.cpp ModelSuite.cpp MoeSuite.cpp OneDnn.cpp OpenBlas.cpp OverlapSuite.cpp
-  PyTorch.cpp QuantSuite.cpp Report.cpp SlowLink.cpp Timing.cpp)
+  CallsSuite.cpp CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp FusedSuite.cpp
+  Grid.cpp LayersSuite.cpp main.cpp MatmulSuite.cpp Mkl.cpp ModelSuite.cpp MoeSuite.cpp
+  OneDnn.cpp OpenBlas.cpp Operands.cpp Ourselves.cpp OverlapSuite.cpp PeerProcess.cpp
+  PyTorch.cpp QuantSuite.cpp Report.cpp Restart.cpp Roofline.cpp ScalingSuite.cpp
+  SlowLink.cpp Timing.cpp)
+set_property(SOURCE Roofline.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+set_property(SOURCE Mkl.cpp PROPERTY COMPILE_DEFINITIONS
+  MC2_PEERS_PREFIX="${MC2_PEERS_PREFIX}")
 set_property(SOURCE PyTorch.cpp PROPERTY COMPILE_DEFINITIONS
   MC2_PYTORCH_PYTHON="${MC2_PYTORCH_PYTHON}"
-MC2_BENCH_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")
+  MC2_BENCH_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(mc2-bench PRIVATE
   OMPI_SKIP_MPICXX MC2_MPIRUN="${MPIEXEC_EXECUTABLE}"
   MC2_OPS_COMPILE="$<TARGET_FILE:ops-compile>"
@@ -33,6 +38,6 @@ target_include_directories(mc2-bench SYSTEM PRIVATE
 target_link_libraries(mc2-bench PRIVATE
   mc2_harness mc2_jit mc2_ops mc2_unrestartable_ops
   nlohmann_json::nlohmann_json MPI::MPI_C
-  ${dnnl_library} ${openblas_library} ${gomp_library})
+  ${dnnl_library} ${openblas_library} ${gomp_library} ${CMAKE_DL_LIBS})
 # Current peers bring a newer C++ library along, which is found at run time.
 target_link_options(mc2-bench PRIVATE LINKER:--allow-shlib-undefined)

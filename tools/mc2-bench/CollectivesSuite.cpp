@@ -1,36 +1,14 @@
 #include "harness/Tensor.h"
 #include "runtime/collectives/Collectives.h"
-#include "runtime/startup/Launcher.h"
 #include "tools/mc2-bench/Report.h"
-#include "tools/mc2-bench/Suites.h"
+#include "tools/mc2-bench/Restart.h"
 
-#include <filesystem>
 #include <mpi.h>
-#include <unistd.h>
 
 namespace mc2::bench {
 
 using namespace harness;
 using namespace runtime;
-
-[[noreturn]] static void restartUnderMpirun(char **arguments) {
-  std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<const char *> command{MC2_MPIRUN,
-                                    "--allow-run-as-root",
-                                    "--use-hwthread-cpus",
-                                    "--bind-to",
-                                    "hwthread",
-                                    "--map-by",
-                                    "core",
-                                    "-n",
-                                    "2",
-                                    self.c_str()};
-  while (*++arguments)
-    command.push_back(*arguments);
-  command.push_back(nullptr);
-  execv(command.front(), const_cast<char **>(command.data()));
-  failWithErrno(fmt::format("start {}", command.front()));
-}
 
 static void runCase(Communicator &comm, int64_t bytes, int rounds,
                     Report *report) {
@@ -59,15 +37,11 @@ static void runCase(Communicator &comm, int64_t bytes, int rounds,
         times[0], times[1], {times[2]});
 }
 
-void runCollectivesSuite(const SuiteOptions &options) {
-  if (!environmentValue("OMPI_COMM_WORLD_RANK"))
-    restartUnderMpirun(options.arguments);
-  MPI_Init(nullptr, nullptr);
-  Communicator comm(jobFromLauncher(loadSettings()).value_or(Job()));
+static void runCases(Communicator &comm, const SuiteOptions &options) {
   std::optional<Report> report;
   if (comm.rank() == 0) {
     fmt::print(
-        options.json ? stderr : stdout,
+        options.notes(),
         "mc2 and Open MPI {}.{}.{}, on shared memory; medians of {} rounds.\n",
         OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION,
         options.rounds());
@@ -77,7 +51,10 @@ void runCollectivesSuite(const SuiteOptions &options) {
     runCase(comm, bytes, options.rounds(), report ? &*report : nullptr);
   if (report)
     report->finish();
-  MPI_Finalize();
+}
+
+void runCollectivesSuite(const SuiteOptions &options) {
+  runUnderMpirun(options, [&](Communicator &comm) { runCases(comm, options); });
 }
 
 } // namespace mc2::bench

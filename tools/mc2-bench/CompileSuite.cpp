@@ -53,9 +53,8 @@ void runCompileSuite(const SuiteOptions &options) {
   ScratchFolder scratch;
   const std::filesystem::path &folder = scratch.path;
 
-  fmt::print(options.json ? stderr : stdout,
-             "One op in bf16 for {}; medians of {} rounds.\n", targetInEffect(),
-             options.rounds());
+  fmt::print(options.notes(), "One op in bf16 for {}; medians of {} rounds.\n",
+             targetInEffect(), options.rounds());
   Report report({"ops-compile"}, options.json);
   for (std::string_view op :
        {"matmul_all_reduce", "matmul_reduce_scatter", "all_gather_matmul"}) {

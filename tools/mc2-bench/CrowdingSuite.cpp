@@ -31,7 +31,7 @@ void runCrowdingSuite(const SuiteOptions &options) {
   };
 
   fmt::print(
-      options.json ? stderr : stdout,
+      options.notes(),
       "8 ranks of 2 threads, against 2 ranks of 1; medians of {} rounds.\n",
       options.rounds());
   Report report({"2 ranks"}, options.json);

@@ -113,7 +113,7 @@ static std::vector<Case> listCases() {
 
 void runLayersSuite(const SuiteOptions &options) {
   PyTorch peer("pytorch_peer.py");
-  fmt::print(options.json ? stderr : stdout,
+  fmt::print(options.notes(),
              "mc2 on {}, PyTorch {}; medians of {} rounds. Attention has 1024 "
              "keys; its shape is heads/groups x d.\n",
              targetInEffect(), peer.version(), options.rounds());

@@ -27,7 +27,7 @@ static void timeCases(PyTorch &script, const SuiteOptions &options,
 
 void runModelSuite(const SuiteOptions &options) {
   PyTorch script("model_suite.py");
-  std::FILE *notes = options.json ? stderr : stdout;
+  std::FILE *notes = options.notes();
   fmt::print(notes,
              "SmolLM2-135M; mc2 on {} with frozen weights, PyTorch {}; medians "
              "of {} rounds.\n",

@@ -11,7 +11,7 @@ namespace mc2::bench {
 
 void runMoeSuite(const SuiteOptions &options) {
   PyTorch script("moe_suite.py");
-  fmt::print(options.json ? stderr : stdout,
+  fmt::print(options.notes(),
              "Top-4 of 16 experts on 2 ranks; mc2 on {} with packed weights, "
              "PyTorch {}; medians of {} rounds.\n",
              runtime::targetInEffect(), script.version(), options.rounds());

@@ -12,9 +12,10 @@ namespace mc2::bench {
 using dnnl::memory;
 
 static memory::data_type typeOf(const harness::Tensor &tensor) {
-  return tensor.type() == MC2_F32  ? memory::data_type::f32
-         : tensor.type() == MC2_I8 ? memory::data_type::s8
-                                   : memory::data_type::bf16;
+  return tensor.type() == MC2_F32   ? memory::data_type::f32
+         : tensor.type() == MC2_I8  ? memory::data_type::s8
+         : tensor.type() == MC2_F16 ? memory::data_type::f16
+                                    : memory::data_type::bf16;
 }
 
 static std::function<void()> prepare(const Matmul &problem,
@@ -26,33 +27,43 @@ static std::function<void()> prepare(const Matmul &problem,
     return memory({tensor.shape(), typeOf(tensor), memory::format_tag::ab},
                   engine, tensor.data());
   };
-  memory source = wrap(problem.x), weights = wrap(problem.w), result = wrap(y);
+  memory source = wrap(problem.x), result = wrap(y);
+  memory::dims shape{problem.depth(), problem.columns()};
+  memory weights({shape, typeOf(problem.w),
+                  problem.layout == Layout::NByK ? memory::format_tag::ba
+                                                 : memory::format_tag::ab},
+                 engine, problem.w.data());
 
   // With `any`, oneDNN chooses the layout that it packs the weights into.
-  memory::desc anyLayout(problem.w.shape(), typeOf(problem.w),
-                         memory::format_tag::any);
+  bool packs = problem.layout == Layout::Packed;
+  memory::desc layout =
+      packs ? memory::desc(shape, typeOf(problem.w), memory::format_tag::any)
+            : weights.get_desc();
 #if DNNL_VERSION_MAJOR >= 3
-  dnnl::matmul::primitive_desc plan(engine, source.get_desc(), anyLayout,
+  dnnl::matmul::primitive_desc plan(engine, source.get_desc(), layout,
                                     result.get_desc(), {},
                                     /*allow_empty=*/true);
 #else
   dnnl::matmul::primitive_desc plan(
-      {source.get_desc(), anyLayout, result.get_desc()}, engine,
+      {source.get_desc(), layout, result.get_desc()}, engine,
       /*allow_empty=*/true);
 #endif
   // Its reference loops are no peer to speak of.
   if (!plan || std::string_view(plan.impl_info_str()).starts_with("ref"))
     return {};
-  // The same kind of memory as our packed weights get: huge pages.
-  harness::Tensor storage(
-      MC2_F32, {static_cast<int64_t>(
-                   plan.weights_desc().get_size() / sizeof(float) + 1)});
-  memory packed(plan.weights_desc(), engine, storage.data());
-  dnnl::reorder(weights, packed).execute(stream, weights, packed);
-  stream.wait();
+  harness::Tensor storage = problem.w;
+  if (packs) {
+    // The same kind of memory as our packed weights get: huge pages.
+    storage = harness::Tensor(
+        MC2_U8, {static_cast<int64_t>(plan.weights_desc().get_size())});
+    memory packed(plan.weights_desc(), engine, storage.data());
+    dnnl::reorder(weights, packed).execute(stream, weights, packed);
+    stream.wait();
+    weights = packed;
+  }
 
   std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, source},
-                                            {DNNL_ARG_WEIGHTS, packed},
+                                            {DNNL_ARG_WEIGHTS, weights},
                                             {DNNL_ARG_DST, result}};
   return [matmul = dnnl::matmul(plan), engine, stream, arguments,
           storage]() mutable {

@@ -1,6 +1,4 @@
-#include "tools/mc2-bench/Peers.h"
-
-#include <cblas.h>
+#include "tools/mc2-bench/Blas.h"
 
 namespace mc2::bench {
 
@@ -9,19 +7,7 @@ static std::function<void()> prepare(const Matmul &problem,
   if (y.type() != MC2_F32)
     return {};
   openblas_set_num_threads(problem.threads);
-  auto m = static_cast<int>(y.shape()[0]), n = static_cast<int>(y.shape()[1]);
-  auto k = static_cast<int>(problem.w.shape()[0]);
-  auto floats = [](const harness::Tensor &tensor) {
-    return reinterpret_cast<float *>(tensor.data());
-  };
-  return [m, n, k, x = floats(problem.x), w = floats(problem.w),
-          out = floats(y)] {
-    if (m == 1) // As NumPy does: it spares packing the weights.
-      cblas_sgemv(CblasRowMajor, CblasTrans, k, n, 1, w, n, x, 1, 0, out, 1);
-    else
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1, x, k,
-                  w, n, 0, out, n);
-  };
+  return callOnPlainWeights(problem, y, cblas_sgemv, cblas_sgemm);
 }
 
 Peer openBlas() {

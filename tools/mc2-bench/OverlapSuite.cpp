@@ -191,7 +191,7 @@ void runOverlapSuite(const SuiteOptions &options) {
   // In a child, which has none of the peers' threads.
   runInProcesses(1, [&](Communicator &) {
     enterOwnNetwork();
-    std::FILE *notes = options.json ? stderr : stdout;
+    std::FILE *notes = options.notes();
     fmt::print(notes,
                "Two ranks, on a link as slow as they compute or on one host; "
                "medians of {} rounds.\n",

@@ -8,9 +8,23 @@
 
 namespace mc2::bench {
 
+/// How the caller hands over the weights.
+enum class Layout {
+  /// K x N, and the library may pack them before it is timed.
+  Packed,
+  KByN,
+  /// As PyTorch's linear layers have them.
+  NByK
+};
+
 struct Matmul {
+  int64_t rows() const { return x.shape()[0]; }
+  int64_t depth() const { return x.shape()[1]; }
+  int64_t columns() const { return w.shape()[layout == Layout::NByK ? 0 : 1]; }
+
   harness::Tensor x, w;
   int threads;
+  Layout layout = Layout::Packed;
 };
 
 struct Peer {
@@ -21,8 +35,13 @@ struct Peer {
                                    const harness::Tensor &y);
 };
 
+Peer ourselves();
 Peer oneDnn();
 Peer openBlas();
+/// These load MKL, which has one mode for each process. Without MKL, they have
+/// no `prepare`.
+Peer mkl();
+Peer strictMkl();
 
 } // namespace mc2::bench
 

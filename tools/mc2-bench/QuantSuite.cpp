@@ -140,7 +140,7 @@ static void runInt8Case(int64_t rows, int threads, int rounds, Report &report) {
 
 void runQuantSuite(const SuiteOptions &options) {
   fmt::print(
-      options.json ? stderr : stdout,
+      options.notes(),
       "mc2 on {}, oneDNN {}; medians of {} rounds; shapes are MxKxN. Quantised "
       "weights have groups of {}, and x in bf16.\n",
       targetInEffect(), oneDnn().version, options.rounds(), Weights::group);

@@ -1,43 +1,65 @@
 #include "tools/mc2-bench/Report.h"
 
+#include <algorithm>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 namespace mc2::bench {
 
-Report::Report(std::vector<std::string> peerNames, bool asJson)
-    : peers(std::move(peerNames)), asJson(asJson), ratios(peers.size()) {
+static constexpr int nameWidth = 52, timeWidth = 10, columnWidth = 12;
+
+Report::Report(const std::vector<std::string> &peers, bool asJson,
+               const std::vector<std::string> &yardsticks)
+    : asJson(asJson), columns{{"control", false}} {
+  for (const std::string &name : peers)
+    columns.push_back({name, true});
+  for (const std::string &name : yardsticks)
+    columns.push_back({name, false});
   if (asJson)
     return;
-  fmt::print("A ratio above 1 means that mc2 is faster. The control is mc2 "
-             "against itself.\n\n");
-  fmt::print("{:<48}{:>10}{:>9}", "case", "mc2 ms", "control");
-  for (const std::string &peer : peers)
-    fmt::print("{:>15}{:>7}", peer + " ms", "ratio");
+  fmt::print(
+      "Each column is that one's time over mc2's, with its spread: above "
+      "1, mc2 is faster.\nThe control is mc2 against itself.\n\n");
+  fmt::print("{:<{}}{:>{}}", "case", nameWidth, "mc2 ms", timeWidth);
+  for (const Column &column : columns)
+    fmt::print("{:>{}}", column.name, columnWidth);
   fmt::print("\n");
 }
 
 void Report::add(const std::string &name, const Times &ours,
-                 const Times &control, const std::vector<Times> &peerTimes) {
+                 const Times &control, const std::vector<Times> &others) {
   double oursMs = 1e3 * median(ours);
-  controlRatios.push_back(speedRatio(ours, control));
-  std::string line = fmt::format("{:<48}{:>10.4f}{:>9.2f}", name, oursMs,
-                                 controlRatios.back());
-  for (size_t peer = 0; peer < peers.size(); ++peer) {
-    if (peerTimes[peer].empty()) {
-      line += fmt::format("{:>15}{:>7}", "-", "-");
-      continue;
+  std::string line =
+      fmt::format("{:<{}}{:>{}.4f}", name, nameWidth, oursMs, timeWidth);
+  for (size_t index = 0; index < columns.size(); ++index) {
+    Column &column = columns[index];
+    const Times &times = index == 0 ? control : others[index - 1];
+    std::string cell = "-";
+    if (!times.empty()) {
+      if (column.isPeer)
+        entries.push_back({name, column.name, oursMs, 1e3 * median(times)});
+      column.ratios.push_back(speedRatio(ours, times));
+      cell = fmt::format("{:.2f} ±{:2.0f}%", column.ratios.back(),
+                         100 * spreadOfRatio(ours, times));
     }
-    entries.push_back(
-        {name, peers[peer], oursMs, 1e3 * median(peerTimes[peer])});
-    ratios[peer].push_back(speedRatio(ours, peerTimes[peer]));
-    line += fmt::format("{:>15.4f}{:>7.2f}", entries.back().peerMs,
-                        ratios[peer].back());
+    line += fmt::format("{:>{}}", cell, columnWidth);
   }
   if (!asJson) {
     fmt::print("{}\n", line);
     std::fflush(stdout);
   }
+}
+
+void Report::printSummary(std::string_view title,
+                          double (*summarize)(std::span<const double>)) const {
+  fmt::print("{:<{}}", title, nameWidth + timeWidth);
+  for (const Column &column : columns)
+    fmt::print("{:>{}}",
+               column.ratios.empty()
+                   ? "-"
+                   : fmt::format("{:.2f}     ", summarize(column.ratios)),
+               columnWidth);
+  fmt::print("\n");
 }
 
 void Report::finish() const {
@@ -51,12 +73,10 @@ void Report::finish() const {
     fmt::print("{}\n", list.dump(2));
     return;
   }
-  fmt::print("{:<58}{:>9.2f}", "geometric mean", geometricMean(controlRatios));
-  for (const std::vector<double> &ofPeer : ratios)
-    fmt::print("{:>22}", ofPeer.empty()
-                             ? "-"
-                             : fmt::format("{:.2f}", geometricMean(ofPeer)));
-  fmt::print("\n");
+  printSummary("geometric mean", geometricMean);
+  printSummary("lowest", [](std::span<const double> ratios) {
+    return std::ranges::min(ratios);
+  });
 }
 
 } // namespace mc2::bench

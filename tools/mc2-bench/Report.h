@@ -10,12 +10,15 @@ namespace mc2::bench {
 
 class Report {
 public:
-  Report(std::vector<std::string> peerNames, bool asJson);
+  /// `yardsticks` are further columns of the table. They are no peers, and so
+  /// not in the JSON.
+  Report(const std::vector<std::string> &peers, bool asJson,
+         const std::vector<std::string> &yardsticks = {});
 
-  /// `peerTimes` follows the order of the peers; it is empty for one that sat
-  /// out. `control` is our own code once more, which shows the noise.
+  /// `others` has the peers and then the yardsticks; it is empty for one that
+  /// sat out. `control` is our own code once more, which shows the noise.
   void add(const std::string &name, const Times &ours, const Times &control,
-           const std::vector<Times> &peerTimes);
+           const std::vector<Times> &others);
   void finish() const;
 
 private:
@@ -24,11 +27,18 @@ private:
     double oursMs, peerMs;
   };
 
-  std::vector<std::string> peers;
+  struct Column {
+    std::string name;
+    bool isPeer;
+    std::vector<double> ratios;
+  };
+
+  void printSummary(std::string_view title,
+                    double (*summarize)(std::span<const double>)) const;
+
   bool asJson;
+  std::vector<Column> columns;
   std::vector<Entry> entries;
-  std::vector<std::vector<double>> ratios;
-  std::vector<double> controlRatios;
 };
 
 } // namespace mc2::bench

@@ -2,25 +2,36 @@
 #ifndef MC2_TOOLS_MC2_BENCH_SUITES_H
 #define MC2_TOOLS_MC2_BENCH_SUITES_H
 
+#include <cstdio>
+#include <string>
+
 namespace mc2::bench {
 
 struct SuiteOptions {
   int rounds() const { return isQuick ? 3 : 9; }
-  bool isQuick = false, json = false;
+  /// Where text goes that is no result.
+  std::FILE *notes() const { return json ? stderr : stdout; }
+
+  bool isQuick = false, json = false, takesAll = false;
+  /// If not empty, a pattern for the names of the cases.
+  std::string only;
   /// Of this program.
   char **arguments = nullptr;
 };
 
-void runMatmulSuite(const SuiteOptions &options);
-/// Starts this program again under mpirun.
+void runCallsSuite(const SuiteOptions &options);
 void runCollectivesSuite(const SuiteOptions &options);
 void runCompileSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
+void runFusedSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);
+void runMatmulSuite(const SuiteOptions &options);
 void runModelSuite(const SuiteOptions &options);
 void runMoeSuite(const SuiteOptions &options);
 void runOverlapSuite(const SuiteOptions &options);
 void runQuantSuite(const SuiteOptions &options);
+void runScalingSuite(const SuiteOptions &options);
+void runUnpackedSuite(const SuiteOptions &options);
 
 } // namespace mc2::bench
 

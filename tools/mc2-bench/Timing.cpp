@@ -13,8 +13,7 @@ namespace mc2::bench {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// A library's idle threads spin for a while, on cores that the next one needs.
-static void awaitIdleThreads() {
+void awaitIdleThreads() {
   constexpr std::clock_t busy = CLOCKS_PER_SEC / 1000;
   for (int attempt = 0; attempt < 200; ++attempt) {
     std::clock_t before = std::clock();
@@ -37,18 +36,32 @@ static std::vector<double> repeatFor(const std::function<void()> &call,
 }
 
 double timeTurn(const std::function<void()> &call) {
-  repeatFor(call, 20ms); // Wakes its threads, and fills the caches.
-  return median(repeatFor(call, 50ms));
+  constexpr auto turn = 30ms;
+  // This wakes its threads and fills the caches, which a long call never feels.
+  std::vector<double> warmUp = repeatFor(call, 10ms);
+  if (warmUp.front() > 3 * runtime::inSeconds(turn))
+    return warmUp.front();
+  return median(repeatFor(call, turn));
 }
 
-std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds) {
+Turn turnOf(std::function<void()> call) {
+  return [call = std::move(call)] { return timeTurn(call); };
+}
+
+std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds,
+                             const std::function<void()> &beforeRound) {
   std::vector<Times> times(turns.size());
-  for (int round = 0; round < rounds; ++round)
+  for (int round = 0; round < rounds; ++round) {
+    if (beforeRound)
+      beforeRound();
     for (size_t turn = 0; turn < turns.size(); ++turn) {
       size_t index = (round + turn) % turns.size();
+      if (!turns[index])
+        continue;
       awaitIdleThreads();
       times[index].push_back(turns[index]());
     }
+  }
   return times;
 }
 
@@ -56,7 +69,7 @@ std::vector<Times>
 timeInterleaved(std::span<const std::function<void()>> contenders, int rounds) {
   std::vector<Turn> turns;
   for (const std::function<void()> &call : contenders)
-    turns.emplace_back([&call] { return timeTurn(call); });
+    turns.push_back(turnOf(call));
   return takeTurns(turns, rounds);
 }
 
@@ -72,32 +85,29 @@ static double timeBatch(runtime::Communicator &comm,
   return longest / static_cast<double>(calls);
 }
 
+Turn turnTogether(runtime::Communicator &comm, std::function<void()> call) {
+  constexpr double batchSeconds = 0.008, turnSeconds = 0.03;
+  double estimate = timeBatch(comm, call, 1);
+  return [&comm, call = std::move(call), estimate]() mutable {
+    std::vector<double> batches;
+    for (double spent = 0; spent < turnSeconds;) {
+      double calls = std::ceil(batchSeconds / estimate);
+      estimate = timeBatch(comm, call, static_cast<int64_t>(calls));
+      batches.push_back(estimate);
+      spent += estimate * calls;
+    }
+    return median(batches);
+  };
+}
+
 std::vector<Times>
 timeTogether(runtime::Communicator &comm,
              std::span<const std::function<void()>> contenders, int rounds,
              const std::function<void()> &beforeRound) {
-  constexpr double batchSeconds = 0.01, turnSeconds = 0.05;
-  std::vector<Times> times(contenders.size());
-  std::vector<double> estimates(contenders.size());
-  for (size_t index = 0; index < contenders.size(); ++index)
-    estimates[index] = timeBatch(comm, contenders[index], 1);
-  for (int round = 0; round < rounds; ++round)
-    for (size_t turn = 0; turn < contenders.size(); ++turn) {
-      size_t index = (round + turn) % contenders.size();
-      if (turn == 0 && beforeRound)
-        beforeRound();
-      double &estimate = estimates[index];
-      std::vector<double> batches;
-      for (double spent = 0; spent < turnSeconds;) {
-        double calls = std::ceil(batchSeconds / estimate);
-        estimate =
-            timeBatch(comm, contenders[index], static_cast<int64_t>(calls));
-        batches.push_back(estimate);
-        spent += estimate * calls;
-      }
-      times[index].push_back(median(batches));
-    }
-  return times;
+  std::vector<Turn> turns;
+  for (const std::function<void()> &call : contenders)
+    turns.push_back(turnTogether(comm, call));
+  return takeTurns(turns, rounds, beforeRound);
 }
 
 double median(std::vector<double> values) {
@@ -112,10 +122,22 @@ double geometricMean(std::span<const double> values) {
   return std::exp(logarithms / static_cast<double>(values.size()));
 }
 
-double speedRatio(const Times &ours, const Times &peer) {
+static std::vector<double> sortedRatios(const Times &ours, const Times &peer) {
   std::vector<double> ratios(ours.size());
   std::ranges::transform(peer, ours, ratios.begin(), std::divides());
-  return median(ratios);
+  std::ranges::sort(ratios);
+  return ratios;
+}
+
+double speedRatio(const Times &ours, const Times &peer) {
+  return median(sortedRatios(ours, peer));
+}
+
+double spreadOfRatio(const Times &ours, const Times &peer) {
+  std::vector<double> ratios = sortedRatios(ours, peer);
+  size_t quarter = ratios.size() / 4;
+  return (ratios[ratios.size() - 1 - quarter] - ratios[quarter]) / 2 /
+         median(ratios);
 }
 
 } // namespace mc2::bench

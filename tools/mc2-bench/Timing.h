@@ -19,14 +19,21 @@ using Times = std::vector<double>;
 using Turn = std::function<double()>;
 
 double timeTurn(const std::function<void()> &call);
+Turn turnOf(std::function<void()> call);
+/// For a call that all ranks of `comm` make together, equally often.
+Turn turnTogether(runtime::Communicator &comm, std::function<void()> call);
 
-/// Each round gives each contender a turn, and starts with another.
-std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds);
+/// A library's idle threads spin for a while, on cores that the next one needs.
+void awaitIdleThreads();
+
+/// Each round gives each contender a turn, and starts with another. An empty
+/// turn gets no times.
+std::vector<Times> takeTurns(std::span<const Turn> turns, int rounds,
+                             const std::function<void()> &beforeRound = {});
 std::vector<Times>
 timeInterleaved(std::span<const std::function<void()>> contenders, int rounds);
 
-/// The same for contenders that all ranks of `comm` run together, equally
-/// often.
+/// The same on all ranks of `comm`.
 std::vector<Times>
 timeTogether(runtime::Communicator &comm,
              std::span<const std::function<void()>> contenders, int rounds,
@@ -37,6 +44,8 @@ double geometricMean(std::span<const double> values);
 
 /// How many times faster `ours` was than `peer`: the median over the rounds.
 double speedRatio(const Times &ours, const Times &peer);
+/// Half the distance between that ratio's quartiles, as a share of it.
+double spreadOfRatio(const Times &ours, const Times &peer);
 
 } // namespace mc2::bench
 

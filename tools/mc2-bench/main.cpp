@@ -1,63 +1,89 @@
 #include "harness/CommandLine.h"
 #include "runtime/support/Error.h"
-#include "tools/mc2-bench/Suites.h"
+#include "tools/mc2-bench/Restart.h"
 
-#include <cstdlib>
+#include <algorithm>
 #include <fmt/format.h>
-#include <unistd.h>
 #include <vector>
 
 using namespace mc2;
 
-static constexpr std::string_view usage =
-    R"(usage: mc2-bench [SUITE] [--quick] [--json]
+namespace {
+
+struct Suite {
+  std::string_view name, summary;
+  void (*run)(const bench::SuiteOptions &);
+  bool hasGrid = false;
+};
+
+} // namespace
+
+static constexpr std::array suites{
+    Suite{"matmul",
+          "packed weights, against oneDNN, OpenBLAS and MKL (the default)",
+          bench::runMatmulSuite, true},
+    Suite{"unpacked", "the same on weights as the caller has them",
+          bench::runUnpackedSuite, true},
+    Suite{"fused",
+          "the three fused ops on two ranks, against oneDNN with Open MPI, and "
+          "gloo",
+          bench::runFusedSuite, true},
+    Suite{"calls", "tiny operands, from C and from Python",
+          bench::runCallsSuite},
+    Suite{"collectives", "all-reduce on two ranks, against Open MPI",
+          bench::runCollectivesSuite},
+    Suite{"compile", "the JIT and its cache, against ops-compile",
+          bench::runCompileSuite},
+    Suite{"crowding", "8 ranks of 2 threads on few cores, against 2 ranks",
+          bench::runCrowdingSuite},
+    Suite{"layers",
+          "norms, softmax, activations and attention, against PyTorch",
+          bench::runLayersSuite},
+    Suite{"model",
+          "SmolLM2-135M in PyTorch, against PyTorch's own kernels and gloo",
+          bench::runModelSuite},
+    Suite{"moe", "a mixture-of-experts layer, against PyTorch with gloo",
+          bench::runMoeSuite},
+    Suite{"overlap", "fused ops on a slow link, against their two halves",
+          bench::runOverlapSuite},
+    Suite{
+        "quant",
+        "int8 and int4 weights against our own bf16; full int8 against oneDNN",
+        bench::runQuantSuite},
+    Suite{"scaling", "ten times the M, the K or the calls",
+          bench::runScalingSuite}};
+
+static void printUsage() {
+  fmt::print(
+      R"(usage: mc2-bench [SUITE] [--quick | --all | --only PATTERN] [--json]
 
 Times mc2 beside other libraries, interleaved in one run.
 
-SUITE     matmul        against oneDNN and OpenBLAS (the default)
-          collectives   all-reduce on two ranks, against Open MPI
-          compile       the JIT and its cache, against ops-compile
-          crowding      8 ranks of 2 threads on few cores, against 2 ranks
-          layers        norms, softmax, activations and attention, against PyTorch
-          model         SmolLM2-135M in PyTorch, against PyTorch's own kernels and gloo
-          moe           a mixture-of-experts layer, against PyTorch with gloo
-          overlap       fused ops on a slow link, against their two halves
-          quant         int8 and int4 weights against our own bf16; full int8 against oneDNN
---quick   fewer rounds, and in most suites fewer cases
---json    print a list of {"case", "ours_ms", "peer", "peer_ms"}
-)";
+--quick   fewer rounds and fewer cases
+--all     in matmul, unpacked and fused: every case, and not one in four
+--only    in those three: every case whose name this regular expression finds
+--json    print a list of {{"case", "ours_ms", "peer", "peer_ms"}}
+--list    print the names of the suites
 
-using Suite =
-    std::pair<std::string_view, void (*)(const bench::SuiteOptions &)>;
-static constexpr std::array suites{
-    Suite{"matmul", bench::runMatmulSuite},
-    Suite{"collectives", bench::runCollectivesSuite},
-    Suite{"compile", bench::runCompileSuite},
-    Suite{"crowding", bench::runCrowdingSuite},
-    Suite{"layers", bench::runLayersSuite},
-    Suite{"model", bench::runModelSuite},
-    Suite{"moe", bench::runMoeSuite},
-    Suite{"overlap", bench::runOverlapSuite},
-    Suite{"quant", bench::runQuantSuite}};
+With MC2_TARGET=avx2, the peers are held to AVX2 as well. The suites are:
 
-static Suite findSuite(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (Suite suite : suites)
-    if (names.emplace_back(suite.first) == name)
-      return suite;
-  runtime::reject("unknown suite '{}'; the suites are: {}", name,
-                  fmt::join(names, ", "));
+)");
+  for (const Suite &suite : suites)
+    fmt::print("{:<13}{}\n", suite.name, suite.summary);
 }
 
-/// These tie OpenBLAS to kernels for an older CPU. It reads them as it is
-/// loaded, so the program has to start again.
-static void restartIfPeersAreHeldBack(char **argv) {
-  bool found = false;
-  for (const char *name : {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"})
-    if (std::getenv(name))
-      found = unsetenv(name) == 0;
-  if (found && execv("/proc/self/exe", argv) != 0)
-    runtime::failWithErrno("restart without OPENBLAS_CORETYPE");
+static std::vector<std::string_view> suiteNames() {
+  std::vector<std::string_view> names(suites.size());
+  std::ranges::transform(suites, names.begin(), &Suite::name);
+  return names;
+}
+
+static Suite findSuite(std::string_view name) {
+  const auto *found = std::ranges::find(suites, name, &Suite::name);
+  if (found == suites.end())
+    runtime::reject("unknown suite '{}'; the suites are: {}", name,
+                    fmt::join(suiteNames(), ", "));
+  return *found;
 }
 
 int main(int argc, char **argv) {
@@ -65,18 +91,24 @@ int main(int argc, char **argv) {
     bench::SuiteOptions options{.arguments = argv};
     auto suite = suites.front();
     for (harness::CommandLine line(argc, argv); !line.empty();) {
-      if (line.flag("--help") || line.flag("-h")) {
-        fmt::print("{}", usage);
-        return;
-      }
+      if (line.flag("--help") || line.flag("-h"))
+        return printUsage();
+      if (line.flag("--list"))
+        return fmt::print("{}\n", fmt::join(suiteNames(), "\n"));
       if (line.flag("--quick"))
         options.isQuick = true;
+      else if (line.flag("--all"))
+        options.takesAll = true;
       else if (line.flag("--json"))
         options.json = true;
+      else if (auto pattern = line.option("--only"))
+        options.only = *pattern;
       else
         suite = findSuite(line.positional());
     }
-    restartIfPeersAreHeldBack(argv);
-    suite.second(options);
+    if (!options.only.empty() && !suite.hasGrid)
+      runtime::reject("the suite {} does not take --only", suite.name);
+    bench::restartWithPeersSettings(options);
+    suite.run(options);
   });
 }

@@ -22,7 +22,7 @@ import torch
 import torch.distributed as dist
 import transformers
 from mc2.torch import _sharded_layers
-from suite_server import serve, take_turns
+from suite_server import TYPES, serve, take_turns
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,8 +35,7 @@ Turn = Callable[[], tuple[float, Tensor]]
 
 def load(dtype: str) -> Any:
     transformers.logging.disable_progress_bar()
-    element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
-    return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=element)
+    return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=TYPES[dtype])
 
 
 def tokens(*shape: int) -> Tensor:

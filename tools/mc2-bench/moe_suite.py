@@ -14,7 +14,7 @@ from typing import Any
 import mc2
 import torch
 import torch.distributed as dist
-from suite_server import serve, take_turns
+from suite_server import TYPES, serve, take_turns
 from torch import Tensor
 from torch.nn import functional
 
@@ -83,7 +83,7 @@ def time_turn(layer: Layer, operands: tuple[Tensor, Tensor, Tensor]) -> float:
 def time_cases(comm: mc2.Communicator, dtype: str, tokens: list[int], rounds: int) -> list[Any]:
     dist.init_process_group("gloo")
     torch.manual_seed(comm.rank)
-    element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
+    element = TYPES[dtype]
     up = (torch.randn(OWN_EXPERTS, 2 * INNER, HIDDEN) / HIDDEN**0.5).to(element)
     down = (torch.randn(OWN_EXPERTS, HIDDEN, INNER) / INNER**0.5).to(element)
     ours, peer = with_mc2(comm, up, down), with_gloo(up, down)

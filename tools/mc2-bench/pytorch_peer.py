@@ -5,7 +5,6 @@
 """
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from suite_server import TYPES, time_turn
 from torch.nn import functional
 
 Call = Callable[[], torch.Tensor]
@@ -21,9 +21,8 @@ Call = Callable[[], torch.Tensor]
 
 def prepare(op: str, folder: str, dtype: str, threads: int, causal: bool) -> Call:
     torch.set_num_threads(threads)
-    element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
     given = {
-        path.stem: torch.from_numpy(np.load(path)).to(element)
+        path.stem: torch.from_numpy(np.load(path)).to(TYPES[dtype])
         for path in Path(folder).glob("*.npy")
     }
     x = given["q" if op == "attention" else "x"]
@@ -46,18 +45,6 @@ def prepare(op: str, folder: str, dtype: str, threads: int, causal: bool) -> Cal
     return calls[op]
 
 
-def repeat_for(call: Call, seconds: float) -> list[float]:
-    times = []
-    now = time.perf_counter()
-    end = now + seconds
-    while now < end:
-        start = now
-        call()
-        now = time.perf_counter()
-        times.append(now - start)
-    return times
-
-
 def await_idle_threads() -> None:
     """They spin for a while, on cores that mc2 needs next."""
     for _ in range(200):
@@ -73,8 +60,7 @@ def serve() -> None:
         request: dict[str, Any] = json.loads(line)
         if request:
             call = prepare(**request)
-        repeat_for(call, 0.02)
-        seconds = statistics.median(repeat_for(call, 0.05))
+        seconds = time_turn(call)
         await_idle_threads()
         print(seconds, flush=True)
 

@@ -1,23 +1,49 @@
-"""What the suites share that time both sides in Python."""
+"""What the suites' scripts share."""
 
 import json
 import os
+import statistics
 import sys
+import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import mc2
 import torch
+
+if TYPE_CHECKING:
+    import mc2
+
+TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+# As in Timing.cpp.
+WARM_UP_SECONDS, BATCH_SECONDS, TURN_SECONDS = 0.01, 0.008, 0.03
+
+
+def repeat_for(call: Callable[[], object], seconds: float) -> list[float]:
+    times = []
+    now = time.perf_counter()
+    end = now + seconds
+    while now < end:
+        start = now
+        call()
+        now = time.perf_counter()
+        times.append(now - start)
+    return times
+
+
+def time_turn(call: Callable[[], object]) -> float:
+    repeat_for(call, WARM_UP_SECONDS)
+    return statistics.median(repeat_for(call, TURN_SECONDS))
 
 
 def take_turns(
-    comm: mc2.Communicator, turns: Mapping[str, Callable[[], float]], rounds: int
+    comm: "mc2.Communicator | None", turns: Mapping[str, Callable[[], float]], rounds: int
 ) -> dict[str, list[float]]:
     """The seconds of each side in each round. Each round starts with another side."""
     times: dict[str, list[float]] = {side: [] for side in turns}
     for first in range(rounds):
         for side in ([*turns] * 2)[first % len(turns) :][: len(turns)]:
-            comm.barrier()
+            if comm is not None:
+                comm.barrier()
             times[side].append(turns[side]())
     return times
 

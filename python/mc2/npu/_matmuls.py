@@ -202,7 +202,11 @@ def _widened_for_bias(
     is_wide = torch.tensor(bias is not None and bias.dtype is torch.float32)
     if not _collectives.all_reduce(is_wide, comm, "max"):
         return x, w, bias
-    return x.float(), w.float(), bias.float() if bias is not None and bias.dtype is x.dtype else bias
+    return (
+        x.float(),
+        w.float(),
+        bias.float() if bias is not None and bias.dtype is x.dtype else bias,
+    )
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -148,6 +148,7 @@ typedef enum mc2_counter {
   MC2_COUNTER_LINK_FAILURES = 0, ///< Times that traffic had to stop.
   MC2_COUNTER_RETRIES = 1,       ///< Attempts to reconnect and go on.
   MC2_COUNTER_RERUNS = 2,        ///< Times that this rank ran a call again.
+  MC2_COUNTER_BYTES_SENT = 3,    ///< Data for other ranks, on any host.
 } mc2_counter;
 
 MC2_API mc2_status mc2_comm_get_counter(const mc2_comm *comm,

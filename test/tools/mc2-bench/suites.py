@@ -1,9 +1,10 @@
 """The benchmarks check their results and report each case. Times are not judged."""
 
 # REQUIRES: benchmark-peers
-# RUN: %python %s matmul collectives compile crowding layers quant
+# RUN: %python %s matmul fused
+# RUN: %python %s unpacked scaling collectives compile crowding layers quant
 # RUN: %if python-package && pretrained-models %{ %python %s model %}
-# RUN: %if python-package %{ %python %s moe %}
+# RUN: %if python-package %{ %python %s calls moe %}
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
 import json
@@ -13,7 +14,11 @@ from programs import refuses, succeeds
 
 ON_A_LINK = ["no restart", "in turn", "compute", "transfer"]
 PEERS = {
-    "matmul": 8 * ["oneDNN", "OpenBLAS"],
+    "matmul": 4 * ["oneDNN", "OpenBLAS"],
+    "unpacked": 8 * ["oneDNN", "OpenBLAS"],
+    "fused": 6 * ["oneDNN+MPI", "gloo"],
+    "calls": ["oneDNN", "PyTorch", "PyTorch"],
+    "scaling": 3 * ["10 tenths"],
     "collectives": 8 * ["Open MPI"],
     "compile": 6 * ["ops-compile"],
     "crowding": 3 * ["2 ranks"],
@@ -29,8 +34,12 @@ for suite in sys.argv[1:]:
     for result in results:
         assert set(result) == {"case", "ours_ms", "peer", "peer_ms"}, result
         assert result["ours_ms"] > 0 and result["peer_ms"] > 0, result
-    # Whether a peer takes part in bf16 depends on the CPU.
-    peers = [result["peer"] for result in results if " bf16 " not in result["case"]]
-    assert peers == PEERS[suite], results
+    # Whether a peer takes part in bf16 depends on the CPU, and MKL need not be installed.
+    peers = [result["peer"] for result in results if "bf16" not in result["case"].split()]
+    assert [peer for peer in peers if "MKL" not in peer] == PEERS[suite], results
 
+assert sorted(succeeds("mc2-bench", "--list").stdout.split()) == sorted(PEERS)
 assert "unknown suite 'gemm'" in refuses("mc2-bench", "gemm")
+assert "'3x3x3' is in the name of no case" in refuses("mc2-bench", "--only", "3x3x3")
+assert "'(' is no regular expression" in refuses("mc2-bench", "fused", "--only", "(")
+assert "the suite moe does not take --only" in refuses("mc2-bench", "moe", "--only", "f32")
