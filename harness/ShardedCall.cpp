@@ -56,9 +56,10 @@ Sharding ShardedCall::bindArguments() {
     if (!kernel.parameters[kernel.parameterIndex(name)].isResult)
       reject("{}: {} is an argument, not a result", kernel.op, name);
 
-  if (std::ranges::any_of(kernel.dimensions, [](const Dimension &dimension) {
-        return dimension.sumOf.has_value();
-      }))
+  auto isCounted = [&](const Dimension &dimension) {
+    return dimension.sumOf && !kernel.parameters[*dimension.sumOf].dims.empty();
+  };
+  if (kernel.communicates && std::ranges::any_of(kernel.dimensions, isCounted))
     reject("{} takes counts of each rank's own rows, which cannot be cut from "
            "whole tensors; call it from C or Python",
            kernel.op);

@@ -140,9 +140,10 @@ def quantize(
         block = wide[start : start + (group or shape[0])]
         # The range includes 0, which keeps the offset small.
         low, high = library.amin(block, axes).clip(max=0), library.amax(block, axes).clip(min=0)
-        steps = 2 * top + 1
+        # In f64, a range neither overflows, nor vanishes when it is divided.
+        below, above = to_type(-low, library.float64), to_type(high, library.float64)
         scale = as_scale(
-            high / steps - low / steps if offset else library.maximum(high, -low) / top
+            (below + above) / (2 * top + 1) if offset else library.maximum(below, above) / top
         )
         shift = rounded((low / scale).round() + top + 1) if offset else 0 * scale
         # The nearest step may lie beyond the largest number.

@@ -69,7 +69,7 @@ def test_strict_refuses_what_is_not_known_to_be_safe():
         for call, name in [
             (lambda: torch.lgamma(X), "lgamma"),
             (lambda: torch.fft.rfft(X), "fft"),
-            (lambda: torch.linspace(0, 1, 9), "linspace"),
+            (lambda: torch.logspace(0, 1, 9), "logspace"),
             (lambda: X.double() @ W.double(), "mm.* on torch.float64"),
             (lambda: X.index_put([torch.tensor([0, 0])], X[:2], accumulate=True), "index_put"),
         ]:

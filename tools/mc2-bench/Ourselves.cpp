@@ -17,7 +17,8 @@ static std::function<void()> prepare(const Matmul &problem,
     w = {.packed = packed.get()};
   } else if (problem.layout == Layout::NByK) {
     std::swap(w.sizes[0], w.sizes[1]);
-    std::swap(w.strides[0], w.strides[1]);
+    w.strides[0] = 1;
+    w.strides[1] = problem.depth();
   }
   return [&library, options, packed, w, x = problem.x.view(), out = y.view()] {
     call(library, "matmul", nullptr,

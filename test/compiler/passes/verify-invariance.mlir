@@ -302,9 +302,9 @@ func.func @scaled_by_an_experts_load(%comm: !mc2.comm, %x: !X {mc2.batch = 0}, %
 func.func @grouped_by_the_batch_size(%x: !X {mc2.batch = 0}, %w: tensor<2x8x8xf32>) -> !X {
   %c0 = arith.constant 0 : index
   %rows = tensor.dim %x, %c0 : !X
+  // expected-error @+1 {{this op depends on the size of the batch, and that reaches a token's result}}
   %count = arith.index_cast %rows : index to i64
   %room = tensor.empty() : tensor<2xi64>
-  // expected-error @+1 {{this op depends on the size of the batch, and that reaches a token's result}}
   %counts = linalg.fill ins(%count : i64) outs(%room : tensor<2xi64>) -> tensor<2xi64>
   // expected-note @+1 {{its result flows through here}}
   %y = mc2.grouped_matmul %x, %w counts(%counts : tensor<2xi64>) : !X, tensor<2x8x8xf32> -> !X
@@ -317,8 +317,8 @@ func.func @grouped_by_the_batch_size(%x: !X {mc2.batch = 0}, %w: tensor<2x8x8xf3
 !M = tensor<?x?xf32>
 !Codes = tensor<?x?xi8>
 
+// expected-note @+1 {{the dimension comes from arg1}}
 func.func @groups_from_each_ranks_first_row(%comm: !mc2.comm, %x: !M {mc2.shard = 1, mc2.batch = 0},
-    // expected-note @+1 {{the dimension comes from arg}}
     %w: !Codes {mc2.shard = 0}, %scale: !M) -> !M {
   %group = arith.constant 32 : i64
   %zero = arith.constant 0 : i64
