@@ -63,6 +63,7 @@ add_library(mc2_compiler STATIC
   target/MathRoutines.cpp
   target/Packing.cpp
   target/Product.cpp
+  target/ProductStep.cpp
   target/Quantized.cpp
   target/RegisterTiles.cpp
   target/RowGroup.cpp

@@ -88,8 +88,9 @@ void Pointer::storeIndex(Index value) const {
   LLVM::StoreOp::create(*b, toInteger(*b, value), address);
 }
 
-void Pointer::prefetch() const {
-  LLVM::Prefetch::create(*b, address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
+void Pointer::prefetch(Cache cache) const {
+  LLVM::Prefetch::create(*b, address, /*rw=*/0,
+                         /*hint=*/cache == Cache::First ? 3 : 2, /*cache=*/1);
 }
 
 Type CpuEmitter::getPointerType() { return getType<LLVM::LLVMPointerType>(); }

@@ -9,6 +9,8 @@
 
 namespace mc2 {
 
+inline constexpr int64_t cacheLineBytes = 64;
+
 class CpuEmitter;
 
 /// The address of an element. 16-bit floats are loaded and stored as integers:
@@ -35,8 +37,9 @@ public:
   void scatter(mlir::Value offsets, mlir::Value vector) const;
   Index loadIndex() const;
   void storeIndex(Index value) const;
-  /// Into the second-level cache. The address need not be valid.
-  void prefetch() const;
+  enum class Cache { First, Second };
+  /// The address need not be valid.
+  void prefetch(Cache cache = Cache::Second) const;
 
 private:
   mlir::Value addressesAt(mlir::Value offsets) const;

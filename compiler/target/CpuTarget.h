@@ -27,6 +27,10 @@ struct CpuTarget {
   int64_t lanes;
   /// Accumulators: rows x vectors. The rest of the registers hold operands.
   int64_t tileRows, tileVectors;
+  /// The terms in one pass through a tile's unrolled loop.
+  int64_t burstTurns;
+  /// Weights are fetched from this many places at once, where rows are few.
+  int64_t fetchStreams;
   /// Rows of x that are packed together and pass each panel of weights.
   int64_t blockRows;
   bool hasFma, convertsF16;

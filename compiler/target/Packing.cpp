@@ -59,15 +59,22 @@ static Value encode(CpuEmitter &b, const PanelLayout &layout, Value weights) {
   return layout.hasQuads() ? (Lanes(b, weights) ^ -128).get() : weights;
 }
 
+static Value loadAndFetch(Pointer from, int64_t count, Index ahead) {
+  int64_t perLine = cacheLineBytes / from.getElementBytes();
+  for (int64_t offset = 0; offset < count; offset += perLine)
+    (from + ahead + offset).prefetch();
+  return from.load(count);
+}
+
 /// Packs whole row groups of a full panel whose rows are contiguous. Returns
 /// how many rows that is.
 static Index packByRows(CpuEmitter &b, const PanelLayout &layout,
-                        const Weights &source, Pointer packed) {
+                        const Weights &source, Index ahead, Pointer packed) {
   Index rows = source.rows - source.rows % layout.rowGroup;
   b.loop(0, rows, layout.rowGroup, [&](Index row) {
     auto load = [&](int64_t line) {
-      return (source.first + (row + line) * source.rowStride)
-          .load(layout.columns);
+      return loadAndFetch(source.first + (row + line) * source.rowStride,
+                          layout.columns, ahead);
     };
     auto zip = [&](Value first, Value second) {
       return interleave(b, first, second, 0, Lanes(b, first).size());
@@ -87,15 +94,16 @@ static Index packByRows(CpuEmitter &b, const PanelLayout &layout,
 
 /// The same for contiguous columns, as PyTorch's linear layers have them.
 static Index packByColumns(CpuEmitter &b, const PanelLayout &layout,
-                           const Weights &source, Pointer packed) {
+                           const Weights &source, Index ahead, Pointer packed) {
   int64_t side = b.getTarget().lanes, depth = side * layout.rowGroup;
   Index rows = source.rows - source.rows % depth;
   b.loop(0, layout.columns, side, [&](Index column) {
     b.loop(0, rows, depth, [&](Index row) {
       Values square;
       for (int64_t line = 0; line < side; ++line) {
-        Value run = (source.first + (column + line) * source.columnStride + row)
-                        .load(depth);
+        Value run = loadAndFetch(
+            source.first + (column + line) * source.columnStride + row, depth,
+            ahead);
         run = layout.isPaired() ? swapPairs(b, run) : encode(b, layout, run);
         square.push_back(layout.rowGroup > 1 ? bitcast(b, run, b.getI32Type())
                                              : run);
@@ -130,17 +138,20 @@ static void packByElements(CpuEmitter &b, const PanelLayout &layout,
 }
 
 static void emitPackPanel(CpuEmitter &b, const PanelLayout &layout,
-                          const Weights &source, Pointer panel) {
+                          const Weights &source, Index ahead, Pointer panel) {
   Pointer packed = layout.getRows(panel);
   Value isFull = source.columns == layout.columns;
   Values done = b.choose(
       b.both(isFull, source.columnStride == 1),
-      [&] { return Values{packByRows(b, layout, source, packed).get(b)}; },
+      [&] {
+        return Values{packByRows(b, layout, source, ahead, packed).get(b)};
+      },
       [&] {
         return b.choose(
             b.both(isFull, source.rowStride == 1),
             [&] {
-              return Values{packByColumns(b, layout, source, packed).get(b)};
+              return Values{
+                  packByColumns(b, layout, source, ahead, packed).get(b)};
             },
             [&] { return Values{Index(0).get(b)}; });
       });
@@ -159,7 +170,8 @@ static void emitPackPanel(CpuEmitter &b, const PanelLayout &layout,
 }
 
 void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
-               Index begin, Index end, Index column, Pointer panel) {
+               Index begin, Index end, Index column, Pointer panel,
+               Index ahead) {
   Values operands{panel.get(),
                   (weights.first + begin * weights.rowStride +
                    column * weights.columnStride)
@@ -167,14 +179,38 @@ void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
                   (end - begin).get(b),
                   min(weights.columns - column, layout.columns).get(b),
                   weights.rowStride.get(b),
-                  weights.columnStride.get(b)};
+                  weights.columnStride.get(b),
+                  ahead.get(b)};
   b.callOutlined({.name = "pack_panel"}, operands, [&](ValueRange given) {
     Strided source{b.pointer(given[1], layout.element),
                    {b.index(given[2]), b.index(given[3])},
                    {b.index(given[4]), b.index(given[5])}};
     emitPackPanel(b, layout, Weights(source, /*transposed=*/false),
-                  b.pointer(given[0], b.getI8Type()));
+                  b.index(given[6]), b.pointer(given[0], b.getI8Type()));
     return Values();
+  });
+}
+
+Value loadPacked(CpuEmitter &b, const PanelLayout &layout, Pointer rows,
+                 Index row, int64_t column) {
+  int64_t lanes = b.getTarget().lanes;
+  if (!layout.isPaired())
+    return loadWidened(b, rows + row * layout.columns + column, lanes).get();
+  // An even row is in the high half of its words already. Loading one element
+  // early puts an odd row there.
+  Index isOdd = row % 2;
+  Pointer words = rows + ((row - isOdd) * layout.columns - isOdd) + 2 * column;
+  Lanes bits(b, bitcast(b, words.load(2 * lanes), b.getI32Type()));
+  return (bits & 0xFFFF0000).asFloat().get();
+}
+
+void widenPanel(CpuEmitter &b, const PanelLayout &layout, Pointer rows,
+                Index begin, Index end, Pointer widened) {
+  b.loop(begin, end, 1, [&](Index row) {
+    Pointer to = widened.as(b.getF32Type()) + (row - begin) * layout.columns;
+    for (int64_t column = 0; column < layout.columns;
+         column += b.getTarget().lanes)
+      (to + column).store(loadPacked(b, layout, rows, row, column));
   });
 }
 

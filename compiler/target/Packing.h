@@ -50,9 +50,20 @@ struct Weights {
   }
 };
 
-/// Packs rows [begin, end) of the panel at `column` into `panel`.
+/// Packs rows [begin, end) of the panel at `column` into `panel`. With each
+/// element that it reads, it fetches the one that is `ahead` elements further.
 void packPanel(CpuEmitter &b, const PanelLayout &layout, const Weights &weights,
-               Index begin, Index end, Index column, Pointer panel);
+               Index begin, Index end, Index column, Pointer panel,
+               Index ahead = 0);
+
+/// Copies rows [begin, end) of packed 16-bit floats, which count from the start
+/// of a row group, into rows of f32.
+void widenPanel(CpuEmitter &b, const PanelLayout &layout, Pointer rows,
+                Index begin, Index end, Pointer widened);
+
+/// One vector of a row of packed floats, in f32.
+mlir::Value loadPacked(CpuEmitter &b, const PanelLayout &layout, Pointer rows,
+                       Index row, int64_t column);
 
 /// Defines the entry point that packs all of a `type` into a buffer of bytes. A
 /// stack of matrices is packed one after the other.
@@ -69,6 +80,11 @@ struct LhsRows {
 
   Pointer operator[](Index position) const {
     return rows[table ? (*table + position).loadIndex() : position];
+  }
+  LhsRows slice(Index first, Index length) const {
+    if (table)
+      return {rows, *table + first, length};
+    return {rows.from(first), std::nullopt, length};
   }
 };
 

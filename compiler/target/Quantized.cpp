@@ -14,7 +14,6 @@ namespace mc2 {
 static constexpr int64_t endlessGroup = int64_t{1} << 60;
 /// Two steps: less does not cover the latency of memory.
 static constexpr int64_t prefetchRows = int64_t{2} * MC2_MAX_STEP;
-static constexpr int64_t cacheLineBytes = 64;
 
 static Index toIndex(CpuEmitter &b, Value integer) {
   return b.index(arith::IndexCastOp::create(b, b.getIndexType(), integer));

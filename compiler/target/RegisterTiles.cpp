@@ -11,7 +11,11 @@ using namespace mlir;
 
 namespace mc2 {
 
-static constexpr int64_t cacheLineBytes = 64;
+Lookahead Lookahead::contiguous(Pointer first, Index bytes) {
+  // Each line of a run is in another quarter: several streams arrive faster.
+  Index runs = ceilDiv(bytes, linesPerRun * cacheLineBytes);
+  return {first, runs, cacheLineBytes, runs * cacheLineBytes};
+}
 
 namespace {
 
@@ -29,16 +33,33 @@ public:
 
 private:
   /// The weights of the next step are fetched during this one, evenly over all
-  /// tiles, so that memory never idles.
-  struct Lookahead {
+  /// tiles, so that memory never idles. This is one tile's part in that.
+  struct Fetching {
+    /// For the plain loop: the first stream, its bytes in each cycle of turns,
+    /// and the distance to the next.
     Pointer first;
-    Index bytesPerTurn;
+    Index advance, spacing;
+    /// For bursts: how many, how many came before in this sweep, and the runs
+    /// of the lookahead for each, in units of 1 / `runsScale`.
+    Index bursts, burstsBefore, runsPerBurst;
   };
+  static constexpr int64_t runsScale = 1024;
 
   void emitTileOfHeight(Index height, int64_t atMost, Index row,
-                        const Lookahead &lookahead);
-  void emitTile(int64_t height, Index row, const Lookahead &lookahead);
-  Values emitTerms(Pointer lhs, const Values &tile, const Lookahead &lookahead);
+                        const Fetching &fetching);
+  void emitTile(int64_t height, Index row, const Fetching &fetching);
+  Values emitTerms(Pointer lhs, Values tile, const Fetching &fetching);
+  Values emitBursts(Pointer lhs, const Values &tile, const Fetching &fetching,
+                    const Lookahead &lookahead);
+  Values loadRow(Index turn);
+  int64_t getTileRows() const;
+  /// So many turns pass until each stream has had a line.
+  int64_t getTurnsPerCycle() const {
+    return llvm::divideCeilSigned(target.fetchStreams, getLinesPerTurn());
+  }
+  int64_t getLinesPerTurn() const {
+    return llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
+  }
   Values emitTurn(Pointer terms, const Values &weights, Values tile);
   Value loadWeights(Index turn, int64_t vector);
   Value broadcast(Pointer word);
@@ -90,22 +111,13 @@ Value SweepBody::loadWeights(Index turn, int64_t vector) {
   if (layout.hasQuads())
     return (sweep.rhs.as(b.getI32Type()) + turn * layout.columns + column)
         .load(target.lanes);
-  if (!layout.isPaired())
-    return loadWidened(b, sweep.rhs + turn * layout.columns + column,
-                       target.lanes)
-        .get();
   if (usesDot)
     return bitcast(b,
                    (sweep.rhs + turn * (2 * layout.columns) + 2 * column)
                        .load(2 * target.lanes),
                    layout.element);
-  // An even row is in the high half of its words already. Loading one element
-  // early puts an odd row there.
-  Index row = turn + sweep.begin, isOdd = row % 2;
-  Pointer words =
-      sweep.rhs + ((row - isOdd) * layout.columns - isOdd) + 2 * column;
-  Lanes bits(b, bitcast(b, words.load(2 * target.lanes), b.getI32Type()));
-  return (bits & 0xFFFF0000).asFloat().get();
+  return loadPacked(b, layout, sweep.rhs,
+                    layout.isPaired() ? turn + sweep.begin : turn, column);
 }
 
 Value SweepBody::addTerms(Value sum, Value weights, Value terms) {
@@ -135,29 +147,61 @@ Values SweepBody::emitTurn(Pointer terms, const Values &weights, Values tile) {
   return tile;
 }
 
-Values SweepBody::emitTerms(Pointer lhs, const Values &tile,
-                            const Lookahead &lookahead) {
+Values SweepBody::loadRow(Index turn) {
+  Values weights;
+  for (int64_t vector = 0; vector < target.tileVectors; ++vector)
+    weights.push_back(loadWeights(turn, vector));
+  return weights;
+}
+
+Values SweepBody::emitBursts(Pointer lhs, const Values &tile,
+                             const Fetching &fetching,
+                             const Lookahead &lookahead) {
+  int64_t lhsLines = llvm::divideCeilSigned(
+      getTileRows() * target.burstTurns * sizeof(float), cacheLineBytes);
+  Pointer nextLhs = (lhs + getTileRows() * getLhsPitch()).as(b.getI8Type());
+  return b.fold(0, fetching.bursts, 1, tile, [&](Index burst, Values sums) {
+    Index run =
+        (fetching.burstsBefore + burst) * fetching.runsPerBurst / runsScale;
+    Pointer ahead = lookahead.first + run * lookahead.advance;
+    for (int64_t line = 0; line < Lookahead::linesPerRun; ++line)
+      (ahead + lookahead.spacing * line).prefetch();
+    // A block's rows are too many for the second-level cache.
+    for (int64_t line = 0; line < lhsLines; ++line)
+      (nextLhs + (burst * lhsLines + line) * cacheLineBytes)
+          .prefetch(Pointer::Cache::First);
+    for (int64_t offset = 0; offset < target.burstTurns; ++offset) {
+      Index turn = burst * target.burstTurns + offset;
+      sums = emitTurn(lhs + turn, loadRow(turn), sums);
+    }
+    return sums;
+  });
+}
+
+Values SweepBody::emitTerms(Pointer lhs, Values tile,
+                            const Fetching &fetching) {
   if (sweep.codes)
     return sweep.codes->fold(
         b, turns, tile, [&](Index turn, const Values &weights, Values sums) {
           return emitTurn(lhs + turn, weights, std::move(sums));
         });
-  int64_t prefetches =
-      llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
-  Index spacing = lookahead.bytesPerTurn / prefetches;
-  return b.fold(0, turns, 1, tile, [&](Index turn, const Values &sums) {
-    Pointer ahead = lookahead.first + turn * lookahead.bytesPerTurn;
-    for (int64_t line = 0; line < prefetches; ++line)
-      (ahead + spacing * line).prefetch();
-    Values weights;
-    for (int64_t vector = 0; vector < target.tileVectors; ++vector)
-      weights.push_back(loadWeights(turn, vector));
-    return emitTurn(lhs + turn, weights, sums);
+  Index done = 0;
+  if (sweep.lookahead &&
+      std::ssize(tile) == getTileRows() * target.tileVectors) {
+    tile = emitBursts(lhs, tile, fetching, *sweep.lookahead);
+    done = fetching.bursts * target.burstTurns;
+  }
+  return b.fold(done, turns, 1, tile, [&](Index turn, const Values &sums) {
+    int64_t cycle = getTurnsPerCycle();
+    Pointer ahead = fetching.first + turn / cycle * fetching.advance +
+                    turn % cycle * (fetching.spacing * getLinesPerTurn());
+    for (int64_t line = 0; line < getLinesPerTurn(); ++line)
+      (ahead + fetching.spacing * line).prefetch();
+    return emitTurn(lhs + turn, loadRow(turn), sums);
   });
 }
 
-void SweepBody::emitTile(int64_t height, Index row,
-                         const Lookahead &lookahead) {
+void SweepBody::emitTile(int64_t height, Index row, const Fetching &fetching) {
   Values tile = b.choose(
       sweep.start.first.isNull(),
       [&] {
@@ -167,7 +211,7 @@ void SweepBody::emitTile(int64_t height, Index row,
       [&] { return loadTile(height, sweep.start.from(row)); });
 
   Pointer lhs = sweep.lhs + row * getLhsPitch();
-  tile = emitTerms(lhs, tile, lookahead);
+  tile = emitTerms(lhs, tile, fetching);
   for (int64_t index = 0; layout.hasQuads() && index < std::ssize(tile);
        ++index) {
     Pointer words = lhs + index / target.tileVectors * getLhsPitch();
@@ -193,31 +237,54 @@ void SweepBody::emitTile(int64_t height, Index row,
 }
 
 void SweepBody::emitTileOfHeight(Index height, int64_t atMost, Index row,
-                                 const Lookahead &lookahead) {
+                                 const Fetching &fetching) {
   if (atMost == 1) {
-    emitTile(1, row, lookahead);
+    emitTile(1, row, fetching);
     return;
   }
   b.when(
-      height == atMost, [&] { emitTile(atMost, row, lookahead); },
-      [&] { emitTileOfHeight(height, atMost - 1, row, lookahead); });
+      height == atMost, [&] { emitTile(atMost, row, fetching); },
+      [&] { emitTileOfHeight(height, atMost - 1, row, fetching); });
+}
+
+int64_t SweepBody::getTileRows() const {
+  if (sweep.codes)
+    return mostRowsOnCodes;
+  // It needs two registers for each vector of operands.
+  return instruction == Instruction::Int8
+             ? std::min<int64_t>(target.tileRows, 4)
+             : target.tileRows;
 }
 
 void SweepBody::emit() {
-  // Even heights: 8 rows are faster as 4 + 4 than as 6 + 2.
-  int64_t tileRows = sweep.codes ? mostRowsOnCodes : target.tileRows;
-  // It needs two registers for each vector of operands.
-  if (instruction == Instruction::Int8)
-    tileRows = std::min<int64_t>(tileRows, 4);
+  int64_t tileRows = getTileRows();
   Index tiles = ceilDiv(sweep.rows, tileRows);
+  Index bursts = b.index(Index(0).get(b)), runsPerBurst = 0;
+  if (sweep.lookahead) {
+    bursts = b.select(sweep.rows < manyRows, 0, turns / target.burstTurns);
+    runsPerBurst = ceilDiv(sweep.lookahead->runs * runsScale,
+                           max(sweep.rows / tileRows * bursts, 1));
+  }
+  Value isPlain = bursts == 0;
+
+  // The plain loop takes even heights: 8 rows are faster as 4 + 4 than as 6
+  // + 2.
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
-  Pointer next = sweep.rhs.as(b.getI8Type()) + turns * getBytesPerTurn();
-  Index bytesPerTurn = ceilDiv(getBytesPerTurn(), tiles);
+  // After bursts it has nothing left to fetch.
+  Index stepBytes = b.select(isPlain, turns * getBytesPerTurn(), 0);
+  int64_t cycle = getTurnsPerCycle(), streams = cycle * getLinesPerTurn();
+  Pointer next = sweep.rhs.as(b.getI8Type()) + stepBytes;
+  Index advance = ceilDiv(getBytesPerTurn() / getLinesPerTurn(), tiles);
   b.loop(tiles, [&](Index tile) {
-    Index height = b.select(tile < tallTiles, shortHeight + 1, shortHeight);
-    Index row = tile * shortHeight + min(tile, tallTiles);
-    Lookahead lookahead{next + tile * turns * bytesPerTurn, bytesPerTurn};
-    emitTileOfHeight(height, tileRows, row, lookahead);
+    Index row = b.select(isPlain, tile * shortHeight + min(tile, tallTiles),
+                         tile * tileRows);
+    Index height = b.select(
+        isPlain, b.select(tile < tallTiles, shortHeight + 1, shortHeight),
+        min(sweep.rows - row, tileRows));
+    emitTileOfHeight(height, tileRows, row,
+                     {next + tile * turns / cycle * advance, advance,
+                      stepBytes / streams, bursts, tile * bursts,
+                      runsPerBurst});
   });
 }
 
@@ -234,6 +301,9 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                   sweep.start.stride.get(b), sweep.stack.get(),
                   sweep.levelStride.get(b),  sweep.merges.get(b),
                   sweep.result.first.get(),  sweep.result.stride.get(b)};
+  if (const auto &ahead = sweep.lookahead)
+    operands.append({ahead->first.get(), ahead->runs.get(b),
+                     ahead->advance.get(b), ahead->spacing.get(b)});
   if (sweep.codes)
     operands.append(sweep.codes->toValues(b));
   b.callOutlined(function, operands, [&](ValueRange given) {
@@ -250,6 +320,9 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                 .levelStride = index(),
                 .merges = index(),
                 .result = {words(), index()}};
+    if (sweep.lookahead)
+      inner.lookahead = {b.pointer(*next++, b.getI8Type()), index(), index(),
+                         index()};
     if (sweep.codes)
       inner.codes =
           sweep.codes->withValues(b, given.drop_front(next - given.begin()));

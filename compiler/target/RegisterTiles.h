@@ -13,6 +13,18 @@ struct Arithmetic {
   PanelLayout layout;
 };
 
+/// The weights of the next step, wherever they lie: `runs` times four cache
+/// lines. All distances are in bytes.
+struct Lookahead {
+  static constexpr int64_t linesPerRun = 4;
+  static Lookahead contiguous(Pointer first, Index bytes);
+
+  Pointer first;
+  Index runs;
+  /// From run to run, and from line to line within one.
+  Index advance, spacing;
+};
+
 /// One step of a plan, for a run of rows and one panel.
 struct Sweep {
   /// At least 1.
@@ -32,10 +44,16 @@ struct Sweep {
   Rows result;
   /// In place of `rhs`: integers, which are decoded in registers.
   std::optional<Codes> codes;
+  /// With it, `manyRows` or more run in unrolled loops, which fetch this. Fewer
+  /// fetch what follows `rhs`.
+  std::optional<Lookahead> lookahead;
 };
 
 /// For more rows than this, it pays to decode a step once, into the cache.
 inline constexpr int64_t mostRowsOnCodes = 2;
+
+/// From here on, a step's arithmetic takes longer than its weights' arrival.
+inline constexpr int64_t manyRows = 32;
 
 enum class Instruction {
   /// The step region, on a widened left operand.

@@ -36,6 +36,26 @@ TEST_P(Invariance, AnyShapeUnderAnyConditionsMatchesTheReference) {
   }
 }
 
+// Slices, unrolled loops and widened weights each begin at a count of rows.
+TEST_P(Invariance, EachWayThroughTheLoopsMatchesTheReference) {
+  for (Type type : allTypes)
+    for (int64_t rows : {1, 31, 32, 37, 47, 48, 53}) {
+      Problem problem =
+          exposeRounding(reference::sampleProblem(type, rows, 391, 270));
+      Matrix expected = matmul(problem);
+      for (Weights weights :
+           {Weights::Packed, Weights::RowMajor, Weights::ColumnMajor})
+        for (Conditions conditions :
+             {Conditions{},
+              {.op = Op::AllReduce, .ranks = 2, .split = {171, 220}}}) {
+          conditions.target = target();
+          conditions.weights = weights;
+          ASSERT_TRUE(sameBits(run(problem, conditions), expected))
+              << rows << " rows, " << conditions;
+        }
+    }
+}
+
 TEST_P(Invariance, ARowIsTheSameAloneFirstLastAndAmongNans) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 30; ++trial) {
