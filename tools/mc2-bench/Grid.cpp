@@ -56,7 +56,9 @@ selectCases(const SuiteOptions &options, std::span<const mc2_dtype> types,
     std::string name = nameOf(each);
     if (name.empty() || !std::regex_search(name, pattern))
       return false;
-    if (options.takesAll || !options.only.empty())
+    if (options.every != 0)
+      return diagonal % options.every == 0;
+    if (!options.only.empty())
       return true;
     return options.isQuick ? isInQuickRun(each) : diagonal % 4 == 0;
   };

@@ -34,7 +34,7 @@ struct Loops {
     return total;
   }
 
-  /// Several streams keep more of the CPU's prefetchers busy than one.
+  /// Several streams keep the CPU's own prefetchers busy; one needs help.
   [[gnu::always_inline]] static float read(const std::byte *piece,
                                            int64_t streams) {
     constexpr int64_t ahead = 4096, burst = 256;
@@ -43,7 +43,7 @@ struct Loops {
     for (int64_t offset = 0; offset < length; offset += burst)
       for (int64_t stream = 0; stream < streams; ++stream) {
         const std::byte *at = piece + stream * length + offset;
-        for (int64_t line = 0; line < burst; line += 64)
+        for (int64_t line = 0; streams == 1 && line < burst; line += 64)
           __builtin_prefetch(at + ahead + line, 0, 2);
         for (size_t index = 0; index < sums.size(); ++index)
           sums[index] += reinterpret_cast<const Vector *>(at)[index];
@@ -118,7 +118,7 @@ double Roofline::bytesPerSecond(int threads) {
     });
   };
   return static_cast<double>(pieceBytes * threads) /
-         std::min(timeStreams(1), timeStreams(4));
+         std::min({timeStreams(1), timeStreams(4), timeStreams(8)});
 }
 
 } // namespace mc2::bench

@@ -12,7 +12,9 @@ struct SuiteOptions {
   /// Where text goes that is no result.
   std::FILE *notes() const { return json ? stderr : stdout; }
 
-  bool isQuick = false, json = false, takesAll = false;
+  bool isQuick = false, json = false;
+  /// Of a grid, one case in this many runs. 0 leaves it to the other options.
+  int every = 0;
   /// If not empty, a pattern for the names of the cases.
   std::string only;
   /// Of this program.

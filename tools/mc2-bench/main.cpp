@@ -1,5 +1,6 @@
 #include "harness/CommandLine.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 #include "tools/mc2-bench/Restart.h"
 
 #include <algorithm>
@@ -55,12 +56,12 @@ static constexpr std::array suites{
 
 static void printUsage() {
   fmt::print(
-      R"(usage: mc2-bench [SUITE] [--quick | --all | --only PATTERN] [--json]
+      R"(usage: mc2-bench [SUITE] [--quick] [--json] [--every N] [--only PATTERN]
 
 Times mc2 beside other libraries, interleaved in one run.
 
 --quick   fewer rounds and fewer cases
---all     in matmul, unpacked and fused: every case, and not one in four
+--every   in matmul, unpacked and fused: one case in N; the default is 4
 --only    in those three: every case whose name this regular expression finds
 --json    print a list of {{"case", "ours_ms", "peer", "peer_ms"}}
 --list    print the names of the suites
@@ -97,8 +98,8 @@ int main(int argc, char **argv) {
         return fmt::print("{}\n", fmt::join(suiteNames(), "\n"));
       if (line.flag("--quick"))
         options.isQuick = true;
-      else if (line.flag("--all"))
-        options.takesAll = true;
+      else if (auto count = line.option("--every"))
+        options.every = runtime::parseInteger("--every", *count, 1, 16);
       else if (line.flag("--json"))
         options.json = true;
       else if (auto pattern = line.option("--only"))
@@ -106,8 +107,9 @@ int main(int argc, char **argv) {
       else
         suite = findSuite(line.positional());
     }
-    if (!options.only.empty() && !suite.hasGrid)
-      runtime::reject("the suite {} does not take --only", suite.name);
+    if ((!options.only.empty() || options.every != 0) && !suite.hasGrid)
+      runtime::reject("the suite {} takes neither --only nor --every",
+                      suite.name);
     bench::restartWithPeersSettings(options);
     suite.run(options);
   });
