@@ -94,10 +94,11 @@ static Value createInt8Product(TensorBuilder &b, Int8MatmulOp op) {
                     .finish = finish,
                     .across = across};
   product.sizes.back() = b.sizesOf(op.getW()).back();
-  for (auto [extra, chosen] : {std::pair<Value, Loops>{op.getBias(), {n}},
-                               {op.getScale(), {n}},
-                               {op.getTokenScale(), {m}},
-                               {op.getResidual(), {m, n}}})
+  for (const auto &[extra, chosen] :
+       {std::pair<Value, Loops>{op.getBias(), {n}},
+        {op.getScale(), {n}},
+        {op.getTokenScale(), {m}},
+        {op.getResidual(), {m, n}}})
     if (extra)
       product.extras.push_back(b.access(extra, loops, chosen));
   return b.reduce(product);

@@ -34,9 +34,8 @@ public:
   std::span<const int64_t> shape() const {
     return {tensor.sizes, static_cast<size_t>(tensor.dims)};
   }
-  Array &array() {
-    return *source;
-  } // NOLINT(bugprone-unchecked-optional-access)
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): callers know.
+  Array &array() { return *source; }
   bool hasArray() const { return source.has_value(); }
 
   mc2_tensor tensor{};

@@ -25,13 +25,35 @@ static void timeCases(PyTorch &script, const SuiteOptions &options,
   }
 }
 
-void runModelSuite(const SuiteOptions &options) {
-  PyTorch script("model_suite.py");
-  std::FILE *notes = options.notes();
-  fmt::print(notes,
+static void introduce(const PyTorch &script, const SuiteOptions &options) {
+  fmt::print(options.notes(),
              "SmolLM2-135M; mc2 on {} with frozen weights, PyTorch {}; medians "
              "of {} rounds.\n",
              runtime::targetInEffect(), script.version(), options.rounds());
+}
+
+void runCompiledSuite(const SuiteOptions &options) {
+  PyTorch script("model_suite.py");
+  introduce(script, options);
+  Report report({"PyTorch", "Inductor"}, options.json);
+  std::array types{"f32", "bf16"};
+  for (const char *type : std::span(types).first(options.isQuick ? 1 : 2))
+    for (const nlohmann::json &each :
+         script.ask({{"measure", "compiled"},
+                     {"dtype", type},
+                     {"rounds", options.rounds()},
+                     {"is_quick", options.isQuick}}))
+      report.add(fmt::format("{} {} compiled{}",
+                             each["case"].get<std::string>(), type,
+                             options.isQuick ? ", one layer" : ""),
+                 each["ours"].get<Times>(), each["control"].get<Times>(),
+                 {each["peer"].get<Times>(), each["inductor"].get<Times>()});
+  report.finish();
+}
+
+void runModelSuite(const SuiteOptions &options) {
+  PyTorch script("model_suite.py");
+  introduce(script, options);
   Report report({"PyTorch", "gloo"}, options.json);
   for (int ranks : {1, 2}) {
     timeCases(script, options, "f32", ranks, report);
@@ -44,7 +66,7 @@ void runModelSuite(const SuiteOptions &options) {
   for (const char *type : {"f32", "bf16"}) {
     nlohmann::json peaks = script.ask({{"measure", "memory"}, {"dtype", type}});
     double stock = peaks["stock"];
-    fmt::print(notes,
+    fmt::print(options.notes(),
                "Peak memory in {}: PyTorch {:.0f} MB; after parallelize {:.2f} "
                "times that, and after freeze {:.2f} times.\n",
                type, stock, peaks["parallel"].get<double>() / stock,

@@ -24,6 +24,7 @@ struct SuiteOptions {
 void runCallsSuite(const SuiteOptions &options);
 void runCollectivesSuite(const SuiteOptions &options);
 void runCompileSuite(const SuiteOptions &options);
+void runCompiledSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runFusedSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);

@@ -35,6 +35,10 @@ static constexpr std::array suites{
           bench::runCollectivesSuite},
     Suite{"compile", "the JIT and its cache, against ops-compile",
           bench::runCompileSuite},
+    Suite{
+        "compiled",
+        "SmolLM2-135M under torch.compile, against eager PyTorch and Inductor",
+        bench::runCompiledSuite},
     Suite{"crowding", "8 ranks of 2 threads on few cores, against 2 ranks",
           bench::runCrowdingSuite},
     Suite{"layers",

@@ -1,7 +1,9 @@
-"""Both sides of the model suite. It answers each line of its input with one.
+"""All sides of the suites model and compiled. It answers each line of its input with one.
 
 {"measure": "times", "dtype", "ranks", "rounds", "is_quick"}
     for each case, the seconds of "ours", "control" and "peer" in each round
+{"measure": "compiled", "dtype", "rounds", "is_quick"}
+    the same for our backend, and of "inductor" too
 {"measure": "memory", "dtype"}
     the peak in MB of "stock", "parallel" and "frozen", each in a process of its own
 """
@@ -33,9 +35,13 @@ PROMPT_TOKENS, DECODE_STEPS = 32, 6
 Turn = Callable[[], tuple[float, Tensor]]
 
 
-def load(dtype: str) -> Any:
+#: A model, and the context in which it runs.
+Side = tuple[Any, Callable[[], Any]]
+
+
+def load(dtype: str, **config: Any) -> Any:
     transformers.logging.disable_progress_bar()
-    return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=TYPES[dtype])
+    return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=TYPES[dtype], **config)
 
 
 def tokens(*shape: int) -> Tensor:
@@ -105,18 +111,11 @@ def time_turn(turn: Turn, mode: Callable[[], Any]) -> float:
         return turn()[0]
 
 
-@torch.inference_mode()
-def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) -> list[Any]:
-    ours, peer = load(dtype), load(dtype)
-    if comm.size > 1:
-        mc2.torch.parallelize(ours, comm)
-        shard_over_gloo(peer, comm)
-    mc2.torch.freeze(ours)
-    sides: dict[str, tuple[Any, Callable[[], Any]]] = {
-        "ours": (ours, mc2.torch.invariant),
-        "control": (ours, mc2.torch.invariant),
-        "peer": (peer, contextlib.nullcontext),
-    }
+def time_cases(
+    comm: mc2.Communicator, ours: Any, peers: dict[str, Side], rounds: int, is_quick: bool
+) -> list[Any]:
+    sides: dict[str, Side] = {side: (ours, mc2.torch.invariant) for side in ("ours", "control")}
+    sides |= peers
     cases: list[tuple[str, Callable[[Any, int], Turn], int]] = [
         ("decode batch=1", decode, 1),
         ("decode batch=16", decode, 16),
@@ -129,14 +128,44 @@ def time_cases(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) 
             with mode():
                 turns[side] = prepare(model, size)
                 logits[side] = turns[side]()[1].float()
-        error = (logits["ours"] - logits["peer"]).norm() / logits["peer"].norm()
-        if not error < (1e-4 if dtype == "f32" else 0.2):
-            sys.exit(f"{name} {dtype}: the two sides' logits differ by {error:.3g} of their norm")
+        for side in peers:
+            error = (logits["ours"] - logits[side]).norm() / logits[side].norm()
+            if not error < (1e-4 if ours.dtype == torch.float32 else 0.2):
+                sys.exit(f"{name} {ours.dtype}: {side} and mc2 differ by {error:.3g} of the norm")
         timers = {side: functools.partial(time_turn, turns[side], sides[side][1]) for side in sides}
         results.append({"case": name, **take_turns(comm, timers, rounds)})
+    return results
+
+
+@torch.inference_mode()
+def time_eager(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) -> list[Any]:
+    ours, peer = load(dtype), load(dtype)
+    if comm.size > 1:
+        mc2.torch.parallelize(ours, comm)
+        shard_over_gloo(peer, comm)
+    peers: dict[str, Side] = {"peer": (peer, contextlib.nullcontext)}
+    results = time_cases(comm, mc2.torch.freeze(ours), peers, rounds, is_quick)
     if comm.size > 1:
         dist.destroy_process_group()
     return results
+
+
+@torch.no_grad()
+def time_compiled(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) -> list[Any]:
+    transformers.logging.set_verbosity_error()  # About the layers that are left out.
+    ours, peer, inductor = (
+        load(dtype, **{"num_hidden_layers": 1} if is_quick else {}) for _ in range(3)
+    )
+    mc2.torch.freeze(ours)
+    ours.forward = torch.compile(ours.forward, backend="mc2", dynamic=True, fullgraph=True)
+    inductor.forward = torch.compile(inductor.forward, dynamic=True, fullgraph=True)
+    peers: dict[str, Side] = {
+        "peer": (peer, contextlib.nullcontext),
+        # Freezing lets Inductor pack its weights too.
+        "inductor": (inductor, lambda: torch._inductor.config.patch(freezing=True)),
+    }
+    with torch._dynamo.config.patch(recompile_limit=32):
+        return time_cases(comm, ours, peers, rounds, is_quick)
 
 
 @torch.inference_mode()
@@ -156,7 +185,8 @@ def answer(measure: str, dtype: str, ranks: int = 1, **options: Any) -> Any:
     if measure == "memory":
         forms = ("stock", "parallel", "frozen")
         return {form: mc2.spawn(peak_megabytes, 1, [dtype, form])[0] for form in forms}
-    return mc2.spawn(time_cases, ranks, [dtype, options["rounds"], options["is_quick"]])[0]
+    time_all = time_compiled if measure == "compiled" else time_eager
+    return mc2.spawn(time_all, ranks, [dtype, options["rounds"], options["is_quick"]])[0]
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 # REQUIRES: benchmark-peers
 # RUN: %python %s matmul fused
 # RUN: %python %s unpacked scaling collectives compile crowding layers quant
-# RUN: %if python-package && pretrained-models %{ %python %s model %}
+# RUN: %if python-package && pretrained-models %{ %python %s model compiled %}
 # RUN: %if python-package %{ %python %s calls moe %}
 # RUN: %if network-namespaces %{ %python %s overlap %}
 
@@ -21,6 +21,7 @@ PEERS = {
     "scaling": 3 * ["10 tenths"],
     "collectives": 8 * ["Open MPI"],
     "compile": 6 * ["ops-compile"],
+    "compiled": ["PyTorch", "Inductor"],
     "crowding": 3 * ["2 ranks"],
     "layers": 18 * ["PyTorch"],
     "model": ["PyTorch", "gloo"],
