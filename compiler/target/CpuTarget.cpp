@@ -30,7 +30,7 @@ static constexpr std::array<CpuTarget, 4> targets{{
      .tileRows = 6,
      .tileVectors = 2,
      .burstTurns = 8,
-     .fetchStreams = 1,
+     .fetchStreams = 2,
      .blockRows = 96,
      .hasFma = true,
      .convertsF16 = true,

@@ -35,10 +35,9 @@ private:
   /// The weights of the next step are fetched during this one, evenly over all
   /// tiles, so that memory never idles. This is one tile's part in that.
   struct Fetching {
-    /// For the plain loop: the first stream, its bytes in each cycle of turns,
-    /// and the distance to the next.
-    Pointer first;
-    Index advance, spacing;
+    /// For the plain loop: the next step, its bytes, and this tile's place.
+    Pointer next;
+    Index nextBytes, tile, tiles;
     /// For bursts: how many, how many came before in this sweep, and the runs
     /// of the lookahead for each, in units of 1 / `runsScale`.
     Index bursts, burstsBefore, runsPerBurst;
@@ -53,10 +52,7 @@ private:
                     const Lookahead &lookahead);
   Values loadRow(Index turn);
   int64_t getTileRows() const;
-  /// So many turns pass until each stream has had a line.
-  int64_t getTurnsPerCycle() const {
-    return llvm::divideCeilSigned(target.fetchStreams, getLinesPerTurn());
-  }
+
   int64_t getLinesPerTurn() const {
     return llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
   }
@@ -191,12 +187,23 @@ Values SweepBody::emitTerms(Pointer lhs, Values tile,
     tile = emitBursts(lhs, tile, fetching, *sweep.lookahead);
     done = fetching.bursts * target.burstTurns;
   }
+  // Fetches into the first-level cache draw a tenth more from memory. Where
+  // several tiles share a step, they would push it out.
+  constexpr int64_t fewRows = 4;
+  Pointer::Cache cache = std::ssize(tile) <= fewRows * target.tileVectors
+                             ? Pointer::Cache::First
+                             : Pointer::Cache::Second;
+  int64_t lines = getLinesPerTurn();
+  // So many turns pass until each stream has had a line.
+  int64_t cycle = llvm::divideCeilSigned(target.fetchStreams, lines);
+  Index spacing = fetching.nextBytes / (cycle * lines);
+  Index advance = ceilDiv(getBytesPerTurn() / lines, fetching.tiles);
+  Pointer first = fetching.next + fetching.tile * turns / cycle * advance;
   return b.fold(done, turns, 1, tile, [&](Index turn, const Values &sums) {
-    int64_t cycle = getTurnsPerCycle();
-    Pointer ahead = fetching.first + turn / cycle * fetching.advance +
-                    turn % cycle * (fetching.spacing * getLinesPerTurn());
-    for (int64_t line = 0; line < getLinesPerTurn(); ++line)
-      (ahead + fetching.spacing * line).prefetch();
+    Pointer ahead =
+        first + turn / cycle * advance + turn % cycle * (spacing * lines);
+    for (int64_t line = 0; line < lines; ++line)
+      (ahead + spacing * line).prefetch(cache);
     return emitTurn(lhs + turn, loadRow(turn), sums);
   });
 }
@@ -272,19 +279,18 @@ void SweepBody::emit() {
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
   // After bursts it has nothing left to fetch.
   Index stepBytes = b.select(isPlain, turns * getBytesPerTurn(), 0);
-  int64_t cycle = getTurnsPerCycle(), streams = cycle * getLinesPerTurn();
+
   Pointer next = sweep.rhs.as(b.getI8Type()) + stepBytes;
-  Index advance = ceilDiv(getBytesPerTurn() / getLinesPerTurn(), tiles);
+
   b.loop(tiles, [&](Index tile) {
     Index row = b.select(isPlain, tile * shortHeight + min(tile, tallTiles),
                          tile * tileRows);
     Index height = b.select(
         isPlain, b.select(tile < tallTiles, shortHeight + 1, shortHeight),
         min(sweep.rows - row, tileRows));
-    emitTileOfHeight(height, tileRows, row,
-                     {next + tile * turns / cycle * advance, advance,
-                      stepBytes / streams, bursts, tile * bursts,
-                      runsPerBurst});
+    emitTileOfHeight(
+        height, tileRows, row,
+        {next, stepBytes, tile, tiles, bursts, tile * bursts, runsPerBurst});
   });
 }
 

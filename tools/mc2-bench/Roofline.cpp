@@ -34,7 +34,6 @@ struct Loops {
     return total;
   }
 
-  /// Several streams keep the CPU's own prefetchers busy; one needs help.
   [[gnu::always_inline]] static float read(const std::byte *piece,
                                            int64_t streams) {
     constexpr int64_t ahead = 4096, burst = 256;
@@ -43,8 +42,9 @@ struct Loops {
     for (int64_t offset = 0; offset < length; offset += burst)
       for (int64_t stream = 0; stream < streams; ++stream) {
         const std::byte *at = piece + stream * length + offset;
-        for (int64_t line = 0; streams == 1 && line < burst; line += 64)
-          __builtin_prefetch(at + ahead + line, 0, 2);
+        // Many streams keep the CPU's own prefetchers busy; few need help.
+        for (int64_t line = 0; streams <= 4 && line < burst; line += 64)
+          __builtin_prefetch(at + ahead / streams + line);
         for (size_t index = 0; index < sums.size(); ++index)
           sums[index] += reinterpret_cast<const Vector *>(at)[index];
       }
