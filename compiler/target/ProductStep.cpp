@@ -237,6 +237,7 @@ void StepEmitter::emit(const PanelTask &task, const PackedStep &step) {
       describeSweep(task, step, b.pointer(located[1], layout.element));
   sweep.lookahead = {b.pointer(located[2], b.getI8Type()), b.index(located[3]),
                      b.index(located[4]), b.index(located[5])};
+  sweep.hasNextStep = b.select(product.packedWeights.isNull(), 0, 1);
   if (layout.hasQuads())
     emitInt8Sweep(sweep);
   else if (layout.isPaired())

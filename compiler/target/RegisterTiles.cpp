@@ -278,7 +278,8 @@ void SweepBody::emit() {
   // + 2.
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
   // After bursts it has nothing left to fetch.
-  Index stepBytes = b.select(isPlain, turns * getBytesPerTurn(), 0);
+  Index stepBytes =
+      b.select(isPlain, turns * getBytesPerTurn() * sweep.hasNextStep, 0);
 
   Pointer next = sweep.rhs.as(b.getI8Type()) + stepBytes;
 
@@ -306,7 +307,8 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                   sweep.end.get(b),          sweep.start.first.get(),
                   sweep.start.stride.get(b), sweep.stack.get(),
                   sweep.levelStride.get(b),  sweep.merges.get(b),
-                  sweep.result.first.get(),  sweep.result.stride.get(b)};
+                  sweep.result.first.get(),  sweep.result.stride.get(b),
+                  sweep.hasNextStep.get(b)};
   if (const auto &ahead = sweep.lookahead)
     operands.append({ahead->first.get(), ahead->runs.get(b),
                      ahead->advance.get(b), ahead->spacing.get(b)});
@@ -325,7 +327,8 @@ void emitSweep(CpuEmitter &b, const Arithmetic &arithmetic,
                 .stack = words(),
                 .levelStride = index(),
                 .merges = index(),
-                .result = {words(), index()}};
+                .result = {words(), index()},
+                .hasNextStep = index()};
     if (sweep.lookahead)
       inner.lookahead = {b.pointer(*next++, b.getI8Type()), index(), index(),
                          index()};

@@ -44,9 +44,12 @@ struct Sweep {
   Rows result;
   /// In place of `rhs`: integers, which are decoded in registers.
   std::optional<Codes> codes;
-  /// With it, `manyRows` or more run in unrolled loops, which fetch this. Fewer
-  /// fetch what follows `rhs`.
+  /// With it, `manyRows` or more run in unrolled loops, which fetch this.
   std::optional<Lookahead> lookahead;
+  /// 1 if the next step's weights follow `rhs`, for fewer rows to fetch. What
+  /// follows a thread's scratch is another thread's, which fetching would
+  /// steal.
+  Index hasNextStep = 0;
 };
 
 /// For more rows than this, it pays to decode a step once, into the cache.

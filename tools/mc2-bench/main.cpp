@@ -103,7 +103,7 @@ int main(int argc, char **argv) {
       if (line.flag("--quick"))
         options.isQuick = true;
       else if (auto count = line.option("--every"))
-        options.every = runtime::parseInteger("--every", *count, 1, 16);
+        options.every = runtime::parseInteger("--every", *count, 1, 9);
       else if (line.flag("--json"))
         options.json = true;
       else if (auto pattern = line.option("--only"))
