@@ -8,7 +8,7 @@ set(generated ${PROJECT_BINARY_DIR}/package)
 
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/MC2Config.cmake.in
   ${generated}/MC2Config.cmake
-  INSTALL_DESTINATION ${package_folder} PATH_VARS data_folder)
+  INSTALL_DESTINATION ${package_folder} PATH_VARS data_folder CMAKE_INSTALL_LIBDIR)
 write_basic_package_version_file(${generated}/MC2ConfigVersion.cmake
   COMPATIBILITY AnyNewerVersion)
 install(EXPORT MC2Targets NAMESPACE MC2:: DESTINATION ${package_folder})

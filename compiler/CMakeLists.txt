@@ -22,6 +22,7 @@ add_library(mc2_compiler STATIC
   lowering/ConvertToLLVM.cpp
   lowering/LowerRuntime.cpp
   ordering/Collectives.cpp
+  ordering/Contractions.cpp
   ordering/Exchanges.cpp
   ordering/Inlining.cpp
   ordering/Layers.cpp
@@ -63,6 +64,7 @@ add_library(mc2_compiler STATIC
   target/MathRoutines.cpp
   target/Packing.cpp
   target/Product.cpp
+  target/ProductOps.cpp
   target/ProductStep.cpp
   target/Quantized.cpp
   target/RegisterTiles.cpp

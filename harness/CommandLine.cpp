@@ -50,7 +50,9 @@ int runTool(std::string_view name, const std::function<void()> &body) {
   } catch (...) {
     Error error = currentError();
     fmt::print(stderr, "{}: error: {}\n", name, error.what());
-    return error.status() == MC2_INVALID_ARGUMENT ? 2 : 1;
+    bool isBadInput = error.status() == MC2_INVALID_ARGUMENT ||
+                      error.status() == MC2_NOT_SUPPORTED;
+    return isBadInput ? 2 : 1;
   }
 }
 

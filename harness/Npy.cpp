@@ -117,6 +117,10 @@ static std::string_view takeHeader(const std::string &path,
   uint32_t length = 0;
   size_t lengthBytes = version == 1 ? 2 : 4;
   std::memcpy(&length, take(lengthBytes), lengthBytes);
+  constexpr uint32_t maxLength = 1 << 20;
+  if (length > maxLength)
+    reject("'{}' has a header of {} bytes, but may have at most {}", path,
+           length, maxLength);
   return {reinterpret_cast<const char *>(take(length)), length};
 }
 

@@ -2,16 +2,19 @@
 
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Json.h"
 
 #include <algorithm>
 #include <cstring>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 namespace mc2::harness {
 
 using namespace runtime;
 using nlohmann::json;
+
+/// The limit of the format.
+static constexpr size_t maxHeaderBytes = 100'000'000;
 
 /// How many characters two names share at their starts and ends.
 static ptrdiff_t similarity(std::string_view left, std::string_view right) {
@@ -68,7 +71,11 @@ static json takeHeader(const std::string &path,
     reject("'{}' is cut off: its header takes {} bytes, but the file has {}",
            path, length, file.size());
   file = file.subspan(sizeof length + length);
-  return json::parse(text, text + length);
+  try {
+    return parseJson({text, length}, maxHeaderBytes);
+  } catch (const Error &error) {
+    reject("'{}' has a damaged header: {}", path, error.what());
+  }
 }
 
 static std::vector<int64_t> readSizes(std::string_view subject,

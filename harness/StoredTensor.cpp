@@ -14,6 +14,10 @@ using namespace runtime;
 StoredTensor::StoredTensor(std::string_view name, mc2_dtype type, Shape shape,
                            std::span<const std::byte> available)
     : name(name), type(type), shape(std::move(shape)), data(available.data()) {
+  constexpr size_t maxDims = 64; // As in NumPy.
+  if (this->shape.size() > maxDims)
+    reject("{} has {} dimensions, but may have at most {}", name,
+           this->shape.size(), maxDims);
   if (bytes() > std::ssize(available))
     reject("{} is cut off: {} {} needs {} bytes of data, but there are {}",
            name, describeShape(this->shape), typeName(), bytes(),

@@ -19,8 +19,6 @@ target_link_options(mc2_python PRIVATE LINKER:--exclude-libs,ALL
   # A RUNPATH would hide the interpreter's own. Under conda we would then load the
   # system's C++ library, which is too old for a PyTorch that is imported later.
   LINKER:--disable-new-dtags)
-set_property(SOURCE native/Module.cpp
-  PROPERTY COMPILE_DEFINITIONS MC2_VERSION="${PROJECT_VERSION}")
 set_target_properties(mc2_python PROPERTIES
   OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 if(SKBUILD)

@@ -3,6 +3,7 @@ find_path(MC2_FABRIC_HEADERS rdma/fabric.h REQUIRED)
 
 # The C headers alone: all that the compiler sees of the runtime.
 add_library(mc2_headers INTERFACE)
+set_target_properties(mc2_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(mc2_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -15,7 +16,10 @@ add_library(mc2_support STATIC
   support/Process.cpp
   support/Text.cpp
   support/Token.cpp
+  support/Version.cpp
   support/Waiting.cpp)
+set_property(SOURCE support/Version.cpp
+  PROPERTY COMPILE_DEFINITIONS MC2_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mc2_support
   PUBLIC mc2_headers fmt::fmt Threads::Threads)
 
@@ -48,6 +52,7 @@ add_library(mc2_runtime_core STATIC
   net/RetryRules.cpp
   net/Updates.cpp
   plan/Plan.cpp
+  ranks/Card.cpp
   ranks/Peers.cpp
   ranks/SharedMemory.cpp
   ranks/Signature.cpp
@@ -66,6 +71,7 @@ add_library(mc2_runtime_core STATIC
   startup/Meeting.cpp
   startup/RankTable.cpp
   startup/Startup.cpp
+  support/Json.cpp
   threads/Cpu.cpp
   threads/Tasks.cpp
   threads/ThreadPool.cpp)
@@ -104,4 +110,4 @@ mc2_public_library(hccl hccl Hccl*
 target_link_libraries(hccl PUBLIC ascendcl PRIVATE mc2_runtime mc2_support)
 
 install(TARGETS mc2_headers EXPORT MC2Targets)
-install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE PATTERN kernel_abi.h EXCLUDE)

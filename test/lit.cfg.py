@@ -1,6 +1,7 @@
 """The tests that run our programs. Those in unit/ are a suite of their own."""
 
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -53,8 +54,14 @@ if hosts.returncode == 0:
 else:
     lit_config.warning(f"skipping tests on network namespaces: {hosts.stderr.strip()}")
 
+if platform.machine() == "x86_64":
+    config.available_features.add("x86-64")
+
 if (build / "aarch64" / "bin" / "mc2-run").exists():
     config.available_features.add("aarch64")
+
+if (build / "address" / "bin" / "mc2-fuzz").exists():
+    config.available_features.add("fuzzer")
 
 if (build / "venv" / "bin" / "mc2-generate").exists():
     config.available_features.add("python-package")

@@ -1,8 +1,8 @@
 #include "compiler/analysis/Invariance.h"
 
 #include "compiler/analysis/Roles.h"
-#include "compiler/passes/KernelSignature.h"
 #include "compiler/support/ExactOps.h"
+#include "compiler/support/Names.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
 

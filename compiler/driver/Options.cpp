@@ -39,6 +39,7 @@ Functions that it only declares are element functions, from the C or C++ sources
   @FILE             read more arguments from FILE
   --help, --version
 
+Of several --target, --soc, --emit or -O, the last one counts.
 Exit status: 0 success, 1 failure, 2 bad usage or input.
 )";
 }
@@ -82,7 +83,9 @@ static Error setStage(Options &options, StringRef name) {
   return Error::success();
 }
 
-static Error addTargets(Options &options, StringRef list) {
+static Error setTargets(Options &options, StringRef list) {
+  options.targets.clear();
+  options.architecture.reset();
   for (StringRef name : split(list, ',')) {
     const CpuTarget *target = findCpuTarget(name);
     if (!target)
@@ -125,8 +128,7 @@ static Error setSoc(Options &options, StringRef name) {
         any_of(split(chips, ' '), [&](StringRef chip) {
           return !chip.empty() && name.starts_with_insensitive(chip);
         })) {
-      options.preprocessor.flags.push_back("-DMC2_SOC_" + family.upper());
-      options.recorded.push_back(("--soc=" + family).str());
+      options.soc = family;
       return Error::success();
     }
   return createStringError("unknown SoC '" + name + "'; the SoCs are " +
@@ -207,7 +209,7 @@ static Error setValue(Options &options, StringRef flag, StringRef value) {
   if (flag == "--emit")
     return setStage(options, value);
   if (flag == "--target")
-    return addTargets(options, value);
+    return setTargets(options, value);
   if (flag == "-o")
     options.output = value;
   else if (flag == "-MF")
@@ -270,6 +272,12 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
       return error;
     if (options.product == Product::Help || options.product == Product::Version)
       return options;
+  }
+  if (!options.soc.empty()) {
+    std::vector<std::string> &flags = options.preprocessor.flags;
+    flags.insert(flags.begin(), "-DMC2_SOC_" + options.soc.upper());
+    options.recorded.insert(options.recorded.begin(),
+                            ("--soc=" + options.soc).str());
   }
   bool links = options.product == Product::SharedLibrary;
   if (options.sources.empty() && !options.elementSources.empty())

@@ -35,6 +35,8 @@ struct Options {
   std::vector<std::string> targets;
   /// Unless a target chooses another, that of this machine.
   std::optional<Architecture> architecture;
+  /// Its family, or nothing.
+  llvm::StringRef soc;
   std::vector<FixedShape> shapes;
   PreprocessorOptions preprocessor;
   unsigned optimizationLevel = 2;

@@ -156,7 +156,7 @@ Error Manifest::merge(StringRef text) {
   if (!list)
     return createStringError("its manifest lists no kernels");
   if (int64_t version = root->getInteger("abi_version").value_or(0);
-      version != MC2_KERNEL_ABI_VERSION)
+      version < 1 || version > MC2_KERNEL_ABI_VERSION)
     return createStringError(
         formatv("it has kernel ABI version {0}, but this compiler has {1}",
                 version, static_cast<int>(MC2_KERNEL_ABI_VERSION))

@@ -8,7 +8,6 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
-#include "llvm/TargetParser/Host.h"
 
 using namespace llvm;
 using namespace mc2;
@@ -21,27 +20,6 @@ struct Request {
 };
 
 } // namespace
-
-static StringRef bestTargetHere() {
-  std::array<char, 32> chosen{};
-  // A bad value fails the call of the op.
-  if (mc2_get_setting("MC2_TARGET", chosen.data(), chosen.size()) == MC2_OK)
-    if (const CpuTarget *target = findCpuTarget(chosen.data()))
-      return target->name;
-  StringMap<bool> present = sys::getHostCPUFeatures();
-  // The last target needs nothing.
-  return find_if(getCpuTargets(),
-                 [&](const CpuTarget &target) {
-                   return target.architecture.value_or(hostArchitecture) ==
-                              hostArchitecture &&
-                          all_of(split(target.features, ','),
-                                 [&](StringRef feature) {
-                                   return feature.empty() ||
-                                          present.lookup(feature.drop_front());
-                                 });
-                 })
-      ->name;
-}
 
 static Expected<Request> parseRequest(const char *path, const char *source,
                                       const char *const *given) {
@@ -73,8 +51,12 @@ static Expected<Request> parseRequest(const char *path, const char *source,
     return createStringError("the JIT cannot compile for " +
                              join(options.targets, ", ") +
                              ": this machine has another architecture");
-  if (options.targets.empty())
-    options.targets = {bestTargetHere().str()};
+  if (options.targets.empty()) {
+    std::array<char, 32> target{};
+    if (mc2_get_setting("MC2_TARGET", target.data(), target.size()) != MC2_OK)
+      return createStringError(Twine(mc2_last_error()));
+    options.targets = {target.data()};
+  }
   if (source)
     options.preprocessor.text = source;
   return request;

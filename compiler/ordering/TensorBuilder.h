@@ -11,9 +11,6 @@ using Sizes = llvm::SmallVector<mlir::OpFoldResult>;
 using Loops = llvm::SmallVector<unsigned>;
 using Body = llvm::function_ref<mlir::Value(mlir::ValueRange)>;
 
-/// The leaf of the matmul tree in version 1 of the numerics contract.
-inline constexpr int64_t matmulLeaf = 128;
-
 int64_t rankOf(mlir::Value tensor);
 /// [begin, end)
 Loops loopRange(int64_t begin, int64_t end);

@@ -5,6 +5,7 @@
 #include "compiler/passes/SizeChecks.h"
 #include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
+#include "compiler/support/Names.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

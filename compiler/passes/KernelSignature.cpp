@@ -2,7 +2,7 @@
 
 #include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
-#include "dialects/mc2/AttributeNames.h"
+#include "compiler/support/Names.h"
 #include "mc2/kernel_abi.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -13,18 +13,6 @@
 using namespace mlir;
 
 namespace mc2 {
-
-std::string getArgumentName(func::FuncOp function, unsigned index) {
-  if (auto name = function.getArgAttrOfType<StringAttr>(index, attr::name))
-    return name.str();
-  return "arg" + std::to_string(index);
-}
-
-std::string getResultName(func::FuncOp function, unsigned index) {
-  if (auto name = function.getResultAttrOfType<StringAttr>(index, attr::name))
-    return name.str();
-  return index == 0 ? "y" : "y" + std::to_string(index);
-}
 
 /// Names end up in C headers, on command lines and in file names.
 static bool isIdentifier(StringRef name) {

@@ -14,11 +14,6 @@ mlir::LogicalResult verifyKernelInterface(mlir::func::FuncOp function);
 /// grouped.
 std::optional<int64_t> findColumnAxis(mlir::BlockArgument argument);
 
-/// The name that callers know an argument by.
-std::string getArgumentName(mlir::func::FuncOp function, unsigned index);
-
-std::string getResultName(mlir::func::FuncOp function, unsigned index);
-
 /// Whether a result takes the memory of an argument, by the kernel's entry.
 bool worksInPlace(mlir::DictionaryAttr kernel);
 

@@ -2,7 +2,7 @@
 
 #include "compiler/analysis/Roles.h"
 #include "compiler/ordering/Ordering.h"
-#include "compiler/passes/KernelSignature.h"
+#include "compiler/support/Names.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

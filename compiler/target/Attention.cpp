@@ -1,6 +1,5 @@
 #include "compiler/target/Attention.h"
 
-#include "compiler/ordering/TensorBuilder.h"
 #include "compiler/target/Elementwise.h"
 #include "compiler/target/MathRoutines.h"
 #include "compiler/target/PlanReader.h"

@@ -25,4 +25,11 @@
 #define GET_OP_CLASSES
 #include "dialects/mc2/Ops.h.inc"
 
+namespace mc2 {
+
+/// The leaf of the matmul tree in version 1 of the numerics contract.
+inline constexpr int64_t matmulLeaf = 128;
+
+} // namespace mc2
+
 #endif // MC2_DIALECTS_MC2_OPS_H

@@ -77,10 +77,10 @@ from ._matmuls import (
     matmul_reduce_scatter,
     pack,
     sequence_matmul,
-    split,
 )
 from ._quantized import QuantizedWeights, quantize
 from ._spawn import spawn
+from ._splits import split
 
 __version__ = _core.version
 __all__ = [

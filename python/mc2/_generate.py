@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import _core
 from ._communicator import Communicator
 from ._errors import Error, InvalidArgumentError, NotSupportedError
 from ._spawn import MAX_RANKS, spawn
@@ -52,6 +53,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--dtype", choices=DTYPES, default="f32", help="f32")
     add("--chat", action="store_true", help="put each prompt into the model's chat template")
     add("--json", action="store_true", help="list each prompt's text, tokens and logits_digest")
+    add("--version", action="version", version=f"%(prog)s {_core.version}")
     return parser.parse_args()
 
 

@@ -6,7 +6,6 @@ If x is `QuantizedTokens`, the bias is int32, and is added before the scales app
 """
 
 import contextlib
-import math
 import sys
 from typing import Any, Literal, cast, overload
 
@@ -16,7 +15,8 @@ from ._errors import InvalidArgumentError
 from ._experts import GROUPED_MATMUL
 from ._int8 import QuantizedTokens
 from ._library import Array, bundled, is_tracked, run
-from ._quantized import QuantizedWeights
+from ._quantized import QuantizedWeights, with_values
+from ._splits import as_slices, even_split
 
 Weights = Any | _core.Packed | QuantizedWeights
 
@@ -126,27 +126,7 @@ def pack(
     packed = op.pack("w", w.values if is_quantized else w)
     if offset is not None and total is not None:
         packed._set_shard(offset, total)
-    return w.with_values(packed) if is_quantized else packed
-
-
-def even_split(total: int, ranks: int) -> list[int]:
-    return [(total + ranks - 1 - rank) // ranks for rank in range(ranks)]
-
-
-def as_slices(sizes: list[int]) -> list[slice]:
-    return [slice(sum(sizes[:rank]), sum(sizes[: rank + 1])) for rank in range(len(sizes))]
-
-
-def split(total: int, ranks: int) -> list[slice]:
-    """A run of K for each rank, at most a quarter above the mean.
-
-    Where K is long enough, the runs are nodes of the sum's tree, so that ranks send least.
-    """
-    if total < 0 or not 1 <= ranks <= 1 << 16:
-        raise InvalidArgumentError(f"cannot split {total} terms among {ranks} ranks")
-    sizes = _core.split_on_tree_nodes(total, ranks)
-    is_balanced = max(sizes) <= math.ceil(1.25 * total / ranks)
-    return as_slices(sizes if is_balanced else even_split(total, ranks))
+    return with_values(w, packed) if is_quantized else packed
 
 
 def matmul(

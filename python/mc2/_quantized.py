@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from typing import Any, Self
+from typing import Any
 
 from . import _core
 from ._errors import InvalidArgumentError, InvalidTypeError
@@ -71,11 +71,6 @@ class QuantizedWeights:
         rows, columns = self.values.shape
         return rows, columns
 
-    def with_values(self, values: Any) -> Self:
-        changed = copy.copy(self)
-        changed.values = values
-        return changed
-
     def __getitem__(self, where: slice | tuple[slice, slice]) -> "QuantizedWeights":
         rows, columns = where if isinstance(where, tuple) else (where, slice(None))
         if isinstance(self.values, _core.Packed):
@@ -93,6 +88,12 @@ class QuantizedWeights:
     def __repr__(self) -> str:
         groups = f", groups of {self.group}" if self.group else ""
         return f"<mc2.QuantizedWeights {self.shape[0]}x{self.shape[1]}{groups}>"
+
+
+def with_values(w: QuantizedWeights, values: Any) -> QuantizedWeights:
+    changed = copy.copy(w)
+    changed.values = values
+    return changed
 
 
 def to_type(array: Any, dtype: Any) -> Any:

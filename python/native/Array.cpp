@@ -172,7 +172,7 @@ void Array::chooseThreads() const {
   if (torch)
     torch->lendThreads();
   else
-    check(mc2_set_thread_pool(nullptr, 0));
+    check(mc2_set_thread_pool(nullptr, nullptr, 0));
 }
 
 int64_t Array::elements(size_t axis) const {

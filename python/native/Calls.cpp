@@ -39,7 +39,7 @@ static bool isMainThread() {
       threading.attr("get_ident")());
 }
 
-static int runSignalHandlers() {
+static int runSignalHandlers(void *) {
   nb::gil_scoped_acquire acquire;
   return PyErr_Occurred() || PyErr_CheckSignals() != 0;
 }
@@ -50,12 +50,12 @@ static thread_local int depth = 0;
 SignalChecks::SignalChecks() {
   thread_local const bool handlesSignals = isMainThread();
   if (depth++ == 0 && handlesSignals)
-    mc2_set_interrupt_check(runSignalHandlers);
+    mc2_set_interrupt_check(runSignalHandlers, nullptr);
 }
 
 SignalChecks::~SignalChecks() {
   if (--depth == 0)
-    mc2_set_interrupt_check(nullptr);
+    mc2_set_interrupt_check(nullptr, nullptr);
 }
 
 } // namespace mc2::python

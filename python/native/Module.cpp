@@ -14,9 +14,11 @@ NB_MODULE(_core, module) {
   bindCommunicator(module);
   bindOps(module);
 
-  module.attr("version") = MC2_VERSION;
-  module.def("set_deterministic_level",
-             [](int level) { check(mc2_set_deterministic_level(level)); });
+  module.attr("version") = mc2_version();
+  module.def(
+      "set_deterministic_level",
+      [](int level) { check(mc2_set_deterministic_level(level)); },
+      nb::arg("level"));
   module.def("get_deterministic_level", [] {
     int32_t level = 0;
     check(mc2_get_deterministic_level(&level));

@@ -22,6 +22,8 @@ namespace {
 
 struct Op {
   const Library *library;
+  /// Any one of its kernels.
+  const Kernel *anyKernel;
   std::string name;
   /// It treats each element alike, so tensors of any one shape will do.
   bool isElementwise;
@@ -30,7 +32,6 @@ struct Op {
   /// Chooses among kernels whose first arguments have the same type.
   std::optional<mc2_dtype> resultType;
 
-  const Kernel &anyKernel() const { return library->find(name); }
   const Kernel &kernelFor(mc2_dtype type, size_t parameter) const;
   nb::object operator()(const Communicator *comm, const nb::args &given) const;
   Packed pack(const std::string &argument, nb::handle weights) const;
@@ -82,7 +83,7 @@ const Kernel &Op::kernelFor(mc2_dtype type, size_t parameter) const {
 }
 
 Call::Call(const Op &op, mc2_comm *comm, const nb::args &given)
-    : op(op), comm(comm), kernel(&op.anyKernel()),
+    : op(op), comm(comm), kernel(op.anyKernel),
       operands(kernel->parameters.size()), tensors(operands.size()) {
   if (kernel->communicates && !comm)
     throw WrongType("{} needs a communicator", op.name);
@@ -246,6 +247,10 @@ nb::object Call::run() {
     firstArray().chooseThreads();
   callWithoutGil(mc2_call, &op.library->exported(), op.name.c_str(), comm,
                  tensors.data(), static_cast<int32_t>(tensors.size()));
+  // A list would only slow down the usual case.
+  if (size_t last = operands.size() - 1;
+      kernel->firstResult() == last && tensors[last])
+    return holderOf(last).array().publish();
   nb::list results;
   for (size_t index = 0; index < operands.size(); ++index)
     if (kernel->parameters[index].isResult && tensors[index])
@@ -260,12 +265,11 @@ nb::object Op::operator()(const Communicator *comm,
   auto run = [&](mc2_comm *handle) { return Call(*this, handle, given).run(); };
   if (!comm)
     return run(nullptr);
-  return anyKernel().communicates ? comm->together(run)
-                                  : run(comm->use().get());
+  return anyKernel->communicates ? comm->together(run) : run(comm->use().get());
 }
 
 Packed Op::pack(const std::string &argument, nb::handle weights) const {
-  size_t index = anyKernel().parameterIndex(argument);
+  size_t index = anyKernel->parameterIndex(argument);
   Operand operand;
   operand.take(Array(weights, argument));
   const Kernel &kernel = kernelFor(operand.tensor.dtype, index);
@@ -325,7 +329,7 @@ void bindOps(nb::module_ &module) {
           [](Op *self, uintptr_t address, const std::string &name,
              bool isElementwise, bool skipsOptionalResults) {
             const Library &library = libraryAt(address);
-            new (self) Op{&library, library.find(name).op, isElementwise,
+            new (self) Op{&library, &library.find(name), name, isElementwise,
                           skipsOptionalResults};
           },
           "library"_a, "name"_a, "is_elementwise"_a = false,
@@ -334,7 +338,7 @@ void bindOps(nb::module_ &module) {
       .def_prop_ro("arguments",
                    [](const Op &self) {
                      std::vector<std::string> names;
-                     for (const Parameter &each : self.anyKernel().parameters)
+                     for (const Parameter &each : self.anyKernel->parameters)
                        if (!each.isResult)
                          names.push_back(each.name);
                      return names;

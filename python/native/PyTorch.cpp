@@ -20,27 +20,28 @@ using ParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
 
 } // namespace
 
-static ParallelFor parallelFor;
-
-static void runOnThreads(int32_t count, void (*work)(void *, int32_t),
-                         void *closure) {
+static void runOnThreads(void *parallelFor, int32_t count,
+                         void (*work)(void *, int32_t), void *job) {
   auto runRange = [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index)
-      work(closure, static_cast<int32_t>(index));
+      work(job, static_cast<int32_t>(index));
   };
   RangeFunction forward = [](int64_t begin, int64_t end, void *function) {
     (*static_cast<decltype(runRange) *>(function))(begin, end);
   };
   // Each index takes what tasks are left, so running one twice does no harm.
-  if (parallelFor(0, count, 1, forward, &runRange) != 0)
+  if (reinterpret_cast<ParallelFor>(parallelFor)(0, count, 1, forward,
+                                                 &runRange) != 0)
     runRange(0, 1);
 }
 
 nb::object toTuple(std::span<const int64_t> sizes) {
-  nb::list list;
-  for (int64_t size : sizes)
-    list.append(size);
-  return nb::tuple(list);
+  nb::object tuple = nb::steal(PyTuple_New(std::ssize(sizes)));
+  if (!tuple)
+    throw nb::python_error();
+  for (Py_ssize_t place = 0; int64_t size : sizes)
+    PyTuple_SET_ITEM(tuple.ptr(), place++, nb::int_(size).release().ptr());
+  return tuple;
 }
 
 PyTorch::PyTorch(nb::handle module)
@@ -66,7 +67,7 @@ PyTorch::PyTorch(nb::handle module)
   auto find = [&](const char *name) {
     return library ? dlsym(library, name) : nullptr;
   };
-  parallelFor = reinterpret_cast<ParallelFor>(find("torch_parallel_for"));
+  parallelFor = find("torch_parallel_for");
   countThreads =
       reinterpret_cast<decltype(countThreads)>(find("torch_get_num_threads"));
   if (!table || !table->exportView || !parallelFor || !countThreads)
@@ -127,7 +128,8 @@ nb::object PyTorch::empty(mc2_dtype type, bool isBool,
 void PyTorch::lendThreads() const {
   uint32_t threads = 1;
   countThreads(&threads);
-  check(mc2_set_thread_pool(runOnThreads, static_cast<int32_t>(threads)));
+  check(mc2_set_thread_pool(runOnThreads, parallelFor,
+                            static_cast<int32_t>(threads)));
 }
 
 } // namespace mc2::python

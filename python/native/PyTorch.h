@@ -29,6 +29,7 @@ private:
   std::array<nb::object, MC2_U64 + 1> types;
   int (*toDLTensor)(void *, nb::dlpack::dltensor *);
   int32_t (*countThreads)(uint32_t *);
+  void *parallelFor;
 };
 
 /// A tuple of ints.

@@ -50,11 +50,12 @@ mc2_status mc2_packed_set_shard(mc2_packed *packed, int64_t offset,
   });
 }
 
-mc2_status mc2_set_thread_pool(mc2_run_on_threads run, int32_t threads) {
+mc2_status mc2_set_thread_pool(mc2_run_on_threads run, void *closure,
+                               int32_t threads) {
   return guard([&] {
     if (run && threads < 1)
       reject("a thread pool has at least 1 thread, not {}", threads);
-    Context::ofThisThread().borrowThreads(run, threads);
+    Context::ofThisThread().borrowThreads({run, closure, threads});
   });
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/capi/Guard.h"
 #include "runtime/settings/Variables.h"
 #include "runtime/support/Interruption.h"
+#include "runtime/support/Version.h"
 
 using namespace mc2::runtime;
 
@@ -27,6 +28,8 @@ mc2_status mc2::runtime::reportCurrentError() noexcept {
   }
 }
 
+const char *mc2_version() { return releaseVersion(); }
+
 const char *mc2_last_error() { return lastError.data(); }
 
 mc2_status mc2_get_setting(const char *name, char *out_value, size_t capacity) {
@@ -43,8 +46,8 @@ mc2_status mc2_get_setting(const char *name, char *out_value, size_t capacity) {
   });
 }
 
-void mc2_set_interrupt_check(mc2_interrupt_check check) {
-  setInterruptCheck(check);
+void mc2_set_interrupt_check(mc2_interrupt_check check, void *closure) {
+  setInterruptCheck(check, closure);
 }
 
 mc2_status mc2_set_deterministic_level(int32_t level) {

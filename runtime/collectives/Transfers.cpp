@@ -85,7 +85,10 @@ Transfers::Transfers(Communicator &comm, std::span<const mc2_message> sends,
     reject("a call takes at most {} messages, not {}", begunMask / 4,
            sends.size() + receives.size());
   auto add = [&](std::span<const mc2_message> messages, Queue Pair::*queue) {
-    for (const auto &[data, count, type, peer] : messages) {
+    for (const auto &[data, count, type, peer, flags] : messages) {
+      if (flags != 0)
+        reject("a message has the flags {:#x}, but this runtime knows none",
+               flags);
       if (peer < 0 || peer >= comm.size())
         reject("the peer is {}, but there are {} ranks", peer, comm.size());
       (pairs[peer].*queue)

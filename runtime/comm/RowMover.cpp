@@ -43,8 +43,9 @@ void RowMover::begin(Communicator &communicator, const Routes &newRoutes,
       comm->slotBytes() / comm->size() / cacheLineBytes * cacheLineBytes;
   if (laneBytes == 0)
     reject("HCCL_BUFFSIZE is too small for {} ranks: a slot has {} bytes, but "
-           "needs {}",
-           comm->size(), comm->slotBytes(), cacheLineBytes * comm->size());
+           "needs {}; make it {} times as large",
+           comm->size(), comm->slotBytes(), cacheLineBytes * comm->size(),
+           ceilDiv(cacheLineBytes * comm->size(), comm->slotBytes()));
   // Within a server, the cores that compute also copy, so nothing can be
   // hidden.
   phaseCount = 1;

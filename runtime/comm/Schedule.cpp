@@ -80,8 +80,9 @@ void Schedule::chooseTileSize(int64_t bytesPerElement, bool isSum) {
   int64_t strips = std::min(comm->slotBytes(), preferredTileBytes) / stripBytes;
   if (strips < comm->size())
     reject("HCCL_BUFFSIZE is too small for {} ranks with this split: a slot "
-           "has {} bytes, but needs {}",
-           comm->size(), comm->slotBytes(), stripBytes * comm->size());
+           "has {} bytes, but needs {}; make it {} times as large",
+           comm->size(), comm->slotBytes(), stripBytes * comm->size(),
+           ceilDiv(stripBytes * comm->size(), comm->slotBytes()));
   // Nothing hides the first tile's product or the last one's journey, which on
   // a link is long, so there must be many tiles. A gather's product needs whole
   // rows.

@@ -69,7 +69,9 @@ void Waiter::sleep(const Wait &wait) {
     bool isLate = allowed != 0s && spent >= allowed;
     if (now >= nextPoll || isLate) {
       throwIfRankIsGone(wait);
-      throwIfInterrupted();
+      if (isInterrupted())
+        fail(MC2_ABORTED, "the call was interrupted while it waited for {}",
+             peers.nameOf(findCulprit(wait.peer)));
       nextPoll = now + pollInterval;
     }
     if (isLate && std::exchange(hasAsked, true))

@@ -46,9 +46,10 @@ static void requireInitialised(const HcclCommConfig &config) {
 
 static std::vector<std::string> settingsOf(const HcclCommConfig &config) {
   requireInitialised(config);
-  if (*config.hcclAlgo || *config.hcclBufferName)
-    log(LogLevel::Warning, "{} of the config is ignored",
-        *config.hcclAlgo ? "hcclAlgo" : "hcclBufferName");
+  if (*config.hcclAlgo)
+    log(LogLevel::Warning, "hcclAlgo of the config is ignored");
+  if (*config.hcclBufferName)
+    log(LogLevel::Warning, "hcclBufferName of the config is ignored");
 
   // An empty value is one that is not set.
   std::vector<std::string> settings{

@@ -63,6 +63,9 @@ std::optional<int64_t> Shapes::sizeOf(int dimension) const {
 static std::span<const int64_t> checkedSizes(const Kernel &kernel,
                                              const Parameter &parameter,
                                              const mc2_tensor &tensor) {
+  if (tensor.flags != 0)
+    reject("{}: {} has the flags {:#x}, but this runtime knows none", kernel.op,
+           parameter.name, tensor.flags);
   if (tensor.dtype != parameter.type)
     reject("{}: {} is {}, but must be {}", kernel.op, parameter.name,
            nameOf(tensor.dtype), nameOf(parameter.type));

@@ -98,7 +98,7 @@ void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
       task(closure, index, 0);
   } else if (borrowed.run) {
     borrowersTasks.assign(static_cast<int>(useful), tasks, task, closure);
-    borrowersTasks.runOn(borrowed.run);
+    borrowersTasks.runOn(borrowed);
   } else {
     pool->run(static_cast<int>(useful), tasks, task, closure);
   }

@@ -18,10 +18,9 @@ public:
   static Context &ofThisThread();
 
   Workspace &workspace() { return scratch; }
-  /// See mc2_set_thread_pool.
-  void borrowThreads(mc2_run_on_threads run, int count) {
+  void borrowThreads(const BorrowedThreads &offered) {
     if (!isRunning)
-      borrowed = {run, count};
+      borrowed = offered;
   }
   bool borrowsThreads() const { return borrowed.run; }
 
@@ -87,10 +86,6 @@ private:
   Workspace scratch;
   std::unique_ptr<ThreadPool> pool;
   uint64_t poolGeneration = 0;
-  struct BorrowedThreads {
-    mc2_run_on_threads run = nullptr;
-    int count = 0;
-  };
   BorrowedThreads borrowed;
   Tasks borrowersTasks;
   Plan wholePlan;

@@ -10,8 +10,6 @@
 #include <filesystem>
 #include <fmt/format.h>
 #include <fstream>
-#include <map>
-#include <set>
 
 namespace mc2::runtime {
 
@@ -54,28 +52,32 @@ const Library &Library::of(const mc2_library &exported) {
   return found->second;
 }
 
-const Kernel &Library::find(std::string_view op) const {
-  if (auto found = std::ranges::find(kernels, op, &Kernel::op);
-      found != kernels.end())
-    return *found;
+const std::vector<Kernel> &Library::kernelsOf(std::string_view op) const {
+  if (auto found = kernels.find(op); found != kernels.end())
+    return found->second;
   reject("unknown op '{}'; the library has {}", op, fmt::join(ops(), ", "));
 }
 
+const Kernel &Library::find(std::string_view op) const {
+  return kernelsOf(op).front();
+}
+
 std::vector<std::string> Library::ops() const {
-  std::set<std::string> names;
-  for (const Kernel &kernel : kernels)
-    names.insert(kernel.op);
-  return {names.begin(), names.end()};
+  std::vector<std::string> names;
+  names.reserve(kernels.size());
+  for (const auto &[name, own] : kernels)
+    names.push_back(name);
+  return names;
 }
 
 template <typename IsCandidate>
-const Kernel &Library::choose(std::string_view op, mc2_dtype type, size_t index,
-                              IsCandidate isCandidate) const {
-  const Kernel &any = find(op);
+static const Kernel &choose(const std::vector<Kernel> &kernels, mc2_dtype type,
+                            size_t index, IsCandidate isCandidate) {
+  const Kernel &any = kernels.front();
   if (index >= any.parameters.size())
     return any;
   for (const Kernel &kernel : kernels)
-    if (isCandidate(kernel) && kernel.parameters.at(index).type == type)
+    if (isCandidate(kernel) && kernel.parameters[index].type == type)
       return kernel;
   std::vector<std::string_view> types;
   for (const Kernel &kernel : kernels)
@@ -83,14 +85,14 @@ const Kernel &Library::choose(std::string_view op, mc2_dtype type, size_t index,
       if (std::string_view name = nameOf(kernel.parameters[index].type);
           std::ranges::count(types, name) == 0)
         types.push_back(name);
-  reject("{}: {} is {}, but must be {}", op, any.parameters[index].name,
+  reject("{}: {} is {}, but must be {}", any.op, any.parameters[index].name,
          nameOf(type), fmt::join(types, " or "));
 }
 
 const Kernel &Library::find(std::string_view op, mc2_dtype type,
                             size_t index) const {
-  return choose(op, type, index,
-                [&](const Kernel &kernel) { return kernel.op == op; });
+  return choose(kernelsOf(op), type, index,
+                [](const Kernel &) { return true; });
 }
 
 const Kernel &Library::findReturning(std::string_view op, mc2_dtype type,
@@ -101,17 +103,17 @@ const Kernel &Library::findReturning(std::string_view op, mc2_dtype type,
       first.parameters[result].type == resultType)
     return first;
   auto isCandidate = [&](const Kernel &kernel) {
-    return kernel.op == op && kernel.parameters.front().type == type;
+    return kernel.parameters.front().type == type;
   };
   // The checks of a call name the first tensor that is wrong.
-  if (std::ranges::count_if(kernels, isCandidate) == 1)
+  if (std::ranges::count_if(kernelsOf(op), isCandidate) == 1)
     return first;
-  return choose(op, resultType, result, isCandidate);
+  return choose(kernelsOf(op), resultType, result, isCandidate);
 }
 
 bool Library::isLocal(std::string_view op) const {
-  auto found = std::ranges::find(kernels, op, &Kernel::op);
-  return found != kernels.end() && !found->communicates;
+  auto found = kernels.find(op);
+  return found != kernels.end() && !found->second.front().communicates;
 }
 
 } // namespace mc2::runtime

@@ -8,6 +8,9 @@ namespace mc2::runtime {
 
 class Library {
 public:
+  explicit Library(const mc2_library &exported)
+      : source(&exported), kernels(readManifest(exported)) {}
+
   static const Library &open(const std::string &path);
   /// For a library that the program is linked with.
   static const Library &of(const mc2_library &exported);
@@ -28,15 +31,10 @@ public:
   bool isLocal(std::string_view op) const;
 
 private:
-  explicit Library(const mc2_library &exported)
-      : source(&exported), kernels(readManifest(exported)) {}
-
-  template <typename IsCandidate>
-  const Kernel &choose(std::string_view op, mc2_dtype type, size_t index,
-                       IsCandidate isCandidate) const;
+  const std::vector<Kernel> &kernelsOf(std::string_view op) const;
 
   const mc2_library *source;
-  std::vector<Kernel> kernels;
+  KernelsByOp kernels;
 };
 
 } // namespace mc2::runtime

@@ -2,15 +2,21 @@
 
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Json.h"
+#include "runtime/support/Sizes.h"
 #include "runtime/threads/Cpu.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <span>
 
 namespace mc2::runtime {
 
 using nlohmann::json;
+
+static constexpr size_t maxManifestBytes = 64 << 20;
+/// Of the dimensions and of the parameters of a kernel, the steps from a size
+/// to those that it follows from, and the sides of a packed panel.
+static constexpr int maxCount = 4096;
 
 const Packer *Variant::packerFor(std::string_view argument) const {
   auto found = std::ranges::find(packers, argument, &Packer::argument);
@@ -86,9 +92,10 @@ static std::optional<int> readIndex(const json &object, const char *key,
   return readIndex(object[key], limit);
 }
 
-static int64_t readSize(const json &value, int64_t min) {
-  require(value.get<int64_t>() >= min,
-          fmt::format("{} is less than {}", value.dump(), min));
+static int64_t readSize(const json &value, int64_t min,
+                        int64_t max = maxElements) {
+  require(value.is_number_unsigned() && value >= min && value <= max,
+          fmt::format("{} is no size from {} to {}", value.dump(), min, max));
   return value.get<int64_t>();
 }
 
@@ -151,11 +158,61 @@ static mc2_entry_function findEntry(const mc2_library &library,
 static Variant readVariant(const mc2_library &library, const json &object) {
   Variant variant{object.at("target"), findEntry(library, object), {}};
   for (const json &packer : object.at("packers"))
-    variant.packers.push_back({packer.at("argument"),
-                               {readSize(packer.at("panel_columns"), 1),
-                                readSize(packer.at("row_group"), 1)},
-                               findEntry(library, packer)});
+    variant.packers.push_back(
+        {packer.at("argument"),
+         {readSize(packer.at("panel_columns"), 1, maxCount),
+          readSize(packer.at("row_group"), 1, maxCount)},
+         findEntry(library, packer)});
   return variant;
+}
+
+static void checkParameters(const Kernel &kernel) {
+  const std::vector<Parameter> &all = kernel.parameters;
+  require(kernel.communicates || !all.empty(),
+          kernel.op + " has no parameters");
+  require(std::ranges::is_sorted(all, {}, &Parameter::isResult),
+          kernel.op + " has an argument after a result");
+  for (const Parameter &parameter : all) {
+    require(!parameter.isResult || !parameter.columnAxis,
+            "the result " + parameter.name + " is packed");
+    if (!parameter.overwrites)
+      continue;
+    const Parameter &input = all[*parameter.overwrites];
+    require(parameter.isResult && !input.isResult && !input.isOptional &&
+                input.type == parameter.type && input.dims == parameter.dims,
+            parameter.name + " cannot overwrite " + input.name);
+  }
+  for (const Dimension &dimension : kernel.dimensions)
+    require(!dimension.sumOf || !all[*dimension.sumOf].isResult,
+            kernel.op + " takes a size from the elements of a result");
+}
+
+/// Callers follow these rules to allocate results, and must come to an end.
+static void checkSizeRules(const Kernel &kernel) {
+  std::vector<bool> isGiven(kernel.dimensions.size());
+  for (const Parameter &parameter : kernel.parameters)
+    for (int dimension : parameter.dims)
+      if (!parameter.isResult && !parameter.isOptional)
+        isGiven[dimension] = true;
+  for (const Parameter &parameter : kernel.parameters) {
+    if (!parameter.isResult)
+      continue;
+    std::vector<int> open = parameter.dims;
+    for (int steps = 0; !open.empty(); ++steps) {
+      require(steps < maxCount,
+              "the shape of " + parameter.name + " follows from itself");
+      int dimension = open.back();
+      open.pop_back();
+      const Dimension &facts = kernel.dimensions[dimension];
+      if (facts.size || isGiven[dimension])
+        continue;
+      if (std::optional<int> other =
+              facts.totalOf ? facts.totalOf : facts.shareOf)
+        open.push_back(*other);
+      else if (facts.formula)
+        open.insert(open.end(), {facts.formula->left, facts.formula->right});
+    }
+  }
 }
 
 static Kernel readKernel(const mc2_library &library, const json &object) {
@@ -165,28 +222,59 @@ static Kernel readKernel(const mc2_library &library, const json &object) {
   kernel.isRestartable = object.value("restartable", false);
   const json &dimensions = object.at("dimensions");
   const json &parameters = object.at("parameters");
+  require(std::max(dimensions.size(), parameters.size()) <= maxCount,
+          fmt::format(
+              "{} has {} dimensions and {} parameters, but may have {} of each",
+              kernel.op, dimensions.size(), parameters.size(), maxCount));
   for (const json &dimension : dimensions)
     kernel.dimensions.push_back(
         readDimension(dimension, dimensions.size(), parameters.size()));
   for (const json &parameter : parameters)
     kernel.parameters.push_back(
         readParameter(parameter, dimensions.size(), kernel.parameters.size()));
-  require(kernel.communicates || !kernel.parameters.empty(),
-          kernel.op + " has no parameters");
+  checkParameters(kernel);
+  checkSizeRules(kernel);
   for (const json &variant : object.at("variants"))
     kernel.variants.push_back(readVariant(library, variant));
   return kernel;
 }
 
-std::vector<Kernel> readManifest(const mc2_library &library) {
-  if (library.abi_version != MC2_KERNEL_ABI_VERSION)
+static bool takeTheSame(const Kernel &left, const Kernel &right) {
+  return left.communicates == right.communicates &&
+         left.parameters.size() == right.parameters.size() &&
+         left.firstResult() == right.firstResult();
+}
+
+static json parseManifest(const char *text) {
+  try {
+    return parseJson(text, maxManifestBytes);
+  } catch (const Error &error) {
+    reject("the library's manifest is damaged: {}", error.what());
+  }
+}
+
+KernelsByOp readManifest(const mc2_library &library) {
+  if (library.abi_version < 1 || library.abi_version > MC2_KERNEL_ABI_VERSION)
     reject("the library has kernel ABI version {}, but this runtime has {}",
            library.abi_version, static_cast<int>(MC2_KERNEL_ABI_VERSION));
-  std::vector<Kernel> kernels;
+  json manifest = parseManifest(library.manifest);
+  KernelsByOp kernels;
   try {
-    json manifest = json::parse(library.manifest);
-    for (const json &kernel : manifest.at("kernels"))
-      kernels.push_back(readKernel(library, kernel));
+    // Its plans would come from this runtime, and so would be in the wrong
+    // order.
+    if (int64_t version = readSize(manifest.at("contract_version"), 1);
+        version > MC2_CONTRACT_VERSION)
+      reject(
+          "the library follows version {} of the numerics contract, but this "
+          "runtime has {}",
+          version, static_cast<int>(MC2_CONTRACT_VERSION));
+    for (const json &object : manifest.at("kernels")) {
+      Kernel kernel = readKernel(library, object);
+      std::vector<Kernel> &others = kernels[kernel.op];
+      require(others.empty() || takeTheSame(others.front(), kernel),
+              "the kernels of " + kernel.op + " take different tensors");
+      others.push_back(std::move(kernel));
+    }
   } catch (const json::exception &error) {
     require(false, error.what());
   }

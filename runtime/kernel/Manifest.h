@@ -5,6 +5,7 @@
 
 #include "mc2/kernel_abi.h"
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,8 +98,10 @@ struct Kernel {
   bool worksInPlace() const;
 };
 
+using KernelsByOp = std::map<std::string, std::vector<Kernel>, std::less<>>;
+
 /// Reads a library's manifest, and resolves the entry points that it names.
-std::vector<Kernel> readManifest(const mc2_library &library);
+KernelsByOp readManifest(const mc2_library &library);
 
 } // namespace mc2::runtime
 

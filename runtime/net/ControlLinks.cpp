@@ -85,7 +85,7 @@ void ControlLinks::admit() {
     if (!message)
       return channel.hasEnded();
     std::string_view bytes = *message;
-    std::optional<Note> hello = takeFrom<Note>(bytes);
+    std::optional<Note> hello = takeNote(bytes, peers.size());
     auto found = hello ? links.find(hello->rank) : links.end();
     // A call that was given up may arrive after the next one.
     if (!hello || hello->kind != Note::Hello || found == links.end() ||
@@ -119,10 +119,8 @@ void ControlLinks::read(int peer) {
     if (!message)
       break;
     std::string_view text = *message;
-    std::optional<Note> note = takeFrom<Note>(text);
-    if (!note || std::min(note->rank, note->otherRank) < 0 ||
-        std::max(note->rank, note->otherRank) >= peers.size() ||
-        note->epoch > Epoch::last)
+    std::optional<Note> note = takeNote(text, peers.size());
+    if (!note)
       return drop(peer, "it sent a damaged message");
     link.isUp = true;
     Counter &returned = peers[peer].returnedCalls;

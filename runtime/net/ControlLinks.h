@@ -4,41 +4,13 @@
 #define MC2_RUNTIME_NET_CONTROLLINKS_H
 
 #include "runtime/net/Cutter.h"
+#include "runtime/net/Note.h"
 #include "runtime/ranks/Peers.h"
 #include "runtime/sockets/Channel.h"
 
 #include <map>
 
 namespace mc2::runtime {
-
-/// A message, which some text may follow.
-struct Note {
-  enum Kind : int32_t {
-    /// The caller is `rank`, on its call number `value`.
-    Hello,
-    /// The sender has stopped all epochs before `epoch`, because the link
-    /// between `rank` and `otherRank` failed, and holds for `value` ms more.
-    Pause,
-    /// The sender has opened its data links for `epoch`. The text is the
-    /// Address
-    /// at which higher ranks connect.
-    Offer,
-    /// `value` is the sender's RankState::report.
-    Report,
-    /// `rank` has failed with status `value`.
-    Fail,
-    Bye,
-    /// Asks for an Answer: `value` is the sender's RankState::awaited.
-    Query,
-    Answer,
-  };
-
-  Kind kind;
-  int32_t rank = 0, otherRank = 0, unused = 0;
-  uint64_t epoch = 0, value = 0;
-  /// Filled in by `send`.
-  uint64_t returnedCalls = 0;
-};
 
 class ControlLinks {
 public:

@@ -182,7 +182,7 @@ void Network::onNote(int peer, const Note &note, std::string_view text) {
     mirror.report = note.value;
     break;
   case Note::Fail:
-    peers.fail(static_cast<mc2_status>(note.value), text, note.rank);
+    peers.fail(failureOf(note.value), text, note.rank);
     break;
   case Note::Bye:
     control.close(peer);

@@ -7,6 +7,7 @@
 #include "runtime/support/Token.h"
 
 #include <sched.h>
+#include <span>
 
 namespace mc2::runtime {
 
@@ -30,7 +31,7 @@ struct Card {
   }
   /// Only if it has failed.
   SharedError error() const {
-    return {static_cast<mc2_status>(status),
+    return {failureOf(status),
             fmt::format("{} [{}, start-up]", failure.view(), name())};
   }
   /// Whether the two exchange data through memory.
@@ -56,6 +57,10 @@ struct Card {
   int32_t status = MC2_OK;
   FixedText<500> failure;
 };
+
+std::vector<Card> takeCards(std::string_view bytes);
+/// Fails unless these are all ranks of one job, in order, and none has failed.
+void checkCards(std::span<const Card> cards, int ranks);
 
 } // namespace mc2::runtime
 

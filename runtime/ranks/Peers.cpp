@@ -97,7 +97,7 @@ void Peers::throwIfFailed() const {
   if (!hasFailed())
     return;
   const auto &[origin, ownStatus, text] = failure();
-  auto status = static_cast<mc2_status>(ownStatus);
+  mc2_status status = failureOf(ownStatus);
   // These two are as true for this rank as for the one that saw them first.
   if (origin != ownRank && status != MC2_TIMEOUT && status != MC2_LINK_FAILED)
     status = MC2_PEER_FAILED;

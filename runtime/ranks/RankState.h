@@ -3,6 +3,7 @@
 #ifndef MC2_RUNTIME_RANKS_RANKSTATE_H
 #define MC2_RUNTIME_RANKS_RANKSTATE_H
 
+#include "mc2/kernel_abi.h"
 #include "runtime/ranks/Signature.h"
 #include "runtime/settings/Settings.h"
 #include "runtime/support/Waiting.h"

@@ -1,4 +1,5 @@
 #include "runtime/ranks/Signature.h"
+#include "mc2/kernel_abi.h"
 
 #include "runtime/support/DType.h"
 

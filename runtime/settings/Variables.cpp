@@ -165,7 +165,10 @@ static constexpr std::array variables{
                s.target = supportedTargets()[parseWord(
                    value, supportedTargets(), " on this CPU")];
              },
-             show<&Settings::target>},
+             [](const Settings &s) {
+               return std::string(s.target.empty() ? supportedTargets().front()
+                                                   : s.target);
+             }},
     Variable{"MC2_DEVICE_COUNT", Process, "8", "1 to 128",
              "What `aclrtGetDeviceCount` reports",
              parseNumber<&Settings::deviceCount, 1, maxRanks>,

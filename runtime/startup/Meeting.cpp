@@ -177,11 +177,8 @@ std::vector<Card> Meeting::visit() {
   }
   std::string_view rest = answer ? std::string_view(*answer) : "";
   if (int32_t status = takeFrom<int32_t>(rest).value_or(MC2_OK))
-    throw SharedError(static_cast<mc2_status>(status), std::string(rest));
-  std::vector<Card> all;
-  while (std::optional<Card> card = takeFrom<Card>(rest))
-    all.push_back(*card);
-  return all;
+    throw SharedError(failureOf(status), std::string(rest));
+  return takeCards(rest);
 }
 
 //===----------------------------------------------------------------------===//

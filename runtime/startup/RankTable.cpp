@@ -2,12 +2,12 @@
 
 #include "runtime/sockets/Address.h"
 #include "runtime/startup/Launcher.h"
+#include "runtime/support/Json.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <fstream>
 #include <map>
-#include <nlohmann/json.hpp>
 
 namespace mc2::runtime {
 
@@ -30,30 +30,12 @@ struct Table {
 
 static json parseFile(const std::string &path) {
   constexpr size_t maxBytes = 4 << 20;
-  static constexpr int maxDepth = 32;
   std::ifstream file(path, std::ios::binary);
-  std::string text(maxBytes + 1, '\0');
-  file.read(text.data(), std::ssize(text));
+  auto text = std::make_unique_for_overwrite<char[]>(maxBytes + 1);
+  file.read(text.get(), maxBytes + 1);
   if (!file.is_open() || file.bad())
     failWithErrno("read it", MC2_INVALID_ARGUMENT);
-  text.resize(file.gcount());
-  if (text.size() > maxBytes)
-    reject("it has more than {} bytes", maxBytes);
-  if (text.find('\0') != text.npos)
-    reject("it is not UTF-8 text");
-  try {
-    return json::parse(
-        text,
-        [](int depth, json::parse_event_t, json &) {
-          if (depth > maxDepth)
-            reject("it is nested more than {} deep", maxDepth);
-          return true;
-        },
-        /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const json::exception &error) {
-    std::string_view cause = error.what();
-    reject("it is not JSON: {}", cause.substr(cause.find("] ") + 2));
-  }
+  return parseJson({text.get(), static_cast<size_t>(file.gcount())}, maxBytes);
 }
 
 /// A string, or a number in place of one. Empty if it is absent.

@@ -24,7 +24,6 @@ public:
 
 private:
   void step(const std::function<void()> &work);
-  void checkCards() const;
   void fillCard();
   void approachNeighbours();
   Address chooseAddress() const;
@@ -46,28 +45,6 @@ private:
 
 } // namespace
 
-void Startup::checkCards() const {
-  if (std::ssize(cards) != job.size)
-    reject("the handshake gave {} ranks, not {}", cards.size(), job.size);
-  const Card *failed = nullptr;
-  for (int rank = 0; rank < job.size; ++rank) {
-    const Card &card = cards[rank];
-    if (std::optional<std::string> misfit = card.misfit(job.size))
-      reject("{}", *misfit);
-    if (card.rank != rank)
-      reject("the handshake has {} in place {}", card.name(), rank);
-    // A rank may only have seen another one fail.
-    if (card.status != MC2_OK && (!failed || failed->status == MC2_PEER_FAILED))
-      failed = &card;
-  }
-  if (failed)
-    throw failed->error();
-  for (const Card &card : cards)
-    if (card.bufferMegabytes != cards[0].bufferMegabytes)
-      reject("HCCL_BUFFSIZE is {} on {}, but {} on {}", card.bufferMegabytes,
-             card.name(), cards[0].bufferMegabytes, cards[0].name());
-}
-
 void Startup::step(const std::function<void()> &work) {
   std::optional<Error> failure;
   try {
@@ -79,7 +56,7 @@ void Startup::step(const std::function<void()> &work) {
   }
   try {
     cards = gather(own);
-    checkCards();
+    checkCards(cards, job.size);
   } catch (const Error &) {
     // This rank's own cause says more than that it could not pass it on.
     if (!failure || failure->status() == MC2_PEER_FAILED)

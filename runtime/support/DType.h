@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_SUPPORT_DTYPE_H
 #define MC2_RUNTIME_SUPPORT_DTYPE_H
 
-#include "mc2/kernel_abi.h"
+#include "mc2/types.h"
 
 #include <array>
 #include <optional>

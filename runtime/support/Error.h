@@ -47,6 +47,12 @@ T *nonNull(T *pointer, std::string_view name) {
   return pointer;
 }
 
+/// The status that another rank has sent. Whatever it says, it is a failure.
+constexpr mc2_status failureOf(uint64_t code) {
+  return code > MC2_OK && code <= MC2_ABORTED ? static_cast<mc2_status>(code)
+                                              : MC2_PEER_FAILED;
+}
+
 /// The exception being handled, as an Error.
 Error currentError();
 

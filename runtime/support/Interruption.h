@@ -12,8 +12,9 @@ namespace mc2::runtime {
 inline constexpr std::chrono::milliseconds interruptionInterval(50);
 
 /// See mc2_set_interrupt_check.
-void setInterruptCheck(mc2_interrupt_check check);
+void setInterruptCheck(mc2_interrupt_check check, void *closure);
 bool isInterruptible();
+bool isInterrupted();
 void throwIfInterrupted();
 
 } // namespace mc2::runtime

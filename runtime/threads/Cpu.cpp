@@ -15,9 +15,8 @@
 
 namespace mc2::runtime {
 
-std::vector<std::string_view> knownTargets() {
-  return {"avx512", "avx2", "neon", "generic"};
-}
+static constexpr std::array<std::string_view, 4> knownTargets{
+    "avx512", "avx2", "neon", "generic"};
 
 #ifdef __x86_64__
 
@@ -109,10 +108,9 @@ const std::vector<std::string_view> &supportedTargets() {
 void requireTarget(std::string_view target) {
   if (std::ranges::count(supportedTargets(), target))
     return;
-  std::vector<std::string_view> known = knownTargets();
-  if (!std::ranges::count(known, target))
+  if (!std::ranges::count(knownTargets, target))
     reject("unknown target '{}'; the targets are {}", target,
-           fmt::join(known, ", "));
+           fmt::join(knownTargets, ", "));
   reject("this CPU cannot run target '{}'; it runs {}", target,
          fmt::join(supportedTargets(), ", "));
 }

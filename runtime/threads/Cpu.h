@@ -8,10 +8,7 @@
 
 namespace mc2::runtime {
 
-/// All targets that users can name, fastest first.
-std::vector<std::string_view> knownTargets();
-
-/// Those that this CPU runs, fastest first.
+/// The targets that this CPU runs, fastest first.
 const std::vector<std::string_view> &supportedTargets();
 
 /// Fails unless this CPU runs `target`.

@@ -25,9 +25,9 @@ void Tasks::work(int thread) {
   }
 }
 
-void Tasks::runOn(mc2_run_on_threads run) {
-  run(
-      current.threads,
+void Tasks::runOn(const BorrowedThreads &pool) {
+  pool.run(
+      pool.closure, current.threads,
       [](void *tasks, int32_t thread) {
         ContractFloatMode mode;
         static_cast<Tasks *>(tasks)->work(thread);

@@ -2,12 +2,20 @@
 #ifndef MC2_RUNTIME_THREADS_TASKS_H
 #define MC2_RUNTIME_THREADS_TASKS_H
 
+#include "mc2/kernel_abi.h"
 #include "mc2/runtime.h"
 
 #include <atomic>
 #include <vector>
 
 namespace mc2::runtime {
+
+/// See mc2_set_thread_pool.
+struct BorrowedThreads {
+  mc2_run_on_threads run = nullptr;
+  void *closure = nullptr;
+  int count = 0;
+};
 
 class Tasks {
 public:
@@ -19,7 +27,7 @@ public:
   /// and then helps the others. So one call alone finishes them all.
   void work(int thread);
   /// Lets the program's own threads do the work.
-  void runOn(mc2_run_on_threads run);
+  void runOn(const BorrowedThreads &pool);
 
 private:
   struct alignas(64) Range {

@@ -110,7 +110,7 @@ def test_ctrl_c_ends_a_call_and_tells_the_peers():
         if comm.rank == 0:
             return interrupted(lambda: mc2.matmul_all_reduce(X, W, comm))
         if comm.rank == 1:
-            with pytest.raises(mc2.PeerFailedError, match="interrupted; seen by rank 0"):
+            with pytest.raises(mc2.PeerFailedError, match="interrupted .*; seen by rank 0"):
                 mc2.matmul_all_reduce(X, W, comm)
         else:
             time.sleep(2.5)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from contract import f32
+from mc2._quantized import with_values
 from tensors import TYPES, assert_same_bits, mixed, targets
 from threads import (
     DTYPES,
@@ -45,7 +46,7 @@ def check_local_products():
         dtype = TYPES[number % 3]
         x, w, bias = problem(dtype, *shape)
         residual = operand(3, dtype, shape[0], shape[2])
-        by_columns = w.with_values(np.asfortranarray(w.values))
+        by_columns = with_values(w, np.asfortranarray(w.values))
         for weights in (w, by_columns):
             for own in (weights, mc2.pack(weights, for_int8_tokens=True)):
                 y = mc2.matmul(x, own, bias=bias, residual=residual.astype(DTYPES[dtype]))

@@ -11,6 +11,7 @@ import mc2
 import numpy as np
 import pytest
 import torch
+from mc2._quantized import with_values
 from tensors import assert_same_bits, mixed
 
 X, W = mixed(1, 40, 700), np.tanh(mixed(2, 700, 330)) + np.float32(0.3)
@@ -31,7 +32,7 @@ def test_quantize_takes_the_nearest_step(form, bits):
     assert w.values.min() >= -(2 ** (bits - 1))
     assert (abs(widened(w) - W) <= 0.5001 * w.scale.max()).all()
     expected = contract.matmul(X, widened(w))
-    columns_first = w.with_values(np.asfortranarray(w.values))
+    columns_first = with_values(w, np.asfortranarray(w.values))
     for weights in (w, columns_first, mc2.pack(w), mc2.pack(columns_first)):
         for rows in (slice(1), slice(2), slice(None)):
             assert_same_bits(mc2.matmul(X[rows], weights), expected[rows])
@@ -119,7 +120,7 @@ def test_other_readers_get_the_stored_weights():
         (lambda w: mc2.QuantizedWeights(w.values, w.scale, group=128), "need 6"),
         (lambda w: mc2.QuantizedWeights(w.values, w.scale[0, 1:]), r"shape \(329,\)"),
         (lambda w: mc2.matmul(X.astype("f2"), w), "scale is f32, but must be f16"),
-        (lambda w: mc2.matmul(X, w.with_values(W)), "w is f32, but must be i8"),
+        (lambda w: mc2.matmul(X, with_values(w, W)), "w is f32, but must be i8"),
         (lambda w: mc2.matmul(X, mc2.pack(w).values), "w is i8, but must be f32"),
         (lambda w: mc2.pack(w)[:5], "slice them first"),
         (lambda w: w[::2], "only plain slices"),

@@ -93,21 +93,10 @@ TEST_F(CallArguments, PackedWeightsServeOneTarget) {
               says("w was packed for generic, but the call runs on avx"));
 }
 
-TEST(Manifest, ABadLibraryIsRefused) {
-  auto read = [](int64_t version, const char *manifest) {
-    return errorOf([&] { readManifest({version, manifest, nullptr, 0}); });
-  };
-  EXPECT_THAT(read(7, "{}"),
-              isError(MC2_INVALID_ARGUMENT,
-                      "kernel ABI version 7, but this runtime has 1"));
-  EXPECT_THAT(read(1, R"({"kernels": [)"),
-              isError(MC2_INVALID_ARGUMENT, "manifest is damaged"));
-  EXPECT_THAT(
-      read(
-          1,
-          R"({"kernels": [{"op": "f", "communicates": false, "dimensions": [{}],
-                          "parameters": [{"name": "x", "type": "f32", "dims": [3]}]}]})"),
-      isError(MC2_INVALID_ARGUMENT, "3 is no index below 1"));
+TEST_F(CallArguments, FlagsOfALaterRelease) {
+  x.tensor().flags = 4;
+  EXPECT_THAT(callMatmul(),
+              says("x has the flags 0x4, but this runtime knows none"));
 }
 
 } // namespace

@@ -23,6 +23,7 @@ add_executable(mc2-runtime-tests
   DeadRankTest.cpp
   HcclTest.cpp
   JobTest.cpp
+  ManifestTest.cpp
   PlainCollectivesTest.cpp
   PlanTest.cpp
   ReductionTest.cpp

@@ -54,12 +54,14 @@ TEST_P(Calls, AnInterruptedWaitFailsAllRanks) {
       while (errorOf([&] { comm.throwIfUnusable(); }).status() == MC2_OK)
         std::this_thread::yield();
       EXPECT_THAT(errorOf([&] { barrier(comm); }),
-                  isError(MC2_PEER_FAILED, "interrupted; seen by rank 0"));
+                  isError(MC2_PEER_FAILED, "); seen by rank 0"));
       return;
     }
-    setInterruptCheck([] { return 1; });
-    EXPECT_THAT(allReduce(comm), isError(MC2_ABORTED, "was interrupted"));
-    setInterruptCheck(nullptr);
+    setInterruptCheck([](void *) { return 1; }, nullptr);
+    EXPECT_THAT(
+        allReduce(comm),
+        isError(MC2_ABORTED, "was interrupted while it waited for rank"));
+    setInterruptCheck(nullptr, nullptr);
     interrupted.count_down();
   });
 }

@@ -127,6 +127,7 @@ TEST(RankTable, AFaultIsNamed) {
            {"", "it is not JSON"},
            {std::string(table).substr(0, 100), "it is not JSON: .*line 3"},
            {std::string(100, '['), "nested more than 32 deep"},
+           {std::string((4 << 20) + 1, ' '), "more than 4194304 bytes"},
            {std::string("{\0", 2), "not UTF-8"},
            {"[]", "expected an object with status, but got array"},
            {edited("completed", "initializing"), "status is 'initializing'"},

@@ -59,25 +59,25 @@ TEST(ThreadPool, HelpersTakePartInTheContractsFloatMode) {
 }
 
 TEST(ThreadPool, TheProgramsThreadsComputeInTheContractsFloatMode) {
-  static int mostThreads;
-  mostThreads = 0;
-  mc2_run_on_threads runOnOwn = [](int32_t count, void (*work)(void *, int32_t),
-                                   void *closure) {
-    mostThreads = std::max(mostThreads, count);
+  int mostThreads = 0;
+  mc2_run_on_threads runOnOwn = [](void *closure, int32_t count,
+                                   void (*work)(void *, int32_t), void *job) {
+    int &most = *static_cast<int *>(closure);
+    most = std::max(most, count);
     onThreads(count, [&](int index) {
       constexpr unsigned roundUp = 0x5F80;
       _mm_setcsr(roundUp);
-      work(closure, index);
+      work(job, index);
       EXPECT_EQ(_mm_getcsr() & ~0x3F, roundUp);
     });
   };
   Problem problem = reference::sampleProblem(Type::F32, 40, 300, 900);
   Conditions conditions{.target = "generic", .threads = 4};
   conditions.prepare = [&] {
-    runtime::Context::ofThisThread().borrowThreads(runOnOwn, 3);
+    runtime::Context::ofThisThread().borrowThreads({runOnOwn, &mostThreads, 3});
   };
   conditions.check = [](runtime::Communicator &) {
-    runtime::Context::ofThisThread().borrowThreads(nullptr, 0);
+    runtime::Context::ofThisThread().borrowThreads({});
   };
   EXPECT_TRUE(sameBits(run(problem, conditions), matmul(problem)));
   EXPECT_EQ(mostThreads, 3);

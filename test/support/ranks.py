@@ -26,6 +26,7 @@ class Tensor(ctypes.Structure):
         ("sizes", ctypes.c_int64 * 6),
         ("strides", ctypes.c_int64 * 6),
         ("packed", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
     ]
 
 

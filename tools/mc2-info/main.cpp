@@ -4,6 +4,7 @@
 #include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Version.h"
 #include "runtime/support/Waiting.h"
 #include "runtime/threads/Cpu.h"
 
@@ -21,6 +22,7 @@ Prints this CPU's target, and each setting's value in effect and its source.
   --markdown   what each setting accepts and means
   --recommend-buffer MICROBATCH,SEQ,HIDDEN,DTYPE
                the HCCL_BUFFSIZE, in MB, that holds one such tensor
+  --help, --version
 
 Exit status: 0 success, 1 failure, 2 bad usage or a bad setting.
 )";
@@ -50,6 +52,8 @@ static void printJson() {
     all[variable.name] = {{"value", variable.show(settings)},
                           {"source", sourceOf(variable)}};
   nlohmann::ordered_json info{
+      {"version", releaseVersion()},
+      {"contract_version", MC2_CONTRACT_VERSION},
       {"target", targetInEffect()},
       {"targets", supportedTargets()},
       {"soc", settings.profile->name},
@@ -115,6 +119,8 @@ int main(int argc, char **argv) {
     std::function<void()> action = printTable;
     if (line.flag("--help") || line.flag("-h"))
       action = [] { fmt::print("{}", usage); };
+    else if (line.flag("--version"))
+      action = [] { fmt::print("mc2-info {}\n", releaseVersion()); };
     else if (line.flag("--json"))
       action = printJson;
     else if (line.flag("--markdown"))

@@ -5,6 +5,7 @@
 #include "runtime/comm/Communicator.h"
 #include "runtime/startup/Launcher.h"
 #include "runtime/support/DType.h"
+#include "runtime/support/Version.h"
 
 #include "runtime/support/Sizes.h"
 
@@ -35,6 +36,7 @@ FILE   a.npy or model.safetensors:tensor.name; append :T to transpose. For a
   --with RESULT      also compute an optional result, such as gathered
   --library LIB.so   take OP from a library made by ops-compile
   -o DIR             write DIR/y.npy (bf16 as f32)
+  --help, --version
 
 Exit status: 0 success, 1 failure, 2 bad usage or input.
 )";
@@ -42,7 +44,8 @@ Exit status: 0 success, 1 failure, 2 bad usage or input.
 namespace {
 
 struct Options {
-  bool help = false;
+  /// To be printed in place of a run.
+  std::string answer;
   CallRequest request;
   std::optional<int> ranks;
   std::optional<mc2_dtype> type;
@@ -78,9 +81,11 @@ static void addPositional(Options &options, std::string_view text) {
 static Options parseOptions(CommandLine line) {
   Options options;
   CallRequest &request = options.request;
-  while (!line.empty() && !options.help) {
+  while (!line.empty() && options.answer.empty()) {
     if (line.flag("--help") || line.flag("-h"))
-      options.help = true;
+      options.answer = usage;
+    else if (line.flag("--version"))
+      options.answer = fmt::format("mc2-run {}\n", releaseVersion());
     else if (auto ranks = line.option("-n"))
       options.ranks = parseInteger("-n", *ranks, 1, maxRanks);
     else if (auto split = line.option("--split"))
@@ -104,7 +109,7 @@ static Options parseOptions(CommandLine line) {
     else if (options.type = parseKernelDType(*type); !options.type)
       reject("--dtype is '{}', but must be f32, bf16 or f16", *type);
   }
-  if (request.op.empty() && !options.help)
+  if (request.op.empty() && options.answer.empty())
     reject("no op given; see --help");
   return options;
 }
@@ -202,6 +207,7 @@ static void run(Options options) {
 int main(int argc, char **argv) {
   return runTool("mc2-run", [&] {
     Options options = parseOptions({argc, argv});
-    options.help ? fmt::print("{}", usage) : run(std::move(options));
+    options.answer.empty() ? run(std::move(options))
+                           : fmt::print("{}", options.answer);
   });
 }

@@ -21,6 +21,12 @@ def _by_source(check: Arguments, name: str, counts: Any) -> Tensor:
     return flat.view(check.comm.size, len(flat) // check.comm.size)
 
 
+def _refuse_tensors_of_counts(
+    check: Arguments, send: Tensor | None, receive: Tensor | None
+) -> None:
+    check.refuse("counts beside the lists", send_counts_tensor=send, recv_counts_tensor=receive)
+
+
 def _shared_expert(
     check: Arguments, x: Tensor | None, w: Tensor | None, is_transposed: bool
 ) -> tuple[Tensor, Tensor] | None:
@@ -52,11 +58,7 @@ def npu_alltoallv_gmm(
     """The experts' products, that of the shared expert, and the rows that arrived."""
     with checking("npu_alltoallv_gmm", hcom, gmm_x=gmm_x, gmm_weight=gmm_weight) as check:
         check.require_size("ep_world_size", ep_world_size)
-        tensors = {
-            "send_counts_tensor": send_counts_tensor,
-            "recv_counts_tensor": recv_counts_tensor,
-        }
-        check.refuse("counts beside the lists", **tensors)
+        _refuse_tensors_of_counts(check, send_counts_tensor, recv_counts_tensor)
         by_source = _by_source(check, "recv_counts", recv_counts)
         shared = _shared_expert(check, mm_x, mm_weight, trans_mm_weight)
         w = gmm_weight.mT if trans_gmm_weight else gmm_weight
@@ -86,11 +88,7 @@ def npu_gmm_alltoallv(
     """The way back, with the two lists of counts swapped."""
     with checking("npu_gmm_alltoallv", hcom, gmm_x=gmm_x, gmm_weight=gmm_weight) as check:
         check.require_size("ep_world_size", ep_world_size)
-        tensors = {
-            "send_counts_tensor": send_counts_tensor,
-            "recv_counts_tensor": recv_counts_tensor,
-        }
-        check.refuse("counts beside the lists", **tensors)
+        _refuse_tensors_of_counts(check, send_counts_tensor, recv_counts_tensor)
         by_source = _by_source(check, "send_counts", send_counts)
         shared = _shared_expert(check, mm_x, mm_weight, trans_mm_weight)
         w = gmm_weight.mT if trans_gmm_weight else gmm_weight

@@ -14,14 +14,8 @@ from torch.autograd import forward_ad
 from .._communicator import resolve
 from .._errors import NotSupportedError
 from .._layers import ATTENTION
-from .._matmuls import (
-    ALL_GATHER_MATMUL,
-    MATMUL,
-    MATMUL_ALL_REDUCE,
-    MATMUL_REDUCE_SCATTER,
-    as_slices,
-    even_split,
-)
+from .._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
+from .._splits import as_slices, even_split
 from ._frozen import packed_or_live
 
 Gradients = tuple[Tensor | None, ...]

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from .._errors import InvalidArgumentError, NotSupportedError
-from .._matmuls import even_split, split
+from .._splits import even_split, split
 from ._frozen import is_linear
 from ._sharded_layers import (
     ColumnParallel,

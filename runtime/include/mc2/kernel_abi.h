@@ -3,18 +3,16 @@
 #ifndef MC2_KERNEL_ABI_H
 #define MC2_KERNEL_ABI_H
 
-#include <stdint.h>
+#include "mc2/types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 enum {
-  /// Changes when a library built earlier could no longer run.
+  /// Rises when kernels come to need something that earlier runtimes lack. A
+  /// runtime takes every version up to its own, so no field here ever moves.
   MC2_KERNEL_ABI_VERSION = 1,
-  /// The version of the numerics contract that kernels follow.
-  MC2_CONTRACT_VERSION = 1,
-  MC2_MAX_DIMS = 6,
   /// No step of a plan has more terms: a longer chain takes several steps.
   MC2_MAX_STEP = 128,
   /// No plan needs a deeper stack: each level halves an int64_t.
@@ -27,23 +25,6 @@ enum {
   /// A longer sum of products of int8 could overflow an int32.
   MC2_MAX_INT8_TERMS = 131071,
 };
-
-/// Kernels take the first three floats, the signed integers, and u8 for truth
-/// values. The runtime's own collectives take all.
-typedef enum mc2_dtype {
-  MC2_F32 = 0,
-  MC2_BF16 = 1,
-  MC2_F16 = 2,
-  MC2_F64 = 3,
-  MC2_I8 = 4,
-  MC2_I16 = 5,
-  MC2_I32 = 6,
-  MC2_I64 = 7,
-  MC2_U8 = 8,
-  MC2_U16 = 9,
-  MC2_U32 = 10,
-  MC2_U64 = 11,
-} mc2_dtype;
 
 /// An argument or result. Weights may come as `packed` in place of `data`.
 typedef struct mc2_buffer {
@@ -248,12 +229,12 @@ typedef struct mc2_entry {
 } mc2_entry;
 
 /// What a kernel library exports, as MC2_LIBRARY_SYMBOL and under its own name.
-typedef struct mc2_library {
+struct mc2_library {
   int64_t abi_version;
   const char *manifest; ///< JSON.
   const mc2_entry *entries;
   int64_t entry_count;
-} mc2_library;
+};
 
 #define MC2_LIBRARY_SYMBOL "mc2_kernel_library"
 

@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_H
 #define MC2_RUNTIME_H
 
-#include "mc2/kernel_abi.h"
+#include "mc2/types.h"
 
 #include <stddef.h>
 
@@ -24,6 +24,9 @@ typedef enum mc2_status {
   MC2_ABORTED = 8,
 } mc2_status;
 
+/// Of the runtime that is loaded, such as "0.1.0".
+MC2_API const char *mc2_version(void);
+
 /// Describes the calling thread's latest failure.
 MC2_API const char *mc2_last_error(void);
 
@@ -44,23 +47,25 @@ MC2_API mc2_status mc2_get_deterministic_level(int32_t *out_level);
 //===----------------------------------------------------------------------===//
 // Inside a framework
 //
-// Both settings belong to the calling thread, and null undoes them.
+// Both settings belong to the calling thread, and null undoes them. Each
+// function gets the `closure` that came with it.
 //===----------------------------------------------------------------------===//
 
-/// Calls `work` once for each index below `count`, on any threads, and returns
-/// when all have returned.
-typedef void (*mc2_run_on_threads)(int32_t count,
-                                   void (*work)(void *closure, int32_t index),
-                                   void *closure);
+/// Calls `work(job, index)` once for each index below `count`, on any threads,
+/// and returns when all have returned.
+typedef void (*mc2_run_on_threads)(void *closure, int32_t count,
+                                   void (*work)(void *job, int32_t index),
+                                   void *job);
 
 /// Ops run on at most `threads` of the program's threads. Two pools that both
 /// spin would take the cores from each other.
-MC2_API mc2_status mc2_set_thread_pool(mc2_run_on_threads run, int32_t threads);
+MC2_API mc2_status mc2_set_thread_pool(mc2_run_on_threads run, void *closure,
+                                       int32_t threads);
 
 /// A call that waits for other ranks asks this about every 50 ms. Any result
 /// but 0 fails it with MC2_ABORTED, on all ranks.
-typedef int (*mc2_interrupt_check)(void);
-MC2_API void mc2_set_interrupt_check(mc2_interrupt_check check);
+typedef int (*mc2_interrupt_check)(void *closure);
+MC2_API void mc2_set_interrupt_check(mc2_interrupt_check check, void *closure);
 
 //===----------------------------------------------------------------------===//
 // Communicators
@@ -223,6 +228,7 @@ typedef struct mc2_message {
   int64_t count;
   mc2_dtype dtype;
   int32_t peer;
+  uint64_t flags; ///< For later releases; it must be 0.
 } mc2_message;
 
 /// Sends and receives all at once, so that no order can deadlock.
@@ -246,6 +252,7 @@ typedef struct mc2_tensor {
   int64_t sizes[MC2_MAX_DIMS];
   int64_t strides[MC2_MAX_DIMS];
   const mc2_packed *packed;
+  uint64_t flags; ///< Must be 0. A later release will announce new fields here.
 } mc2_tensor;
 
 /// Loads a library made by ops-compile. It stays loaded.

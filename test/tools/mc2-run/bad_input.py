@@ -49,6 +49,24 @@ class BadInput(unittest.TestCase):
     def test_settings(self):
         self.check("HCCL_BUFFSIZE is '0'", self.x, self.w, HCCL_BUFFSIZE="0")
         self.check("MC2_NUM_THREADS is 'many'", self.x, self.w, MC2_NUM_THREADS="many")
+        unsupported = {"MC2_SOC": "ascend910", "HCCL_DETERMINISTIC": "strict"}
+        self.check("must be false or true on ascend910", self.x, self.w, **unsupported)
+
+    def test_limits(self):
+        def check(message, name, head, header):
+            Path(name.split(":")[0]).write_bytes(head + header.encode() + bytes(4))
+            self.check(message, self.x, f"w={name}")
+
+        def npy(header):
+            return "big.npy", b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little"), header
+
+        def safetensors(header):
+            return "big.safetensors:w", len(header).to_bytes(8, "little"), header
+
+        shaped = "{{'descr': '<f4', 'fortran_order': False, 'shape': ({})}}".format
+        check("65 dimensions, but may have at most 64", *npy(shaped("1," * 65)))
+        check("header of 1048577 bytes, but may have at most 1048576", *npy(" " * (2**20 + 1)))
+        check("damaged header: .*32", *safetensors('{"w":' + "[" * 10**6 + "]" * 10**6 + "}"))
 
     def test_shapes(self):
         self.check_weights(r"w \(6x4\) has 6 rows, but x \(5x8\) has 8 columns", mixed(1, 6, 4))

@@ -21,6 +21,7 @@ MC2_API mc2_status mc2_jit_compile(const char *path, const char *source,
                                    const mc2_library **out_library);
 
 /// The errors, warnings and remarks of the calling thread's latest compilation.
+/// They take the place of mc2_last_error.
 MC2_API const char *mc2_jit_messages(void);
 
 #ifdef __cplusplus

@@ -7,4 +7,4 @@ add_ops_library(user_ops SOURCES ../../../../ops/matmul_all_reduce.mlir)
 add_ops_compile_options(ALL OPTIONS -DDTYPE=f32 --target=generic)
 
 add_executable(user main.cc)
-target_link_libraries(user PRIVATE user_ops)
+target_link_libraries(user PRIVATE user_ops MC2::ops)

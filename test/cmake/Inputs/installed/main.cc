@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <mc2/runtime.hpp>
+#include <mc2_ops.h>
 
 int main() {
   float xs[] = {1, 2}, ws[] = {3, 4}, ys[] = {0};
@@ -15,6 +16,9 @@ int main() {
   mc2::check(
       user_ops_matmul_all_reduce(comm, &x, packed, nullptr, nullptr, &y));
   std::printf("y is %g\n", ys[0]);
+  mc2_tensor sums{ys, MC2_F32, 1, {1}};
+  mc2::check(mc2_ops_sum(&x, &sums));
+  std::printf("the bundled sum is %g\n", ys[0]);
   try {
     mc2::call(user_ops_library, "gemm", nullptr, {&x, packed, &y});
   } catch (const mc2::Error &error) {
