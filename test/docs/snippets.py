@@ -1,0 +1,190 @@
+"""The manual's snippets run as they are printed, given the names and files that they presume."""
+
+# REQUIRES: python-package
+# RUN: env SOURCE=%{source} BUILD=%{build} CC=%cc %pytest %s
+
+import os
+import re
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from programs import succeeds
+
+SOURCE, BUILD = Path(os.environ["SOURCE"]), Path(os.environ["BUILD"])
+MODELS = BUILD / "models"
+SNIPPETS = {}
+for page in SOURCE / "README.md", *SOURCE.glob("docs/*.md"):
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
+        if language not in ("", "mermaid"):
+            key = f"{page.stem} {language}"
+            SNIPPETS[f"{key} {sum(each.startswith(key + ' ') for each in SNIPPETS)}"] = text
+
+needs_models = pytest.mark.skipif(
+    not all((MODELS / name).exists() for name in ("SmolLM2-135M-Instruct", "gpt2")),
+    reason="build/models does not have the pretrained models",
+)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("build").symlink_to(BUILD)
+    if (MODELS / "gpt2").exists():
+        monkeypatch.setenv("HF_HUB_CACHE", str((MODELS / "gpt2").resolve().parents[2]))
+
+
+def shell(script, **variables):
+    return succeeds("sh", "-ec", script, **variables).stdout
+
+
+def python(*parts):
+    Path("snippet.py").write_text("\n".join(parts))
+    return succeeds(sys.executable, "snippet.py").stdout
+
+
+def c_program(prelude, snippet, ending, *libraries):
+    includes = re.findall(r"#include.*\n", snippet) + ["#include <mc2/jit.h>\n#include <stdio.h>\n"]
+    body = re.sub(r"#include.*\n", "", snippet)
+    Path("main.c").write_text(f"{''.join(includes)}int main(void) {{ {prelude}\n{body}{ending} }}")
+    folders = SOURCE / "runtime/include", SOURCE / "compiler/jit/include", BUILD / "lib"
+    link = f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lmc2_runtime", *libraries
+    succeeds(os.environ["CC"], "-Werror", "main.c", *(f"-I{each}" for each in folders), *link)
+    result = succeeds("./a.out")
+    assert result.stderr == ""
+    return result.stdout
+
+
+def save(**shapes):
+    for name, shape in shapes.items():
+        np.save(name, np.ones(shape, "f4"))
+
+
+def test_no_snippet_is_left_out():
+    # CI itself is tools/dev and pip; test/cmake/examples.py follows the tutorial.
+    elsewhere = {"README sh 0", "python sh 0", "tutorial sh 0"}
+    here = set(re.findall(r'SNIPPETS\["([\w -]+)"\]', Path(__file__).read_text()))
+    assert set(SNIPPETS) == here | elsewhere
+
+
+@needs_models
+def test_models():
+    ids = "import torch; ids = torch.arange(32).reshape(4, 8)"
+    check = SNIPPETS["pytorch python 1"].splitlines()[0].removeprefix(">>> ")
+    printed = python(SNIPPETS["README python 0"], ids, check, SNIPPETS["pytorch python 0"])
+    assert printed.startswith("invariant")
+
+
+@needs_models
+def test_generation():
+    printed = shell(SNIPPETS["README sh 1"])
+    digests = re.findall(r'"logits_digest": "(\w+)"', printed)
+    assert len(digests) == 3 and len(set(digests)) == 1
+    assert "Name three rivers." in shell(SNIPPETS["pytorch sh 0"])
+
+
+@needs_models
+def test_layer_of_gpt2():
+    curl = f'curl() {{ ln -s "{MODELS}/gpt2/${{2##*/}}" .; }}\n'
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    lines = shell(curl + SNIPPETS["README sh 2"], PATH=path).splitlines()
+    assert lines == 4 * lines[:1]
+    assert f"`{lines[0]}`" in (SOURCE / "README.md").read_text()
+
+
+def test_arrays():
+    python(SNIPPETS["python python 0"])
+    prelude = "import mc2, numpy as np; comm = mc2.Communicator.from_env()"
+    experts = """x, w = np.ones((3, 8), "f4"), np.ones((4, 8, 8), "f4")
+ids, weights = np.array([[0, 1], [2, 3], [1, 2]]), np.ones((3, 2), "f4")"""
+    python(prelude, experts, SNIPPETS["experts python 0"], "assert (y == 16).all()")
+    quantized = """x, weights, own = np.ones((3, 256), "f4"), np.ones((256, 8), "f4"), slice(256)
+values, scale, offset = weights.astype("i1"), weights[:2], None"""
+    python(prelude, quantized, SNIPPETS["quantization python 0"], "assert np.allclose(y, 256)")
+
+
+def test_own_op():
+    Path("two_layers.mlir").write_text(SNIPPETS["operators mlir 0"])
+    save(x=(4, 8), up=(8, 6), down=(6, 2))
+    assert shell(SNIPPETS["operators sh 0"]).startswith("y: 4x2 f32")
+    prelude = """import mc2, numpy as np; comm = mc2.Communicator.from_env()
+x, up, down = (np.load(f"{name}.npy") for name in ("x", "up", "down"))"""
+    python(prelude, SNIPPETS["python python 1"], "assert (y == 48).all()")
+
+
+def test_cmake_and_hccl():
+    prefix = Path("prefix").absolute()
+    Path("examples").symlink_to(SOURCE / "examples")
+    assert "rank 3: mean gradient" in shell(SNIPPETS["hccl sh 0"], PREFIX=str(prefix))
+
+    Path("two_layers.mlir").write_text(SNIPPETS["operators mlir 0"])
+    Path("activations.cpp").write_text(SNIPPETS["elements cpp 0"])
+    Path("main.c").write_text('#include "my_ops.h"\nint main() { return !my_ops_two_layers; }')
+    head = "cmake_minimum_required(VERSION 3.25)\nproject(P C)\nadd_executable(my_program main.c)\n"
+    for snippet in (
+        SNIPPETS["README cmake 0"],
+        "find_package(MC2)\n" + SNIPPETS["operators cmake 0"],
+    ):
+        Path("CMakeLists.txt").write_text(head + snippet)
+        succeeds("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+        succeeds("cmake", "--build", "out")
+        assert '"type": "bf16"' in Path("out/my_ops.json").read_text()
+        shutil.rmtree("out")
+
+
+def test_element_function():
+    Path("leaky.cpp").write_text(SNIPPETS["elements cpp 0"])
+    user = """!M = tensor<?x?xbf16>
+func.func @layer(%x: !M, %slope: f32) -> !M {
+  %y = call @leaky(%x, %slope) : (!M, f32) -> !M
+  return %y : !M
+}"""
+    Path("layer.mlir").write_text(SNIPPETS["elements mlir 0"] + user)
+    shell(SNIPPETS["elements sh 0"])
+    np.save("x", np.array([[-4, 4]], "f4"))
+    shell("mc2-run layer --library liblayer.so --dtype bf16 x=x.npy slope=0.5 -o out")
+    assert np.load("out/y.npy").tolist() == [[-2, 4]]
+
+
+def test_program_in_linalg():
+    Path("layer.mlir").write_text(SNIPPETS["programs mlir 0"])
+    save(x=(2, 9), w=(9, 64), residual=(2, 64))
+    shell("ops-compile layer.mlir -o liblayer.so")
+    shell("mc2-run layer --library liblayer.so -n 2 x=x.npy w=w.npy residual=residual.npy -o out")
+    assert (np.load("out/y.npy") == 10).all()
+
+
+def test_files():
+    save(x=(2, 9))
+    safetensors.numpy.save_file({"layer.weight": np.ones((5, 9), "f4")}, "model.safetensors")
+    assert shell(SNIPPETS["mc2-run sh 0"]).startswith("y: 2x5 f32")
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+def test_mpirun():
+    """Both hosts are this one."""
+    save(x=(2, 9), w=(9, 5))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    script = re.sub(r"node\d", "127.0.0.1", SNIPPETS["hosts sh 0"]).replace("7000", str(port))
+    allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    allowed |= {"OMPI_MCA_hwloc_base_binding_policy": "none", "OMPI_MCA_plm": "isolated"}
+    assert shell(script, secret="a secret", **allowed).startswith("y: 2x5 f32")
+
+
+def test_c():
+    prelude = "short x[] = {0x3f80}, y[1]; int count = 1;"
+    assert c_program(prelude, SNIPPETS["runtime c 0"], 'printf("%x", *y);') == "3f80"
+
+    prelude = """float xs[] = {1, 2}, ws[] = {3, 4}, ys[1]; int m = 1, k = 2, n = 1;
+mc2_comm *comm; mc2_comm_create_from_launcher(NULL, NULL, &comm);"""
+    snippet = SNIPPETS["kernel-libraries c 0"]
+    assert c_program(prelude, snippet, 'printf("%g", *ys);', "-lmc2_ops") == "11"
+
+    Path("layer.mlir").write_text(f'#include "{SOURCE}/ops/matmul.mlir"\n')
+    ending = 'printf("%d", library != NULL);'
+    assert c_program("char *source = NULL;", SNIPPETS["jit c 0"], ending, "-lmc2_jit") == "1"
