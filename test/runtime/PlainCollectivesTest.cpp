@@ -3,9 +3,11 @@
 #include "test/support/PlainOps.h"
 #include "test/support/Ranks.h"
 
+#include <cfenv>
 #include <fstream>
 #include <numeric>
 #include <random>
+#include <thread>
 
 namespace mc2::test {
 namespace {
@@ -37,6 +39,31 @@ TEST_P(Plain, CollectivesEqualTheReference) {
         for (bool isInPlace : {false, true})
           ASSERT_TRUE(runPlain(
               comm, {static_cast<PlainOp>(op), count, ++seed, isInPlace}));
+  });
+}
+
+TEST_P(Plain, SumsIgnoreTheCallersRoundingMode) {
+  onRanks([](Communicator &comm) {
+    std::vector<float> values(5000, comm.rank() == 0 ? 1 : 0x1p-30F);
+    std::fesetround(FE_UPWARD);
+    allReduce(comm, values.data(), values.data(), std::ssize(values), MC2_F32,
+              MC2_SUM);
+    EXPECT_EQ(std::fegetround(), FE_UPWARD);
+    std::fesetround(FE_TONEAREST);
+    EXPECT_THAT(values, testing::Each(1));
+  });
+}
+
+TEST_P(Plain, NobodyLeavesABarrierBeforeAllHaveCome) {
+  std::atomic<int> arrivals = 0;
+  onRanks([&](Communicator &comm) {
+    for (int late = 0; late < comm.size(); ++late) {
+      if (comm.rank() == late)
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      ++arrivals;
+      barrier(comm);
+      EXPECT_GE(arrivals, (late + 1) * comm.size());
+    }
   });
 }
 

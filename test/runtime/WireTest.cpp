@@ -1,4 +1,5 @@
 // Bytes from other hosts: cut anywhere, or damaged.
+#include "runtime/net/Fabric.h"
 #include "runtime/net/Updates.h"
 #include "runtime/sockets/Channel.h"
 #include "runtime/sockets/Tcp.h"
@@ -128,6 +129,32 @@ TEST_F(Door, AMessageThatClaimsTooMuchEndsTheChannel) {
   EXPECT_FALSE(channel.receive());
   EXPECT_TRUE(channel.hasEnded());
   EXPECT_EQ(channel.error(), EBADMSG);
+}
+
+bool isLetIn(const Fabric::Pass &own, const Fabric::Pass &shown) {
+  struct Silent final : Fabric::Client {
+    size_t produce(int, std::span<std::byte>) override { return 0; }
+    void consume(int, std::span<const std::byte>) override {}
+    void onDataLinkLost(int, std::string_view) override { isLost = true; }
+    bool isLost = false;
+  } client;
+  Fabric listener(Address::loopback(), own, client);
+  Fabric caller(Address::loopback(), shown, client);
+  caller.connect(0, listener.listen(portsFrom(std::nullopt), {1}));
+  while (!client.isLost && !caller.isConnected(0)) {
+    listener.progress();
+    caller.progress();
+  }
+  return !client.isLost;
+}
+
+TEST(DataLink, NeedsTheTokenTheEpochAndAnExpectedRank) {
+  Token token = Token::random();
+  Fabric::Pass own{.token = token, .epoch = 3, .rank = 0};
+  EXPECT_TRUE(isLetIn(own, {token, 3, 1}));
+  EXPECT_FALSE(isLetIn(own, {token, 2, 1}));
+  EXPECT_FALSE(isLetIn(own, {token, 3, 2}));
+  EXPECT_FALSE(isLetIn(own, {Token::random(), 3, 1}));
 }
 
 } // namespace
