@@ -33,9 +33,11 @@ def is_tracked(*arguments: Any) -> bool:
         return False
     if torch.compiler.is_compiling() or torch.autograd.forward_ad._current_level >= 0:
         return True
-    return bool(torch.is_grad_enabled()) and any(
-        getattr(argument, "requires_grad", False) for argument in arguments
-    )
+    if torch.is_grad_enabled():
+        for argument in arguments:  # A generator would take as long as a small op.
+            if getattr(argument, "requires_grad", False):
+                return True
+    return False
 
 
 def run(name: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -80,15 +80,29 @@ def test_a_new_size_compiles_nothing():
     assert compile_region.cache_info().misses == kernels
 
 
-def test_a_layer_becomes_one_kernel(caplog):
+def sources_of(caplog, function, *operands):
+    compile_region.cache_clear()
+    with caplog.at_level(logging.DEBUG, "mc2.compile"), torch.no_grad():
+        assert_equals_invariant(function, *operands)
+    return [each.getMessage() for each in caplog.records if each.name == "mc2.compile"]
+
+
+@pytest.mark.parametrize("prepare", [lambda model: model, mc2.torch.freeze], ids=["live", "frozen"])
+def test_a_layer_becomes_one_kernel(caplog, prepare):
     model = nn.Sequential(
         nn.Linear(200, 30), nn.Mish(), nn.Linear(30, 9), nn.SiLU(), nn.Softmax(-1)
     )
-    compile_region.cache_clear()
-    with caplog.at_level(logging.DEBUG, "mc2.compile"), torch.no_grad():
-        assert_equals_invariant(model, torch.randn(3, 200))
-    source = [each.getMessage() for each in caplog.records if each.name == "mc2.compile"][-1]
+    source = sources_of(caplog, prepare(model), torch.randn(3, 200))[-1]
     assert all(op in source for op in ("mc2.matmul", "mc2.math silu", "mc2.softmax"))
+
+
+@pytest.mark.parametrize("shape", [(40,), (1, 1, 40), (3, 1, 40)], ids=str)
+def test_branches_that_meet_become_one_kernel(caplog, shape):
+    def gated(x, y, scale):
+        return [F.silu(x) * (y * scale).tanh()]
+
+    [source] = sources_of(caplog, gated, *torch.randn(2, 3, 5, 40), torch.randn(shape))
+    assert "silu" in source and "tanh" in source
 
 
 def test_live_weights_and_gradients():

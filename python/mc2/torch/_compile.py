@@ -22,6 +22,7 @@ from ._invariant import run_invariantly
 from ._lowering import lower_regions
 from ._pointwise import simple_power
 from ._reductions import layer_norm_of_rows
+from ._simplify import call_directly, drop_repeated_views, shorten_conversions
 
 aten = torch.ops.aten
 _MATMUL = torch.ops.mc2.matmul.default
@@ -100,13 +101,17 @@ def _needs_our_kernels(node: Node) -> bool:
 
 def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
     graph = module.graph
+    shorten_conversions(graph)
     _adopt_matmuls(graph)
     _adopt_layer_norms(graph)
     fuse_collectives(graph)
     lower_regions(graph)
+    drop_repeated_views(graph)
     for node in graph.nodes:
         if node.op == "call_function":
             node.target = _custom_ops.IMPLEMENTATIONS.get(node.target, node.target)
+    needs_our_kernels = any(map(_needs_our_kernels, graph.nodes))
+    call_directly(graph)
     module.recompile()
     run = module.forward
     if any(getattr(node.target, "overloadpacket", None) in _FAST_PATHS for node in graph.nodes):
@@ -115,7 +120,7 @@ def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
             "invariant; call the compiled model inside mc2.torch.invariant()",
             stacklevel=1,
         )
-    if any(map(_needs_our_kernels, graph.nodes)):
+    if needs_our_kernels:
         run = functools.partial(run_invariantly, run)
     return make_boxed_func(run)
 

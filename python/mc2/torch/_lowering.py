@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.fx import Graph
 
@@ -16,6 +17,7 @@ from ._graphs import unusual_order, value_of
 from ._mlir import Function
 from ._regions import ARITHMETIC, Kind, Region, find_regions
 
+aten = torch.ops.aten
 _log = logging.getLogger("mc2.compile")
 
 
@@ -26,23 +28,29 @@ def compile_region(text: str) -> _core.Op:
     return _core.Op(compile_library(b"region.mlir", text, ["--no-verify-invariance"]), "region")
 
 
-def _caller(op: _core.Op, kinds: Sequence[Kind]) -> Callable[..., Any]:
-    special = [pair for pair in enumerate(kinds) if pair[1] in (Kind.ROW, Kind.EXPANDED)]
+def _caller(op: _core.Op, kinds: Sequence[Kind], is_transposed: bool) -> Callable[..., Any]:
+    expanded = [place for place, kind in enumerate(kinds) if kind is Kind.EXPANDED]
     has_matmul = kinds[0] is Kind.LEFT
 
     def region(*given: Tensor) -> Any:
         operands = list(given)
-        for place, kind in special:
-            if kind is Kind.ROW:
-                operands[place] = given[place].squeeze(-1)
-            else:
-                columns = given[has_matmul].shape[-1]
-                operands[place] = given[place].expand(*given[0].shape[:-1], columns)
+        for place in expanded:
+            columns = given[1].shape[not is_transposed] if has_matmul else given[0].shape[-1]
+            operands[place] = given[place].expand(*given[0].shape[:-1], columns)
         if has_matmul:
-            operands[1] = packed_or_live(given[1])
+            operands[1] = packed_or_live(given[1], is_transposed)
         return op(None, *operands)
 
     return region
+
+
+def _as_operand(graph: Graph, region: Region, argument: Any, kind: Kind) -> Any:
+    """Without the dimensions of size 1 that the kernel does not have."""
+    if kind is Kind.ROW:
+        return graph.call_function(aten.squeeze.dim, (argument, -1))
+    if kind is Kind.COLUMN and region.kind_of(argument) is kind and value_of(argument).ndim > 1:
+        return graph.call_function(aten.view.default, (argument, [-1]))
+    return argument
 
 
 def _lay_out(x: Tensor, order: list[int]) -> Tensor:
@@ -65,9 +73,15 @@ def _lower(graph: Graph, region: Region) -> None:
     function = Function(region)
     if not results or not _pays_off(region, function):
         return
-    operands, kinds = zip(*function.arguments, strict=True)
+    kinds = [kind for _, kind in function.arguments]
     with graph.inserting_before(next(reversed(region.nodes))):
-        call = graph.call_function(_caller(compile_region(function.text), kinds), operands)
+        operands = [_as_operand(graph, region, *each) for each in function.arguments]
+        # Frozen weights need no view.
+        is_transposed = kinds[0] is Kind.LEFT and operands[1].target is aten.t.default
+        if is_transposed:
+            operands[1] = operands[1].args[0]
+        caller = _caller(compile_region(function.text), kinds, is_transposed)
+        call = graph.call_function(caller, tuple(operands))
         for place, old in enumerate(results):
             new = graph.call_function(operator.getitem, (call, place)) if results[1:] else call
             if region.nodes[old] is Kind.ROW:
@@ -78,6 +92,8 @@ def _lower(graph: Graph, region: Region) -> None:
             old.replace_all_uses_with(new)
     for node in reversed(region.nodes):
         graph.erase_node(node)
+    if is_transposed and not (view := function.arguments[1][0]).users:
+        graph.erase_node(view)
 
 
 def lower_regions(graph: Graph) -> None:

@@ -104,7 +104,7 @@ def _is_lowerable(node: Node) -> bool:
 @dataclass(eq=False)
 class Region:
     shape: tuple[Any, ...]
-    #: In the graph's order.
+    #: Each comes after those that it reads, and the last is also the last in the graph.
     nodes: dict[Node, Kind] = field(default_factory=dict)
 
     def kind_of(self, node: Node) -> Kind:
@@ -115,7 +115,8 @@ class Region:
             return Kind.FULL
         if are_equal(shape, (*self.shape[:-1], 1)):
             return Kind.ROW
-        return Kind.COLUMN if are_equal(shape, self.shape[-1:]) else Kind.EXPANDED
+        one_row = (*[1] * (len(shape) - 1), self.shape[-1])
+        return Kind.COLUMN if are_equal(shape, one_row) else Kind.EXPANDED
 
     def accepts(self, node: Node) -> bool:
         if is_matmul(node):
@@ -128,6 +129,10 @@ class Region:
         if self.kind_of(node) is Kind.ROW:
             return all(kind in (Kind.ROW, Kind.SCALAR) for kind in kinds)
         return self.kind_of(node) is Kind.FULL
+
+    def can_absorb(self, other: "Region") -> bool:
+        has_matmul = any(map(is_matmul, other.nodes))
+        return other is not self and not has_matmul and are_equal(self.shape, other.shape)
 
     def results(self) -> list[Node]:
         return [node for node in self.nodes if any(user not in self.nodes for user in node.users)]
@@ -157,6 +162,11 @@ def find_regions(graph: Graph) -> list[Region]:
                 regions.append(home)
                 growing.append(home)
         if home:
+            # What it reads from other regions need not go through memory either.
+            for other in read:
+                if home.can_absorb(other) and other.accepts(node):
+                    home.nodes |= other.nodes
+                    regions.remove(other)
             home.nodes[node] = home.kind_of(node)
         writes = node.op == "call_function" and node.is_impure()
         growing = [each for each in growing if each is home or not (writes or each in read)]
