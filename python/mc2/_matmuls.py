@@ -133,6 +133,10 @@ def matmul(
     x: Array | QuantizedTokens, w: Weights, *, bias: Any = None, residual: Any = None
 ) -> Array:
     """`x @ w + bias + residual`, rounded once."""
+    is_quantized = isinstance(x, QuantizedTokens) or isinstance(w, QuantizedWeights)
+    if not is_quantized and not is_tracked(x, w, bias, residual):
+        # The way below would add a quarter to a small call.
+        return cast(Array, MATMUL(None, x, w, bias, residual))
     if _needs_custom_op(x, w, bias, residual):
         return cast(Array, _custom_ops().matmul(x, w, bias, residual, None))
     return cast(Array, _multiply(MATMUL, None, x, w, bias, residual))

@@ -41,9 +41,10 @@ Array::Array(nb::handle given, std::string_view name)
     : owner(nb::borrow(given)), name(name), torch(PyTorch::of(given)) {
   static nb::handle numpyArray;
   if (torch) {
-    static nb::handle resolve = PyUnicode_InternFromString("resolve_neg");
-    owner = owner.attr(resolve)();
-    isCopy = !owner.is(given);
+    static nb::handle isNegated = PyUnicode_InternFromString("is_neg");
+    isCopy = owner.attr(isNegated)().is(Py_True);
+    if (isCopy)
+      owner = owner.attr("resolve_neg")();
   } else {
     if (!numpyArray)
       numpyArray = nb::object(helpers().attr("np").attr("ndarray")).release();
