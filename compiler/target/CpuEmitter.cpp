@@ -41,6 +41,12 @@ Value Pointer::isNull() const {
                               b->null(element).get());
 }
 
+Index Pointer::toIndex() const {
+  return b->index(arith::IndexCastOp::create(
+      *b, b->getIndexType(),
+      LLVM::PtrToIntOp::create(*b, b->getI64Type(), address)));
+}
+
 Value Pointer::load(int64_t lanes) const {
   return LLVM::LoadOp::create(*b,
                               VectorType::get(lanes, getStorageType(element)),

@@ -27,6 +27,7 @@ public:
   Pointer as(mlir::Type newElement) const { return {*b, address, newElement}; }
   Pointer operator+(Index elements) const;
   mlir::Value isNull() const;
+  Index toIndex() const;
 
   mlir::Value load(int64_t lanes) const;
   /// Reads only the lanes in `mask`; the others are zero.

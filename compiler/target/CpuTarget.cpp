@@ -31,6 +31,7 @@ static constexpr std::array<CpuTarget, 4> targets{{
      .tileVectors = 2,
      .burstTurns = 8,
      .fetchStreams = 2,
+     .fetchWindow = 32 << 10,
      .blockRows = 96,
      .hasFma = true,
      .convertsF16 = true,

@@ -31,6 +31,9 @@ struct CpuTarget {
   int64_t burstTurns;
   /// Weights are fetched from this many places at once, where rows are few.
   int64_t fetchStreams;
+  /// The streams divide the next aligned run of so many bytes; if 0, the next
+  /// step. Narrow panels have steps too short for the CPU to see a stream.
+  int64_t fetchWindow = 0;
   /// Rows of x that are packed together and pass each panel of weights.
   int64_t blockRows;
   bool hasFma, convertsF16;

@@ -35,7 +35,8 @@ private:
   /// The weights of the next step are fetched during this one, evenly over all
   /// tiles, so that memory never idles. This is one tile's part in that.
   struct Fetching {
-    /// For the plain loop: the next step, its bytes, and this tile's place.
+    /// For the plain loop: where the first stream begins, the bytes that the
+    /// streams divide, and this tile's place.
     Pointer next;
     Index nextBytes, tile, tiles;
     /// For bursts: how many, how many came before in this sweep, and the runs
@@ -55,6 +56,9 @@ private:
 
   int64_t getLinesPerTurn() const {
     return llvm::divideCeilSigned(getBytesPerTurn(), cacheLineBytes);
+  }
+  int64_t getStreams() const {
+    return llvm::alignTo(target.fetchStreams, getLinesPerTurn());
   }
   Values emitTurn(Pointer terms, const Values &weights, Values tile);
   Value loadWeights(Index turn, int64_t vector);
@@ -190,13 +194,14 @@ Values SweepBody::emitTerms(Pointer lhs, Values tile,
   // Fetches into the first-level cache draw a tenth more from memory. Where
   // several tiles share a step, they would push it out.
   constexpr int64_t fewRows = 4;
-  Pointer::Cache cache = std::ssize(tile) <= fewRows * target.tileVectors
-                             ? Pointer::Cache::First
-                             : Pointer::Cache::Second;
+  Pointer::Cache cache =
+      std::ssize(tile) <= fewRows * target.tileVectors && !target.fetchWindow
+          ? Pointer::Cache::First
+          : Pointer::Cache::Second;
   int64_t lines = getLinesPerTurn();
   // So many turns pass until each stream has had a line.
-  int64_t cycle = llvm::divideCeilSigned(target.fetchStreams, lines);
-  Index spacing = fetching.nextBytes / (cycle * lines);
+  int64_t cycle = getStreams() / lines;
+  Index spacing = fetching.nextBytes / getStreams();
   Index advance = ceilDiv(getBytesPerTurn() / lines, fetching.tiles);
   Pointer first = fetching.next + fetching.tile * turns / cycle * advance;
   return b.fold(done, turns, 1, tile, [&](Index turn, const Values &sums) {
@@ -278,10 +283,14 @@ void SweepBody::emit() {
   // + 2.
   Index shortHeight = sweep.rows / tiles, tallTiles = sweep.rows % tiles;
   // After bursts it has nothing left to fetch.
-  Index stepBytes =
-      b.select(isPlain, turns * getBytesPerTurn() * sweep.hasNextStep, 0);
-
-  Pointer next = sweep.rhs.as(b.getI8Type()) + stepBytes;
+  Index fetches = b.select(isPlain, sweep.hasNextStep, 0);
+  Index nextBytes = turns * getBytesPerTurn(), distance = nextBytes;
+  if (target.fetchWindow) {
+    Index passed = sweep.rhs.toIndex() % target.fetchWindow;
+    nextBytes = target.fetchWindow;
+    distance = nextBytes - passed + passed / getStreams();
+  }
+  Pointer next = sweep.rhs.as(b.getI8Type()) + distance * fetches;
 
   b.loop(tiles, [&](Index tile) {
     Index row = b.select(isPlain, tile * shortHeight + min(tile, tallTiles),
@@ -289,9 +298,9 @@ void SweepBody::emit() {
     Index height = b.select(
         isPlain, b.select(tile < tallTiles, shortHeight + 1, shortHeight),
         min(sweep.rows - row, tileRows));
-    emitTileOfHeight(
-        height, tileRows, row,
-        {next, stepBytes, tile, tiles, bursts, tile * bursts, runsPerBurst});
+    emitTileOfHeight(height, tileRows, row,
+                     {next, nextBytes * fetches, tile, tiles, bursts,
+                      tile * bursts, runsPerBurst});
   });
 }
 
