@@ -42,6 +42,20 @@ TEST(Manifest, ALaterVersionIsRefused) {
               "version 2 of the numerics contract, but this runtime has 1"));
 }
 
+TEST(Manifest, UnknownKeysAreIgnored) {
+  mc2_entry entry{"e", nullptr};
+  const char *manifest = R"({"contract_version": 1, "later": [1], "kernels": [{
+      "op": "f", "communicates": false, "later": {},
+      "dimensions": [{"size": 3, "later": null}],
+      "parameters": [{"name": "x", "type": "f32", "dims": [0], "later": "a"}],
+      "variants": [{"target": "later", "entry": "e", "packers": []},
+                   {"target": "generic", "entry": "e", "packers": [],
+                    "later": true}]}]})";
+  Kernel kernel = readManifest({1, manifest, &entry, 1}).at("f").at(0);
+  EXPECT_EQ(kernel.dimensions.at(0).size, 3);
+  EXPECT_EQ(kernel.variantFor("").target, "generic");
+}
+
 TEST(Manifest, DamageIsNamed) {
   std::string y = resultWith(R"("dims": [1])");
   for (
