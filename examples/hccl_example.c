@@ -1,8 +1,8 @@
 // A program for HCCL, with nothing of mc2's in it. Each device is a thread that
 // averages its gradients with the others', and passes its loss round a ring.
 //
-//   cc hccl_example.c -I$PREFIX/include -L$PREFIX/lib -lhccl -lascendcl
-//   -pthread MC2_DEVICE_COUNT=4 LD_LIBRARY_PATH=$PREFIX/lib ./a.out
+//   cc hccl_example.c -I$P/include -L$P/lib -lhccl -lascendcl -pthread
+//   MC2_DEVICE_COUNT=4 LD_LIBRARY_PATH=$P/lib ./a.out
 #include <acl/acl.h>
 #include <hccl/hccl.h>
 #include <pthread.h>
