@@ -32,7 +32,7 @@ with tempfile.TemporaryDirectory() as folder:
     prefix = Path(folder, "first").rename(f"{folder}/moved")
     variables = {"P": str(prefix), "CC": cc, "SOURCE": source, "BUILD": build}
     variables["PATH"] = f"{Path(sys.executable).parent}:/usr/bin:/bin"
-    command = "unshare", "--map-root-user", "--mount", "sh", "-ec", HIDE + TUTORIAL + OTHERS
+    command = "unshare", "--mount", "sh", "-ec", HIDE + TUTORIAL + OTHERS
     printed = succeeds(*command, **variables).stdout
 
 for line in "Passed: 1", "y: 4x2 f32, digest", "rank 1: mean gradient", "of 2 rows is 15 6540":
