@@ -37,9 +37,12 @@ static void callAndPack(const Library &library, const Kernel &kernel) {
     size_t place = parameter.overwrites.value_or(tensors.size() % 1024);
     mc2_tensor &tensor = tensors.emplace_back(
         mc2_tensor{memory.data() + place * apart, parameter.type});
-    for (int dimension : parameter.dims)
-      if ((tensor.sizes[tensor.dims++] = sizeOf(kernel, dimension)) > largest)
+    for (int dimension : parameter.dims) {
+      int64_t size = sizeOf(kernel, dimension);
+      if (size > largest)
         return;
+      tensor.sizes[tensor.dims++] = size;
+    }
   }
   std::vector<const mc2_tensor *> given;
   for (size_t index = 0; index < tensors.size(); ++index) {
