@@ -37,7 +37,9 @@ void runCompiledSuite(const SuiteOptions &options) {
   introduce(script, options);
   Report report({"PyTorch", "Inductor"}, options.json);
   std::array types{"f32", "bf16"};
-  for (const char *type : std::span(types).first(options.isQuick ? 1 : 2))
+  for (const char *type : std::span(types).first(options.isQuick ? 1 : 2)) {
+    fmt::print(stderr, "Compiling the model in {}, which takes minutes.\n",
+               type);
     for (const nlohmann::json &each :
          script.ask({{"measure", "compiled"},
                      {"dtype", type},
@@ -48,6 +50,7 @@ void runCompiledSuite(const SuiteOptions &options) {
                              options.isQuick ? ", one layer" : ""),
                  each["ours"].get<Times>(), each["control"].get<Times>(),
                  {each["peer"].get<Times>(), each["inductor"].get<Times>()});
+  }
   report.finish();
 }
 
