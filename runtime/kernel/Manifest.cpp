@@ -99,6 +99,12 @@ static int64_t readSize(const json &value, int64_t min,
   return value.get<int64_t>();
 }
 
+static int64_t readBits(const json &value) {
+  require(value.is_number_integer(),
+          value.dump() + " is no integer of 64 bits");
+  return value.get<int64_t>();
+}
+
 static Dimension readDimension(const json &object, size_t dimensions,
                                size_t parameters) {
   Dimension dimension;
@@ -135,7 +141,7 @@ static Parameter readParameter(const json &object, size_t dimensions,
           fmt::format("{} has {} dimensions", parameter.name, rank));
   parameter.isResult = object.value("result", false);
   parameter.isOptional = object.value("optional", false);
-  parameter.defaultBits = object.value("default_bits", int64_t{0});
+  parameter.defaultBits = readBits(object.value("default_bits", json(0)));
   parameter.takesAnyRowStrides = object.value("any_row_strides", false);
   parameter.shardAxis = readIndex(object, "shard_axis", rank);
   parameter.columnAxis = readIndex(object, "column_axis", rank);

@@ -68,6 +68,8 @@ TEST(Manifest, DamageIsNamed) {
            R"(1e\+300 is no size from 0 to)"},
           {kernelOf(R"({"leaf": 9223372036854775807})", ""),
            "9223372036854775807 is no size from 1"},
+          {kernelOf("{}", resultWith(R"("dims": [0], "default_bits": 1e52)")),
+           R"(1e\+52 is no integer of 64 bits)"},
           {kernelOf(R"({}, {"share_of": 1})", y),
            "the shape of y follows from itself"},
           {kernelOf(R"({}, {"formula": [0, "+", 1]})", y),
