@@ -73,9 +73,16 @@ void readCacheEntry(std::string_view bytes) {
   llvm::cantFail(cache.store(key, bytes));
   if (isObject)
     return require(cache.find(key) == bytes, "a stored object is lost");
-  std::ofstream(cache.folder + "/llvmcache-" + key) << bytes;
-  require(!cache.find(key), "a damaged entry counts as an object");
-  reject("the entry is damaged");
+  std::string path = cache.folder + "/llvmcache-" + key;
+  std::ofstream(path) << bytes;
+  std::optional<std::string> object = cache.find(key);
+  if (!object)
+    reject("the entry is damaged");
+  // The fuzzer sees comparisons, and so can copy the right digest.
+  llvm::cantFail(cache.store(key, *object));
+  std::ifstream intact(path);
+  require(std::string(std::istreambuf_iterator(intact), {}) == bytes,
+          "a damaged entry counts as an object");
 }
 
 } // namespace mc2::fuzz

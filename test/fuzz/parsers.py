@@ -11,11 +11,12 @@ import io
 import json
 import re
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-from programs import run, succeeds
+from programs import succeeds
 
 build, folder = map(Path, sys.argv[1:3])
 seconds, chosen = sys.argv[3:4], sys.argv[4:]
@@ -119,7 +120,9 @@ for parser in chosen or SEEDS:
     assert not succeeds(*command, *files).stdout.startswith("0 accepted"), parser
 
     length = [f"-max_total_time={seconds[0]}"] if seconds else ["-seed=1", "-runs=3000"]
-    result = run(*command, *length, "-max_len=8192", "-print_funcs=0", corpus)
+    arguments = [*command, *length, "-max_len=8192", "-print_funcs=0", corpus]
+    # Not programs.run, which would report a crash's symbolizer in place of the crash.
+    result = subprocess.run(arguments, capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"{parser}:\n{result.stderr[-6000:]}")
     print(f"{parser}: {result.stdout}", end="", flush=True)
