@@ -2,7 +2,9 @@ mc2_tablegen(mc2_passes_generated passes/Passes.td
   passes/Passes.h.inc "-gen-pass-decls -name MC2")
 
 add_library(mc2_compiler STATIC
+  analysis/CodeDigest.cpp
   analysis/Invariance.cpp
+  analysis/Replication.cpp
   analysis/Roles.cpp
   analysis/SizeAnalysis.cpp
   driver/Compilation.cpp
@@ -35,6 +37,7 @@ add_library(mc2_compiler STATIC
   ordering/TensorOps.cpp
   passes/BatchInvariance.cpp
   passes/Bufferize.cpp
+  passes/DigestCode.cpp
   passes/ElementwiseFusion.cpp
   passes/ExchangeOverlap.cpp
   passes/Fuse.cpp

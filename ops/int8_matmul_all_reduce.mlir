@@ -21,9 +21,9 @@ func.func @int8_matmul_all_reduce_per_rank(
     %comm: !mc2.comm,
     %x: !Codes {mc2.shard = 1, mc2.batch = 0},
     %w: !Codes {mc2.shard = 0},
-    %scale: !Scales,
-    %token_scale: !Scales {OPTIONAL_FACTOR},
-    %bias: !Sums {mc2.default = 0},
+    %scale: !Scales {mc2.per_rank},
+    %token_scale: !Scales {mc2.per_rank, OPTIONAL_FACTOR},
+    %bias: !Sums {mc2.per_rank, mc2.default = 0},
     %residual: !Matrix {OPTIONAL_TERM}) -> !Matrix {
   %own = mc2.int8_matmul %x, %w INT8_OPERANDS(%token_scale)
       : !Codes, !Codes -> !Wide

@@ -1,5 +1,8 @@
 # Only its headers: the library is loaded when a job spans hosts.
 find_path(MC2_FABRIC_HEADERS rdma/fabric.h REQUIRED)
+# xxHash is compiled in from its header.
+find_path(MC2_XXHASH_HEADERS xxhash.h REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 
 # The C headers alone: all that the compiler sees of the runtime.
 add_library(mc2_headers INTERFACE)
@@ -21,7 +24,8 @@ add_library(mc2_support STATIC
 set_property(SOURCE support/Version.cpp
   PROPERTY COMPILE_DEFINITIONS MC2_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mc2_support
-  PUBLIC mc2_headers fmt::fmt Threads::Threads)
+  PUBLIC mc2_headers fmt::fmt Threads::Threads
+  PRIVATE OpenSSL::Crypto)
 
 # The runtime with its C++ interface, for our own tools and tests.
 add_library(mc2_runtime_core STATIC
@@ -37,11 +41,14 @@ add_library(mc2_runtime_core STATIC
   comm/Slots.cpp
   comm/Trace.cpp
   comm/Waiter.cpp
+  kernel/Agreement.cpp
   kernel/Arguments.cpp
   kernel/Call.cpp
   kernel/Context.cpp
+  kernel/Fingerprint.cpp
   kernel/Library.cpp
   kernel/Manifest.cpp
+  kernel/Migration.cpp
   net/ControlLinks.cpp
   net/DataLinks.cpp
   net/Fabric.cpp
@@ -66,19 +73,25 @@ add_library(mc2_runtime_core STATIC
   sockets/LocalSocket.cpp
   sockets/Socket.cpp
   sockets/Tcp.cpp
+  sockets/Tls.cpp
   startup/Job.cpp
   startup/Launcher.cpp
   startup/Meeting.cpp
+  startup/NameHold.cpp
   startup/RankTable.cpp
+  startup/Secret.cpp
   startup/Startup.cpp
+  support/Hash.cpp
   support/Json.cpp
   threads/Cpu.cpp
+  threads/CpuQuota.cpp
   threads/Tasks.cpp
   threads/ThreadPool.cpp)
-target_include_directories(mc2_runtime_core SYSTEM PRIVATE ${MC2_FABRIC_HEADERS})
+target_include_directories(mc2_runtime_core SYSTEM PRIVATE
+  ${MC2_FABRIC_HEADERS} ${MC2_XXHASH_HEADERS})
 target_link_libraries(mc2_runtime_core
   PUBLIC mc2_support
-  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL ${CMAKE_DL_LIBS})
 
 # mc2_public_library(<target> <name> <symbols> <source>...)
 #

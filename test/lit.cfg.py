@@ -25,6 +25,8 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["PYTHONPATH"] = str(source / "test" / "support")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 
+# Jobs that span hosts make their secret here, and not in the user's home.
+config.environment["XDG_CONFIG_HOME"] = str(build / "test" / "config")
 config.environment["MC2_TEST_LIBRARIES"] = str(build / "lib")
 config.environment["OPENBLAS_NUM_THREADS"] = "1"
 

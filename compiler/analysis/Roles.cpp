@@ -219,7 +219,9 @@ bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
   for (size_t next = 0; next < values.size(); ++next) {
     Value value = values[next];
     if (auto argument = dyn_cast<BlockArgument>(value)) {
-      if (isSharded(argument) || !declaresSharding(function))
+      unsigned index = argument.getArgNumber();
+      if (isSharded(argument) || function.getArgAttr(index, attr::perRank) ||
+          !declaresSharding(function))
         return false;
       continue;
     }

@@ -1,3 +1,4 @@
+#include "compiler/analysis/Replication.h"
 #include "compiler/ordering/Ordering.h"
 #include "compiler/passes/Passes.h"
 
@@ -12,6 +13,14 @@ namespace mc2 {
 #define GEN_PASS_DEF_BATCHINVARIANCEPASS
 #include "compiler/passes/Passes.h.inc"
 
+static LogicalResult order(func::FuncOp function) {
+  markOperandsOfWholeLayers(function); // Ordering takes some named ops apart.
+  if (failed(orderFunction(function)))
+    return failure();
+  markOperandsOfWholeLayers(function);
+  return success();
+}
+
 namespace {
 
 struct BatchInvariance : impl::BatchInvariancePassBase<BatchInvariance> {
@@ -19,7 +28,7 @@ struct BatchInvariance : impl::BatchInvariancePassBase<BatchInvariance> {
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (isKernelOnTensors(function) && failed(orderFunction(function)))
+      if (isKernelOnTensors(function) && failed(order(function)))
         signalPassFailure();
   }
 };

@@ -1,5 +1,6 @@
 #include "compiler/passes/KernelSignature.h"
 
+#include "compiler/analysis/Replication.h"
 #include "compiler/support/ExactOps.h"
 #include "compiler/support/Matrices.h"
 #include "compiler/support/Names.h"
@@ -254,6 +255,7 @@ DictionaryAttr describeKernel(func::FuncOp function,
                               const SizeAnalysis &sizes) {
   SmallVector<Attribute> parameters, dimensions;
   bool communicates = false;
+  Replication replication(function, sizes);
   for (BlockArgument argument : function.getArguments()) {
     if (isa<CommType>(argument.getType())) {
       communicates = true;
@@ -264,6 +266,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
         describeParameter(getArgumentName(function, index), argument,
                           function.getArgAttrDict(index), sizes);
     fields.setNumber("column_axis", findColumnAxis(argument));
+    if (replication.arguments[index])
+      fields.setFlag("replicated", true);
     if (cast<ShapedType>(argument.getType()).getRank() > 2 &&
         takesAnyRowStrides(argument))
       fields.setFlag("any_row_strides", true);
@@ -286,6 +290,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
     fields.setNumber("total_of", dimension.totalOf);
     fields.setNumber("share_of", dimension.shareOf);
     fields.setNumber("leaf", dimension.leaf);
+    if (replication.dimensions[dimensions.size()])
+      fields.setFlag("replicated", true);
     if (dimension.sumOf)
       fields.setNumber("sum_of", getParameterIndex(function, *dimension.sumOf));
     if (std::optional<SizeAnalysis::Formula> formula = dimension.formula) {
@@ -302,6 +308,9 @@ DictionaryAttr describeKernel(func::FuncOp function,
   kernel.setFlag("communicates", communicates);
   auto verdict = function->getAttrOfType<StringAttr>(attr::invariance);
   kernel.setText("invariance", verdict ? verdict.getValue() : "unchecked");
+  if (auto code = function->getAttrOfType<StringAttr>(attr::code);
+      code && communicates)
+    kernel.setText("code", code);
   kernel.setList("parameters", parameters);
   kernel.setList("dimensions", dimensions);
   return kernel.get();

@@ -20,6 +20,16 @@ def FusePass : Pass<"mc2-fuse", "::mlir::ModuleOp"> {
   let dependentDialects = OrderedDialects;
 }
 
+def DigestCodePass : Pass<"mc2-digest-code", "::mlir::ModuleOp"> {
+  let summary = "Records the digest by which ranks compare their kernels";
+  let description = [{
+    Sets `mc2.code` on each function that may communicate. It comes first, so
+    the digest is of the source, and the same for any target or `--shape`. If the
+    source is the output of a later stage, which may have been edited, it
+    replaces the digest in that function's entry of the manifest.
+  }];
+}
+
 def BatchInvariancePass : Pass<"mc2-batch-invariance", "::mlir::ModuleOp"> {
   let summary = "Give every reduction its order from the numerics contract";
   let description = [{

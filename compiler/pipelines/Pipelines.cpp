@@ -38,6 +38,7 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
                    const PipelineOptions &options) {
   auto includes = [&](Stage stage) { return from < stage && stage <= to; };
   if (includes(Stage::Ordered)) {
+    passes.addPass(createDigestCodePass());
     // It begins with the half of mc2-fuse that works on collectives.
     passes.addPass(createBatchInvariancePass());
     if (options.verifiesInvariance)

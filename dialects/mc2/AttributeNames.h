@@ -9,6 +9,8 @@ namespace mc2::attr {
 // Written by authors; see docs/operators.md.
 inline constexpr llvm::StringLiteral name = "mc2.name";
 inline constexpr llvm::StringLiteral shard = "mc2.shard";
+inline constexpr llvm::StringLiteral replicated = "mc2.replicated";
+inline constexpr llvm::StringLiteral perRank = "mc2.per_rank";
 inline constexpr llvm::StringLiteral defaultValue = "mc2.default";
 inline constexpr llvm::StringLiteral optional = "mc2.optional";
 inline constexpr llvm::StringLiteral overwrites = "mc2.overwrites";
@@ -18,6 +20,9 @@ inline constexpr llvm::StringLiteral meant = "mc2.meant";
 
 /// On a function: the verdict of mc2-verify-invariance.
 inline constexpr llvm::StringLiteral invariance = "mc2.invariance";
+
+/// On a function that communicates: the digest of its source.
+inline constexpr llvm::StringLiteral code = "mc2.code";
 
 /// On an element function that has loops, and so is called for each element.
 inline constexpr llvm::StringLiteral scalar = "mc2.scalar";

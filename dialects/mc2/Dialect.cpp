@@ -62,10 +62,11 @@ LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
-      ((name == attr::restart || name == attr::meant || name == attr::scalar) &&
+      ((name == attr::restart || name == attr::meant || name == attr::scalar ||
+        name == attr::perRank) &&
        isa<UnitAttr>(value)) ||
       ((name == attr::target || name == attr::features ||
-        name == attr::invariance) &&
+        name == attr::invariance || name == attr::code) &&
        isa<StringAttr>(value)))
     return success();
   return op->emitError() << "'" << name << " = " << value
@@ -94,6 +95,11 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
     return refuse() << "is " << value << ", but must be "
                     << (isFloat ? "a floating-point number" : "an integer");
   }
+  if ((name == attr::replicated || name == attr::perRank) && !isResult) {
+    if (!isa<UnitAttr>(value))
+      return refuse() << "is " << value << ", but takes no value";
+    return success();
+  }
   if (!shaped || !shaped.hasRank())
     return refuse() << "belongs on a ranked tensor, not on " << type;
   auto isAxis = [&](Attribute given) {
@@ -116,7 +122,8 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
                     << attr::shard << ", " << attr::optional << " and "
                     << attr::overwrites;
   return refuse() << "is unknown; an argument takes " << attr::name << ", "
-                  << attr::shard << ", " << attr::batch << ", "
+                  << attr::shard << ", " << attr::replicated << ", "
+                  << attr::perRank << ", " << attr::batch << ", "
                   << attr::sequence << " and " << attr::defaultValue;
 }
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -79,7 +80,10 @@ class Communicator:
         def gather(own: bytes) -> bytes:
             card = torch.frombuffer(bytearray(own), dtype=torch.uint8)
             cards = [torch.empty_like(card) for _ in range(size)]
-            dist.all_gather(cards, card, process_group)
+            work = dist.all_gather(cards, card, process_group, async_op=True)
+            while not work.is_completed():  # PyTorch's own wait shuts out Ctrl-C.
+                time.sleep(0.001)
+            work.wait()
             return bytes(torch.cat(cards).tolist())
 
         handle = _core.Communicator.with_all_gather(gather, rank, size, _as_list(settings))

@@ -1,7 +1,8 @@
 """Matrix products, alone and fused with collectives.
 
 `w` is K x N with any strides, or packed, or quantised. Where no rows are scattered or gathered,
-x may have any leading dimensions. Bias and residual count once, however many ranks pass them.
+x may have any leading dimensions. In a sum over ranks, the bias counts once, whether all ranks pass
+it or only some, and so does the residual of an all-reduce. Ranks that pass different ones fail.
 If x is `QuantizedTokens`, the bias is int32, and is added before the scales apply.
 """
 
@@ -28,9 +29,17 @@ SEQUENCE_MATMUL = bundled("sequence_matmul")
 _ALL_GATHER_MATMUL_ALONE = bundled("all_gather_matmul", skips_optional_results=True)
 _MATMUL_ALL_REDUCE_ADD_RMS_NORM = bundled("matmul_all_reduce_add_rms_norm")
 _IN_PLACE = bundled("inplace_matmul_all_reduce_add_rms_norm")
-_MATMUL_ALL_TO_ALL = bundled("matmul_all_to_all")
-_ALL_TO_ALL_MATMUL = bundled("all_to_all_matmul")
-_ALL_TO_ALL_MATMUL_ALONE = bundled("all_to_all_matmul", skips_optional_results=True)
+# By whether each rank has its own weights, and whether the exchanged rows are wanted.
+_MATMUL_ALL_TO_ALL = {
+    own: bundled("matmul_all_to_all" + "_per_rank" * own) for own in (False, True)
+}
+_ALL_TO_ALL_MATMUL = {
+    (own, wanted): bundled(
+        "all_to_all_matmul" + "_per_rank" * own, skips_optional_results=not wanted
+    )
+    for own in (False, True)
+    for wanted in (False, True)
+}
 _BATCH_MATMUL = bundled("batch_matmul")
 
 
@@ -260,20 +269,32 @@ def inplace_matmul_all_reduce_add_rms_norm(
     return residual, norm
 
 
-def matmul_all_to_all(x: Array, w: Any, comm: Communicator, *, bias: Any = None) -> Array:
-    """Each rank gets its share of the columns of every rank's `x @ w + bias`, stacked."""
-    op = _MATMUL_ALL_TO_ALL
+def matmul_all_to_all(
+    x: Array, w: Any, comm: Communicator, *, bias: Any = None, per_rank_weights: bool = False
+) -> Array:
+    """Each rank gets its share of the columns of every rank's `x @ w + bias`, stacked.
+
+    All ranks have the same w and bias, unless `per_rank_weights` says that each has its own.
+    """
+    op = _MATMUL_ALL_TO_ALL[bool(per_rank_weights)]
     return cast(Array, run(op.name, op, handle_of(comm), x, w, bias))
 
 
 def all_to_all_matmul(
-    x: Any, w: Any, comm: Communicator, *, bias: Any = None, return_exchanged: bool = False
+    x: Any,
+    w: Any,
+    comm: Communicator,
+    *,
+    bias: Any = None,
+    return_exchanged: bool = False,
+    per_rank_weights: bool = False,
 ) -> Any:
     """Each rank gets its share of the rows of every rank's x, side by side, and multiplies them.
 
-    With `return_exchanged`, it gets those rows as well.
+    With `return_exchanged`, it gets those rows as well. `per_rank_weights` is as in
+    `matmul_all_to_all`.
     """
-    op = _ALL_TO_ALL_MATMUL if return_exchanged else _ALL_TO_ALL_MATMUL_ALONE
+    op = _ALL_TO_ALL_MATMUL[bool(per_rank_weights), bool(return_exchanged)]
     return run(op.name, op, handle_of(comm), x, w, bias)
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _core
 from ._communicator import Communicator
 from ._errors import InvalidArgumentError, PeerFailedError
 
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 MAX_RANKS = 128
 # After a rank has failed, the others have this long to say what they saw.
 _GRACE_SECONDS = 2.0
+_OF_LAUNCHERS = ("OMPI_COMM_WORLD_", "PMI_", "TORCHELASTIC_", "SLURM_PROCID", "MC2_ROOT")
 # It can import mc2 only once it has its parent's path.
 _RANK_PROGRAM = """
 import sys
@@ -35,12 +37,10 @@ def _job_environment(ranks: int) -> dict[str, str]:
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    share = str(max(1, len(os.sched_getaffinity(0)) // ranks))
+    share = str(max(1, _core.usable_cores() // ranks))
     # The ranks are a job of their own, whatever job this process is in.
     inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("OMPI_COMM_WORLD_", "TORCHELASTIC_", "SLURM_PROCID", "MC2_ROOT"))
+        name: value for name, value in os.environ.items() if not name.startswith(_OF_LAUNCHERS)
     }
     return (
         {"OMP_NUM_THREADS": share, "MC2_NUM_THREADS": share}

@@ -3,6 +3,7 @@
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
+#include <fmt/format.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <numeric>
@@ -27,7 +28,9 @@ std::shared_ptr<mc2_comm> Communicator::use() const {
 void Communicator::close() {
   if (handle.use_count() > 1)
     mc2_comm_abort(handle.get(), "the communicator was closed during a call");
+  SignalChecks checks; // Ctrl-C ends the lingering.
   std::exchange(handle, nullptr);
+  check(MC2_OK);
 }
 
 //===----------------------------------------------------------------------===//
@@ -76,6 +79,28 @@ static Communicator createWithAllGather(const nb::callable &gather, int rank,
 // Collectives
 //===----------------------------------------------------------------------===//
 
+void compareShape(mc2_comm *comm, std::string_view what,
+                  std::span<const int64_t> sizes) {
+  fmt::memory_buffer label;
+  label.append(what);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    label.push_back(axis == 0 ? ' ' : 'x');
+    fmt::format_int size(sizes[axis]);
+    label.append(sizes[axis] < 0 ? "?"
+                                 : std::string_view(size.data(), size.size()));
+  }
+  label.push_back('\0');
+  check(mc2_comm_label_next_call(comm, label.data()));
+}
+
+static void compareShape(mc2_comm *comm, const Array &x,
+                         bool rowsMayDiffer = false) {
+  auto sizes = x.sizes;
+  if (rowsMayDiffer)
+    sizes[0] = -1;
+  compareShape(comm, x.typeName(), {sizes.data(), x.dims});
+}
+
 std::vector<int64_t> gatherSizes(mc2_comm *comm, int64_t size) {
   std::vector<int64_t> sizes(mc2_comm_size(comm));
   callWithoutGil(mc2_all_gather, comm, &size, sizes.data(), 1, MC2_I64);
@@ -117,6 +142,7 @@ static mc2_reduction toReduction(int reduction, const Array &x) {
 
 static Array allReduce(mc2_comm *comm, const Array &x, int reduction) {
   Array y = x.emptyLike(x.shape());
+  compareShape(comm, x);
   callWithoutGil(mc2_all_reduce, comm, x.data, y.data, x.elements(), x.type,
                  toReduction(reduction, x));
   return y;
@@ -130,6 +156,7 @@ static Array reduceScatter(mc2_comm *comm, const Array &x, int reduction) {
     rows[rank] = runtime::evenShare(x.sizes[0], size, rank);
   Runs runs(rows, x);
   Array y = withRows(x, rows[mc2_comm_rank(comm)]);
+  compareShape(comm, x);
   callWithoutGil(mc2_reduce_scatter_v, comm, x.data, runs.counts.data(),
                  runs.offsets.data(), y.data, x.type,
                  toReduction(reduction, x));
@@ -138,7 +165,7 @@ static Array reduceScatter(mc2_comm *comm, const Array &x, int reduction) {
 
 static Array allGather(mc2_comm *comm, const Array &x) {
   requireRows("all_gather", x);
-  // Ranks whose rows differ in length get other counts, which the runtime sees.
+  compareShape(comm, x, /*rowsMayDiffer=*/true);
   std::vector<int64_t> rows = gatherSizes(comm, x.sizes[0]);
   Runs runs(rows, x);
   Array y = withRows(x, std::reduce(rows.begin(), rows.end()));
@@ -149,6 +176,7 @@ static Array allGather(mc2_comm *comm, const Array &x) {
 
 static Array broadcast(mc2_comm *comm, Array &x, int root) {
   x.copyToDense();
+  compareShape(comm, x);
   callWithoutGil(mc2_broadcast, comm, x.data, x.elements(), x.type, root);
   return std::move(x);
 }
@@ -204,6 +232,11 @@ void bindCommunicator(nb::module_ &module) {
       .def("abort",
            [](Self self, const char *reason) {
              check(mc2_comm_abort(self.use().get(), reason));
+           })
+      .def("compare_shape",
+           [](Self self, const std::string &what,
+              const std::vector<int64_t> &sizes) {
+             compareShape(self.use().get(), what, sizes);
            })
       .def("barrier",
            [](Self self) { callWithoutGil(mc2_barrier, self.use().get()); })

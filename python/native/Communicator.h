@@ -33,6 +33,11 @@ private:
   std::shared_ptr<mc2_comm> handle;
 };
 
+/// Has the next call compare a whole shape, of which the runtime gets only
+/// counts. Ranks may differ in sizes that are -1.
+void compareShape(mc2_comm *comm, std::string_view what,
+                  std::span<const int64_t> sizes);
+
 /// Each rank's `size`.
 std::vector<int64_t> gatherSizes(mc2_comm *comm, int64_t size);
 

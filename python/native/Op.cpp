@@ -245,6 +245,9 @@ void Call::allocate(size_t index) {
 nb::object Call::run() {
   if (std::ranges::any_of(operands, &Operand::hasArray))
     firstArray().chooseThreads();
+  if (rowShape && kernel->communicates &&
+      kernel->dimensions[kernel->parameters[0].dims[0]].isReplicated)
+    compareShape(comm, "rows", *rowShape);
   callWithoutGil(mc2_call, &op.library->exported(), op.name.c_str(), comm,
                  tensors.data(), static_cast<int32_t>(tensors.size()));
   // A list would only slow down the usual case.

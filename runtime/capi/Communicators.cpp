@@ -153,6 +153,13 @@ mc2_status mc2_comm_set_deterministic_level(mc2_comm *comm, int32_t level) {
   });
 }
 
+mc2_status mc2_comm_label_next_call(mc2_comm *comm, const char *label) {
+  return guard([&] {
+    checkForAll(nonNull(comm, "comm"),
+                [&] { comm->labelNextCall(nonNull(label, "label")); });
+  });
+}
+
 mc2_status mc2_comm_check(mc2_comm *comm) {
   return guard([&] { nonNull(comm, "comm")->throwIfUnusable(); });
 }

@@ -21,19 +21,26 @@ Gate *Communicator::join(const Settings &settings, const GatherCards &gather) {
     network->gate().enter();
     network->gate().leave();
   };
-  startUp(ownJob, settings, gather, {prepare, adopt, link});
+  nameHold = startUp(ownJob, settings, gather, {prepare, adopt, link});
+  if (nameHold)
+    nameHold->follow(*peers);
   return network ? &network->gate() : nullptr;
 }
 
 static int shareOfCores(const Peers &peers) {
   const Card &own = peers.card(peers.rank());
-  int rivals = 0;
+  int rivals = 0, underQuota = 0;
   for (int peer = 0; peer < peers.size(); ++peer) {
+    const Card &card = peers.card(peer);
     cpu_set_t common;
-    CPU_AND(&common, &own.cores, &peers.card(peer).cores);
-    rivals += peers.card(peer).host == own.host && CPU_COUNT(&common) != 0;
+    CPU_AND(&common, &own.cores, &card.cores);
+    rivals += card.host == own.host && CPU_COUNT(&common) != 0;
+    underQuota += card.host == own.host && card.quota.group == own.quota.group;
   }
-  return std::max(1, CPU_COUNT(&own.cores) / std::max(1, rivals));
+  int64_t share = CPU_COUNT(&own.cores) / std::max(1, rivals);
+  if (own.quota.cores != 0)
+    share = std::min(share, own.quota.cores / std::max(1, underQuota));
+  return std::max(1, static_cast<int>(share));
 }
 
 Communicator::Communicator(const Job &job, const Settings &settings,
@@ -166,6 +173,10 @@ void Communicator::run(std::string_view op, bool isCollective,
 
   calls += isCollective ? 1 : 0;
   current = {.op = op, .isCollective = isCollective, .limit = limit};
+  if (isCollective && !nextLabel.empty()) {
+    current.label = std::string_view(nextLabel);
+    nextLabel.clear();
+  }
   rerunRefusal = isCollective ? "" : "sends and receives are not re-executed";
   waiter.reset(limit);
   if (tracer)
@@ -179,13 +190,14 @@ void Communicator::run(std::string_view op, bool isCollective,
     }
     while (!current.isSettled) {
       std::exception_ptr failure;
+      current.mayLoop = true;
       try {
         body();
       } catch (...) {
         failure = std::current_exception();
       }
       if (failure || !current.isSettled)
-        endAttempt(failure);
+        settle(failure);
     }
   } catch (...) {
     Error error = failCall();
@@ -250,6 +262,14 @@ bool Communicator::prepareRerun() {
 }
 
 bool Communicator::endAttempt(const std::exception_ptr &failure) {
+  if (current.mayLoop)
+    return settle(failure);
+  if (failure)
+    std::rethrow_exception(failure);
+  return false;
+}
+
+bool Communicator::settle(const std::exception_ptr &failure) {
   try {
     if (failure)
       std::rethrow_exception(failure);

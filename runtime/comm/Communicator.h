@@ -10,6 +10,10 @@ namespace mc2::runtime {
 
 class Network;
 
+/// Thrown on all ranks by the check of signatures, if the hashes of their
+/// operands differ and all else is the same.
+struct OperandsDiffer : std::exception {};
+
 /// Each route works in rounds. In a round, every rank acquires, fills and
 /// publishes one slot; then it reads the slots that concern it, and releases
 /// the round. A rank may publish a few rounds ahead of the slowest reader.
@@ -25,8 +29,9 @@ public:
   int rank() const { return peers->rank(); }
   int size() const { return peers->size(); }
   bool spansServers() const { return gate != nullptr; }
+  std::string nameOf(int peer) const { return peers->nameOf(peer); }
   const Job &job() const { return ownJob; }
-  /// This rank's share of the cores that it may run on; at least 1.
+  /// This rank's share of its cores and of its CPU quota; at least 1.
   int coreShare() const { return cores; }
   /// Null unless MC2_TRACE is set.
   Trace *trace() const { return tracer.get(); }
@@ -63,19 +68,30 @@ public:
     run(op, /*isCollective=*/false, std::cref(body), limit.value_or(execLimit));
   }
 
+  /// See mc2_comm_label_next_call.
+  void labelNextCall(std::string_view text);
+  /// The call's signatures carry these hashes from now on.
+  void assume(uint64_t code, uint64_t operands) {
+    current.code = code;
+    current.operands = operands;
+  }
+
   /// `reason` must outlive the call.
   void forbidRerun(std::string_view reason) { rerunRefusal = reason; }
   /// Lets a body loop by itself. Returns whether it must run again, and throws
   /// if `failure` is final.
   bool endAttempt(const std::exception_ptr &failure);
+  /// Keeps this run of the body from looping by itself, because it has done
+  /// work with other ranks that the loop would skip.
+  void rerunWholeBody() { current.mayLoop = false; }
 
   //===--------------------------------------------------------------------===//
   // Collectives
   //===--------------------------------------------------------------------===//
 
   /// Starts a collective. This rank reads no slot, and does not return, before
-  /// it has checked that all give the same signature. The op and level are
-  /// filled in.
+  /// it has checked that all give the same signature. The op, the level
+  /// and the last three fields are filled in.
   void post(Signature signature, int64_t extent = 0);
   /// The same, but waits for the running sums of the extents, from 0 to the
   /// total.
@@ -114,6 +130,7 @@ private:
   void run(std::string_view op, bool isCollective,
            const std::function<void()> &body, Waiter::Limit limit);
   void beginAttempt(Epoch epoch);
+  bool settle(const std::exception_ptr &failure);
   void commit();
   bool prepareRerun();
   Error failCall();
@@ -132,14 +149,18 @@ private:
   std::span<std::byte> spareMemory(int owner) const;
   void await(int peer, const Counter &counter, uint64_t count);
   void checkSignatures();
+  void checkLabels() const;
+  const Signature &signatureOf(int peer) const;
 
   Job ownJob;
   uint64_t generation;
-  // `join` sets these four.
+  // `join` sets these five.
   std::unique_ptr<Trace> tracer;
   std::unique_ptr<Peers> peers;
   /// Null if all ranks share memory.
   std::unique_ptr<Network> network;
+  /// Null on most ranks.
+  std::unique_ptr<NameHold> nameHold;
   Gate *gate;
   Announcer announcer;
   Waiter waiter;
@@ -163,9 +184,12 @@ private:
     int level = 0;
     /// The newest, once one is posted.
     const Signature *signature = nullptr;
-    bool isChecked = true, isSettled = false;
+    uint64_t code = 0, operands = 0;
+    FixedText<Signature::labelBytes> label;
+    bool isChecked = true, isSettled = false, mayLoop = true;
   };
   Call current;
+  std::string nextLabel;
   std::string_view rerunRefusal;
 };
 

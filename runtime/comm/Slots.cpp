@@ -1,5 +1,6 @@
 // A communicator's signatures and slots.
 #include "runtime/comm/Communicator.h"
+#include "runtime/support/Hash.h"
 #include "runtime/support/Sizes.h"
 
 namespace mc2::runtime {
@@ -19,6 +20,9 @@ void Communicator::post(Signature signature, int64_t extent) {
   checkSignatures();
   signature.op = current.op;
   signature.level = current.level;
+  signature.code = current.code;
+  signature.operands = current.operands;
+  signature.label = current.label;
   Progress::Posting &own = peers->self().progress.postings[++postings % 2];
   own.content = {extent, signature};
   announcer.deliver(own.content);
@@ -27,22 +31,60 @@ void Communicator::post(Signature signature, int64_t extent) {
   current.isChecked = false;
 }
 
+void Communicator::labelNextCall(std::string_view text) {
+  requireOwn();
+  nextLabel += nextLabel.empty() || text.empty() ? "" : ", ";
+  nextLabel += text;
+  if (nextLabel.size() > Signature::labelBytes)
+    nextLabel = fmt::format("{}...{:016x}",
+                            nextLabel.substr(0, Signature::labelBytes - 19),
+                            hashOf(std::as_bytes(std::span(nextLabel))));
+}
+
+const Signature &Communicator::signatureOf(int peer) const {
+  return (*peers)[peer].progress.postings[postings % 2].content.signature;
+}
+
+/// A rank without a label fails too if two others differ.
+void Communicator::checkLabels() const {
+  std::optional<int> first;
+  for (int peer = 0; peer < size(); ++peer) {
+    std::string_view label = signatureOf(peer).label.view();
+    if (label.empty())
+      continue;
+    first = first.value_or(peer);
+    if (std::string_view model = signatureOf(*first).label.view();
+        label != model)
+      reject("ranks disagree: {} has {}, but {} has {}", nameOf(*first), model,
+             nameOf(peer), label);
+  }
+}
+
 void Communicator::checkSignatures() {
   if (std::exchange(current.isChecked, true))
     return;
+  const Signature &own = *current.signature;
+  bool operandsDiffer = false;
   for (int peer = 0; peer < size(); ++peer) {
     const Progress::Posting &theirs =
         (*peers)[peer].progress.postings[postings % 2];
     await(peer, theirs.sequence, postings);
     const auto &[extent, signature] = theirs.content;
-    if (signature != *current.signature)
+    if (!signature.isSameCall(own))
       reject("ranks disagree: rank {} runs {}, but {} runs {}", rank(),
-             current.signature->describe(), peers->nameOf(peer),
-             signature.describe());
+             own.describe(), nameOf(peer), signature.describe());
+    if (signature.code != own.code)
+      reject("ranks disagree: rank {} and {} run different builds of {}; "
+             "compile it from the same source, with the same macros",
+             rank(), nameOf(peer), current.op);
     if (extent < 0 || extent > maxElements)
-      reject("{} gives the impossible size {}", peers->nameOf(peer), extent);
+      reject("{} gives the impossible size {}", nameOf(peer), extent);
     bounds[peer + 1] = bounds[peer] + extent;
+    operandsDiffer |= signature.operands != own.operands;
   }
+  checkLabels();
+  if (operandsDiffer)
+    throw OperandsDiffer();
 }
 
 std::span<const int64_t> Communicator::agree(const Signature &signature,

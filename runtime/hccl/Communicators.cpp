@@ -200,7 +200,7 @@ HcclResult HcclCreateSubCommConfig(HcclComm *comm, uint32_t rankNum,
   return guardHccl(__func__, [&] {
     std::shared_ptr<Comm> parent =
         Comm::find(*required(comm, "comm", HCCL_E_PTR));
-    if (!rankIds && subCommRankId == UINT32_MAX) {
+    if (!rankIds && (subCommId == UINT32_MAX || subCommRankId == UINT32_MAX)) {
       *required(subComm, "subComm", HCCL_E_PTR) = nullptr;
       return;
     }

@@ -18,6 +18,8 @@ struct mc2_packed {
   std::string target;
   mc2::runtime::PackedLayout layout;
   std::optional<mc2::runtime::Shard> shard;
+  /// Of the weights as they were given.
+  uint64_t fingerprint = 0;
 };
 
 namespace mc2::runtime {

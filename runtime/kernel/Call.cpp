@@ -1,9 +1,12 @@
 #include "runtime/kernel/Call.h"
 
+#include "runtime/kernel/Agreement.h"
 #include "runtime/kernel/Context.h"
+#include "runtime/kernel/Fingerprint.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/Cpu.h"
+#include "runtime/threads/CpuQuota.h"
 
 namespace mc2::runtime {
 
@@ -16,12 +19,15 @@ static int chooseThreads(const CallOptions &options, const Communicator *comm) {
     return *configured;
   if (comm)
     return comm->coreShare();
-  // The owner of a pool knows best how large it should be.
-  if (Context::ofThisThread().borrowsThreads())
-    return maxThreads;
-  thread_local const cpu_set_t cores = allowedCores();
-  thread_local const int count = CPU_COUNT(&cores);
-  return count;
+  // The owner of a pool knows best how large it should be, but PyTorch, for
+  // one, ignores the quota.
+  if (Context::ofThisThread().borrowsThreads()) {
+    thread_local const int64_t quota = readCpuQuota().cores;
+    return quota != 0 && quota < maxThreads ? static_cast<int>(quota)
+                                            : maxThreads;
+  }
+  thread_local const int cores = usableCores();
+  return cores;
 }
 
 static const Variant &chooseVariant(const Kernel &kernel,
@@ -62,7 +68,6 @@ static void callOnThisRank(const Library &library, std::string_view op,
   thread_local Arguments arguments;
   Context &context = Context::ofThisThread();
   context.requireIdle(op);
-  context.workspace().popTo(0);
   int level = !comm                 ? deterministicLevel()
               : kernel.communicates ? comm->currentLevel()
                                     : comm->nextLevel();
@@ -71,15 +76,37 @@ static void callOnThisRank(const Library &library, std::string_view op,
         kernel.worksInPlace()
             ? "the kernel overwrites an input, and so is not restartable"
             : "the kernel was compiled without -DAICORE_EXCEPTION_RESTART");
-  context.run(
-      {.op = op,
-       .entry = variant.entry,
-       .buffers = arguments.bind(kernel, variant, tensors, context.workspace()),
-       .comm = comm,
-       .threads = chooseThreads(options, comm),
-       .features = chooseFeatures(variant, options),
-       .level = level,
-       .shards = arguments.claimedShards()});
+  auto bind = [&](std::span<const mc2_tensor *const> given) {
+    context.workspace().popTo(0);
+    return arguments.bind(kernel, variant, given, context.workspace());
+  };
+  auto run = [&](const mc2_buffer *buffers) {
+    context.run({.op = op,
+                 .entry = variant.entry,
+                 .buffers = buffers,
+                 .comm = comm,
+                 .threads = chooseThreads(options, comm),
+                 .features = chooseFeatures(variant, options),
+                 .level = level,
+                 .shards = arguments.claimedShards()});
+  };
+  const mc2_buffer *buffers = bind(tensors);
+  if (!kernel.communicates || comm->size() == 1)
+    return run(buffers);
+
+  thread_local Agreement agreement;
+  try {
+    comm->assume(kernel.code, agreement.summarize(kernel, tensors, buffers));
+    // The kernel stops at its first collective if the operands differ. By then
+    // it might have overwritten an input, and could not start over.
+    if (kernel.worksInPlace())
+      comm->agree({.kind = Signature::Extents}, 0);
+    return run(buffers);
+  } catch (const OperandsDiffer &) {
+    comm->assume(kernel.code, 0);
+    comm->rerunWholeBody();
+  }
+  run(bind(agreement.reconcile(*comm, kernel, tensors, buffers)));
 }
 
 void call(const Library &library, std::string_view op, Communicator *comm,
@@ -132,6 +159,7 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
       mc2_packed{Mapping::anonymous(std::max<int64_t>(bytes, 1)), weights,
                  columnAxis, variant.target, packer->layout});
   packed->shape.data = nullptr;
+  packed->fingerprint = fingerprintOf(parameter, buffers[0]);
   buffers[1] = {packed->memory.data(), nullptr, {bytes}, {1}};
   Context::ofThisThread().run({.op = op,
                                .entry = packer->entry,

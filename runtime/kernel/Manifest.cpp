@@ -1,7 +1,9 @@
 #include "runtime/kernel/Manifest.h"
 
+#include "runtime/kernel/Migration.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Hash.h"
 #include "runtime/support/Json.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/Cpu.h"
@@ -114,6 +116,7 @@ static Dimension readDimension(const json &object, size_t dimensions,
     dimension.leaf = readSize(object["leaf"], 1);
   dimension.totalOf = readIndex(object, "total_of", dimensions);
   dimension.shareOf = readIndex(object, "share_of", dimensions);
+  dimension.isReplicated = object.value("replicated", false);
   dimension.sumOf = readIndex(object, "sum_of", parameters);
   if (object.contains("formula")) {
     const json &formula = object["formula"];
@@ -144,6 +147,7 @@ static Parameter readParameter(const json &object, size_t dimensions,
   parameter.defaultBits = readBits(object.value("default_bits", json(0)));
   parameter.takesAnyRowStrides = object.value("any_row_strides", false);
   parameter.shardAxis = readIndex(object, "shard_axis", rank);
+  parameter.isReplicated = object.value("replicated", false);
   parameter.columnAxis = readIndex(object, "column_axis", rank);
   require(!parameter.columnAxis || rank == 2 ||
               (rank == 3 && parameter.columnAxis == 2),
@@ -179,8 +183,9 @@ static void checkParameters(const Kernel &kernel) {
   require(std::ranges::is_sorted(all, {}, &Parameter::isResult),
           kernel.op + " has an argument after a result");
   for (const Parameter &parameter : all) {
-    require(!parameter.isResult || !parameter.columnAxis,
-            "the result " + parameter.name + " is packed");
+    require(!parameter.isResult ||
+                (!parameter.columnAxis && !parameter.isReplicated),
+            "the result " + parameter.name + " is packed or replicated");
     if (!parameter.overwrites)
       continue;
     const Parameter &input = all[*parameter.overwrites];
@@ -265,6 +270,7 @@ KernelsByOp readManifest(const mc2_library &library) {
            library.abi_version, static_cast<int>(MC2_KERNEL_ABI_VERSION));
   json manifest = parseManifest(library.manifest);
   KernelsByOp kernels;
+  std::optional<uint64_t> wholeLibrary;
   try {
     // Its plans would come from this runtime, and so would be in the wrong
     // order.
@@ -276,6 +282,14 @@ KernelsByOp readManifest(const mc2_library &library) {
           version, static_cast<int>(MC2_CONTRACT_VERSION));
     for (const json &object : manifest.at("kernels")) {
       Kernel kernel = readKernel(library, object);
+      if (std::string code = object.value("code", ""); !code.empty()) {
+        kernel.code = hashOf(std::as_bytes(std::span(code)));
+      } else if (kernel.communicates) {
+        if (!wholeLibrary)
+          wholeLibrary = digestOfLibrary(library);
+        kernel.code = *wholeLibrary;
+        inferReplication(kernel);
+      }
       std::vector<Kernel> &others = kernels[kernel.op];
       require(others.empty() || takeTheSame(others.front(), kernel),
               "the kernels of " + kernel.op + " take different tensors");

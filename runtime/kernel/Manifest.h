@@ -34,6 +34,8 @@ struct Dimension {
   /// It is the sum of the integers in this parameter.
   std::optional<int> sumOf;
   std::optional<Formula> formula;
+  /// It must be the same on all ranks.
+  bool isReplicated = false;
 };
 
 /// An argument or a result.
@@ -50,6 +52,8 @@ struct Parameter {
   bool takesAnyRowStrides = false;
   /// The axis along which ranks hold different parts.
   std::optional<int> shardAxis;
+  /// All ranks must have the same shape and the same elements.
+  bool isReplicated = false;
   /// For weights that can be packed, the axis that the result shares.
   std::optional<int> columnAxis;
   /// For a result, the argument whose memory it takes.
@@ -85,6 +89,8 @@ struct Kernel {
   bool communicates = false;
   /// Whether it can run again after a link has failed.
   bool isRestartable = false;
+  /// If it communicates, what tells its builds apart, whatever their targets.
+  uint64_t code = 0;
   std::vector<Dimension> dimensions;
   /// Arguments, then results.
   std::vector<Parameter> parameters;

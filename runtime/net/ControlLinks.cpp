@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 ControlLinks::ControlLinks(Peers &peers, Socket listener,
                            const Settings &settings, Client &client)
     : peers(peers), silenceTimeout(settings.silenceTimeout), client(client),
-      doorman(std::move(listener), peers.card(0).nonce) {
+      keys(peers, settings), doorman(std::move(listener), [this] {
+        return keys.ofControlLinks(this->peers.rank());
+      }) {
   for (int peer : peers.remoteRanks())
     links.emplace(peer, Link{Cutter(settings, peers.rank(), peer, true)});
 }
@@ -52,6 +54,7 @@ std::optional<int> ControlLinks::unreachableRank() const {
 
 static std::string describeError(int error) {
   return error == ECONNREFUSED ? "it refuses connections, so it may have died"
+         : error == EBADMSG    ? "it carried damaged data"
                                : std::generic_category().message(error);
 }
 
@@ -59,14 +62,13 @@ void ControlLinks::dialMissing() {
   Clock::time_point now = Clock::now();
   for (auto &[peer, link] : links) {
     // TCP would wait ever longer between its own attempts.
-    if (link.channel && !link.isUp && !link.channel->flush() &&
-        now > link.dialTime + 1s)
+    if (link.channel && link.channel->isDialling() && now > link.dialTime + 1s)
       drop(peer, "it does not answer");
     if (peer > peers.rank() || link.channel || link.isClosed ||
         now < link.dialTime + 20ms)
       continue;
     link.dialTime = now;
-    Channel channel(peers.card(peer).listener, peers.card(0).nonce);
+    Channel channel(peers.card(peer).listener, keys.ofControlLinks(peer));
     if (channel.hasEnded()) {
       link.problem = describeError(channel.error());
       continue;
@@ -129,6 +131,9 @@ void ControlLinks::read(int peer) {
   }
   if (!link.channel || !link.channel->hasEnded())
     return;
+  if (!link.channel->isDialling() && !link.channel->isTrusted())
+    return drop(peer, "the handshake failed, as it does if the ranks differ in "
+                      "MC2_JOB_TOKEN");
   if (int error = link.channel->error(); error != 0 || !link.isUp)
     return drop(peer, describeError(error != 0 ? error : ECONNRESET));
   close(peer);

@@ -1,9 +1,10 @@
-// A TCP connection to each rank on another host. It carries so little that it
+// A TLS connection to each rank on another host. It carries so little that it
 // shows whether that host lives, and the ranks agree on retries over it.
 #ifndef MC2_RUNTIME_NET_CONTROLLINKS_H
 #define MC2_RUNTIME_NET_CONTROLLINKS_H
 
 #include "runtime/net/Cutter.h"
+#include "runtime/net/LinkKeys.h"
 #include "runtime/net/Note.h"
 #include "runtime/ranks/Peers.h"
 #include "runtime/sockets/Channel.h"
@@ -69,8 +70,9 @@ private:
   Peers &peers;
   std::chrono::seconds silenceTimeout;
   Client &client;
+  LinkKeys keys;
   Doorman doorman;
-  /// Callers that have shown the token, but not yet said who they are.
+  /// Callers that have the key, but not yet said who they are.
   std::vector<Channel> arrivals;
   std::map<int, Link> links;
 };

@@ -4,8 +4,10 @@
 
 #include "runtime/net/Cutter.h"
 #include "runtime/net/Fabric.h"
+#include "runtime/net/LinkKeys.h"
 #include "runtime/net/Updates.h"
 #include "runtime/ranks/Peers.h"
+#include "runtime/sockets/Tls.h"
 
 #include <functional>
 
@@ -19,10 +21,10 @@ public:
 
   /// Drops the last epoch's links. Returns where higher ranks can connect, if
   /// there are any.
-  Address open(Epoch epoch);
+  Address open(Epoch newEpoch);
   /// To a lower rank. Does nothing the second time.
   void connect(int peer, const Address &address);
-  bool isConnected(int peer) const { return fabric->isConnected(peer); }
+  bool isConnected(int peer) const;
 
   void add(int peer, const Update &update) {
     links.at(peer).writer.add(update);
@@ -38,6 +40,12 @@ private:
     UpdateWriter writer;
     UpdateReader reader;
     Cutter cutter;
+    /// A new session in each epoch. Null if encryption is off.
+    std::unique_ptr<Tls> tls;
+    bool isDamaged = false;
+
+    /// Returns how many bytes of plaintext it put in `room`.
+    size_t fill(std::span<std::byte> room);
   };
 
   Replica replicaOf(int peer) const;
@@ -49,6 +57,9 @@ private:
 
   Peers &peers;
   std::optional<int> basePort;
+  bool encrypts;
+  LinkKeys keys;
+  Epoch epoch;
   OnLoss onLoss;
   std::map<int, Link> links;
   std::unique_ptr<Fabric> fabric;

@@ -101,8 +101,8 @@ void Fabric::requireProvider(const Address &address) {
            "while it connects; use 'tcp'");
 }
 
-Fabric::Fabric(const Address &ownAddress, const Pass &pass, Client &client)
-    : address(ownAddress.withPort(0)), pass(pass), client(client),
+Fabric::Fabric(const Address &ownAddress, Client &client)
+    : address(ownAddress.withPort(0)), client(client),
       info(findProvider(address)) {
   open(fabric, "a fabric", [&](fid_fabric **out) {
     return FabricLibrary::get().openFabric(info->fabric_attr, out, nullptr);
@@ -132,8 +132,8 @@ Fabric::~Fabric() {
     link->endpoint.reset();
 }
 
-Address Fabric::listen(std::span<const int> ports, std::vector<int> peers) {
-  expected = std::move(peers);
+Address Fabric::listen(std::span<const int> ports, std::vector<Pass> passes) {
+  expected = std::move(passes);
   for (size_t index = 0; !listener; ++index) {
     try {
       Owned<fi_info> place = findProvider(address.withPort(ports[index]));
@@ -180,7 +180,7 @@ Fabric::Link &Fabric::openLink(int peer, fi_info &description) {
   return link;
 }
 
-void Fabric::connect(int peer, const Address &peerAddress) {
+void Fabric::connect(int peer, const Address &peerAddress, const Pass &pass) {
   Link &link = openLink(peer, *info);
   if (link.endpoint)
     if (int result = fi_connect(link.endpoint.get(), peerAddress.get(), &pass,
@@ -190,9 +190,8 @@ void Fabric::connect(int peer, const Address &peerAddress) {
 
 void Fabric::answerRequest(Owned<fi_info> request, std::string_view data) {
   std::optional<Pass> shown = takeFrom<Pass>(data);
-  if (!shown || shown->token != pass.token || shown->epoch != pass.epoch ||
-      std::erase(expected, shown->rank) == 0) {
-    log(LogLevel::Debug, "dropped a data link that lacks this job's token");
+  if (!shown || std::erase(expected, *shown) == 0) {
+    log(LogLevel::Debug, "dropped a data link that lacks a pass");
     if (listener)
       fi_reject(listener.get(), request->handle, nullptr, 0);
     return;

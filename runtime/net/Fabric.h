@@ -26,6 +26,7 @@ public:
   public:
     /// Returns how many bytes it put in `frame`.
     virtual size_t produce(int peer, std::span<std::byte> frame) = 0;
+    /// Gets each frame whole.
     virtual void consume(int peer, std::span<const std::byte> bytes) = 0;
     virtual void onDataLinkLost(int peer, std::string_view cause) = 0;
 
@@ -36,20 +37,20 @@ public:
   /// What a request to connect carries.
   struct Pass {
     Token token;
-    uint64_t epoch;
     int64_t rank;
+    bool operator==(const Pass &) const = default;
   };
 
   /// Fails unless libfabric has a provider for `address`.
   static void requireProvider(const Address &address);
 
-  Fabric(const Address &address, const Pass &pass, Client &client);
+  Fabric(const Address &address, Client &client);
   ~Fabric();
 
-  /// Takes the requests of `peers`, and then stops listening: a request that is
-  /// only half sent can stall libfabric.
-  Address listen(std::span<const int> ports, std::vector<int> peers);
-  void connect(int peer, const Address &address);
+  /// Takes the requests with these passes, and then stops listening: a request
+  /// that is only half sent can stall libfabric.
+  Address listen(std::span<const int> ports, std::vector<Pass> passes);
+  void connect(int peer, const Address &address, const Pass &pass);
   bool hasLink(int peer) const { return links.contains(peer); }
   bool isConnected(int peer) const;
   void disconnect(int peer);
@@ -81,9 +82,8 @@ private:
   void expect(Frame &frame);
 
   Address address;
-  Pass pass;
   Client &client;
-  std::vector<int> expected;
+  std::vector<Pass> expected;
   int eventDescriptor = -1, completionDescriptor = -1;
 
   // In the order in which they are opened.

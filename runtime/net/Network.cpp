@@ -1,6 +1,7 @@
 // The loop of the network's thread, and what it does with news from the links.
 #include "runtime/net/Network.h"
 
+#include "runtime/support/Interruption.h"
 #include "runtime/support/Process.h"
 
 namespace mc2::runtime {
@@ -27,6 +28,10 @@ Network::Network(Peers &peers, Socket listener, Settings ownSettings)
 Network::~Network() {
   isLeaving = true;
   crossing.wake();
+  while (!hasEnded && isInterruptible() && !isAbandoned) {
+    ended.sleepUnless([&] { return hasEnded.load(); }, interruptionInterval);
+    isAbandoned = isInterrupted();
+  }
   thread.join();
 }
 
@@ -39,11 +44,15 @@ void Network::run() {
       std::this_thread::sleep_for(10ms); // It may happen again at once.
     }
   } while (!isDone());
+  hasEnded = true;
+  ended.ring();
 }
 
 bool Network::isDone() const {
   if (!lingerEnd)
     return false;
+  if (isAbandoned)
+    return true;
   bool reachesAll = !control.unreachableRank();
   if (peers.hasFailed())
     return failureTime && (reachesAll || Clock::now() >= *failureTime + 1s);

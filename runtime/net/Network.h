@@ -15,7 +15,8 @@ class Network final : private ControlLinks::Client {
 public:
   /// Linking up is epoch 0; `gate().enter()` waits for it.
   Network(Peers &peers, Socket listener, Settings settings);
-  /// Lingers until the peers know that this rank has returned from its calls.
+  /// Lingers until the peers know that this rank has returned from its calls,
+  /// or until the calling thread is interrupted.
   ~Network();
 
   Gate &gate() { return crossing; }
@@ -100,7 +101,8 @@ private:
   PollSet polled;
   std::vector<Gate::Outgoing> updates;
 
-  std::atomic<bool> isLeaving = false;
+  std::atomic<bool> isLeaving = false, isAbandoned = false, hasEnded = false;
+  Doorbell ended{};
   std::atomic<int64_t> failureCount = 0, retryCount = 0;
   std::thread thread;
 };

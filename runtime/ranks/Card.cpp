@@ -29,6 +29,10 @@ void checkCards(std::span<const Card> cards, int ranks) {
     if (card.bufferMegabytes != cards[0].bufferMegabytes)
       reject("HCCL_BUFFSIZE is {} on {}, but {} on {}", card.bufferMegabytes,
              card.name(), cards[0].bufferMegabytes, cards[0].name());
+  for (const Card &card : cards)
+    if (card.encryptsData != cards[0].encryptsData)
+      reject("MC2_ENCRYPTION is {} on {}, but not on {}",
+             card.encryptsData ? "on" : "off", card.name(), cards[0].name());
 }
 
 } // namespace mc2::runtime

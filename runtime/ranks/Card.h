@@ -5,6 +5,7 @@
 #include "runtime/sockets/Address.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Token.h"
+#include "runtime/threads/CpuQuota.h"
 
 #include <sched.h>
 #include <span>
@@ -14,7 +15,7 @@ namespace mc2::runtime {
 /// Plain data, which travels as bytes.
 struct Card {
   /// Changes with any protocol between ranks, or the layout of their memory.
-  static constexpr int32_t currentVersion = 2;
+  static constexpr int32_t currentVersion = 3;
 
   /// "rank 2 (pid 123 on node7)".
   std::string name() const {
@@ -46,12 +47,18 @@ struct Card {
   int64_t patienceMicroseconds = 0;
   /// Ranks with the same one reach each other's local sockets.
   Token machine{};
-  /// Names its local socket. That of rank 0 is the token of all later links.
+  /// Names its local socket, which other users can see.
   Token nonce{};
+  /// The keys of all links between hosts come from that of rank 0.
+  Token key{};
+  /// See NameHold::membership.
+  Token membership{};
   FixedText<64> host, server, supernode;
   cpu_set_t cores{};
+  CpuQuota quota;
   /// Where it takes control links, if the job spans hosts.
   Address listener;
+  int32_t encryptsData = 0;
 
   /// Why it cannot go on, unless this is MC2_OK.
   int32_t status = MC2_OK;

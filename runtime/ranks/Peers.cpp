@@ -25,7 +25,7 @@ int64_t Peers::sharedBytes(int64_t neighbours, int64_t bufferMegabytes) {
 }
 
 Peers::Peers(int rank, std::vector<Card> allCards,
-             const FileDescriptor &sharedMemory,
+             std::span<const FileDescriptor> sharedMemory,
              std::vector<FileDescriptor> neighbourProcesses)
     : ownRank(rank), cards(std::move(allCards)), processes(cards.size()) {
   int64_t megabytes = cards[rank].bufferMegabytes;

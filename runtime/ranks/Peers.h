@@ -20,7 +20,8 @@ public:
 
   /// `processes` has a pidfd for each neighbour. A socket would not do to see a
   /// rank die: a child that it cloned may keep the socket open.
-  Peers(int rank, std::vector<Card> cards, const FileDescriptor &sharedMemory,
+  Peers(int rank, std::vector<Card> cards,
+        std::span<const FileDescriptor> sharedMemory,
         std::vector<FileDescriptor> processes);
   /// Tells neighbours not to wait for this rank any more.
   ~Peers();

@@ -12,6 +12,14 @@ static std::string_view pick(std::initializer_list<std::string_view> names,
   return index >= 0 && index < std::ssize(names) ? names.begin()[index] : "?";
 }
 
+bool Signature::isSameCall(const Signature &other) const {
+  auto fieldsOf = [](const Signature &s) {
+    return std::tie(s.kind, s.level, s.partType, s.resultType, s.reduction,
+                    s.root, s.rows, s.rowGroup, s.columns, s.leaf, s.op);
+  };
+  return fieldsOf(*this) == fieldsOf(other);
+}
+
 std::string Signature::describe() const {
   std::string_view type = nameOf(static_cast<mc2_dtype>(resultType));
   std::vector<std::string> parts;

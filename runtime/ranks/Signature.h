@@ -13,7 +13,8 @@ struct Signature {
   enum { Extents = -1, Plain = -2, FirstExchange = 16 };
   static constexpr int32_t none = -1;
 
-  bool operator==(const Signature &) const = default;
+  /// Compares all but the last three fields.
+  bool isSameCall(const Signature &other) const;
   /// Copes with any bytes.
   std::string describe() const;
 
@@ -25,6 +26,12 @@ struct Signature {
   int64_t rows = none, rowGroup = 1, columns = 0;
   int64_t leaf = 0;
   FixedText<64> op;
+
+  /// Hashes of a kernel's code, and of the operands that must be equal.
+  uint64_t code = 0, operands = 0;
+  /// See mc2_comm_label_next_call.
+  static constexpr size_t labelBytes = 40;
+  FixedText<labelBytes> label;
 };
 
 } // namespace mc2::runtime

@@ -58,6 +58,7 @@ struct Settings {
   std::optional<int> basePort;
   std::optional<HostAndPort> root;
   std::string jobToken, serverId, supernodeId;
+  bool encryptsData;
   std::vector<InjectedCut> cuts;
 
   std::optional<int> threads;

@@ -49,6 +49,8 @@ static void parseLeastLevel(Value value, Settings &settings) {
          value.name, value.text, settings.profile->name);
 }
 
+static constexpr std::array<std::string_view, 2> switchNames{"off", "on"};
+
 static void parseMode(Value value, Settings &settings) {
   const Profile &profile = *settings.profile;
   settings.expansionMode = profile.modes[parseWord(
@@ -136,12 +138,22 @@ static constexpr std::array variables{
     Variable{"MC2_ROOT", Communicator, "", "`HOST:PORT`",
              "Where rank 0 meets the others, if the launcher does not say",
              parseRoot, showRoot},
-    Variable{"MC2_JOB_TOKEN", Communicator, "", "text",
-             "The job's secret: only ranks that share it meet",
-             parseText<&Settings::jobToken, 4096>,
-             [](const Settings &s) {
-               return toText(s.jobToken.empty() ? "" : "(hidden)");
-             }},
+    Variable{
+        "MC2_JOB_TOKEN", Communicator, "", "text",
+        "The job's [secret](hosts.md#security), in place of the user's: only "
+        "ranks that share it meet",
+        parseText<&Settings::jobToken, 4096>,
+        [](const Settings &s) {
+          return toText(s.jobToken.empty() ? "" : "(hidden)");
+        }},
+    Variable{
+        "MC2_ENCRYPTION", Communicator, "on", "`on`, `off`",
+        "`off` sends tensors between servers as they are, for a fabric "
+        "that you trust. It must be equal on all ranks",
+        [](Value value, Settings &s) {
+          s.encryptsData = parseWord(value, switchNames) == 1;
+        },
+        [](const Settings &s) { return toText(switchNames[s.encryptsData]); }},
     Variable{"MC2_SERVER_ID", Communicator, "", "up to 64 bytes",
              "This rank's server, without a rank table. Unset, its host",
              parseText<&Settings::serverId, 64>, show<&Settings::serverId>},
@@ -156,7 +168,8 @@ static constexpr std::array variables{
         "so many bytes on it",
         parseCuts, showCuts},
     Variable{"MC2_NUM_THREADS", Process, "", "1 to 1024",
-             "Threads for each op. Unset, the rank's share of its cores",
+             "Threads for each op. Unset, the rank's share of its cores and of "
+             "its cgroup's CPU quota",
              parseNumber<&Settings::threads, 1, maxThreads>,
              show<&Settings::threads>},
     Variable{"MC2_TARGET", Process, "", "`avx512`, `avx2`, `neon`, `generic`",

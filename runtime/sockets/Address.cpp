@@ -2,10 +2,13 @@
 
 #include "runtime/settings/Values.h"
 #include "runtime/support/Handles.h"
+#include "runtime/support/Interruption.h"
+#include "runtime/support/Process.h"
 
 #include <algorithm>
 #include <cstring>
 #include <fmt/format.h>
+#include <future>
 #include <ifaddrs.h>
 #include <memory>
 #include <net/if.h>
@@ -18,8 +21,8 @@ Address::Address(const sockaddr *address) {
   std::memcpy(&v6, address, length());
 }
 
-std::optional<Address> Address::resolve(const std::string &host,
-                                        bool literalOnly) {
+static std::optional<Address> lookUp(const std::string &host,
+                                     bool literalOnly) {
   addrinfo hints{.ai_flags = literalOnly ? AI_NUMERICHOST : 0,
                  .ai_socktype = SOCK_STREAM};
   addrinfo *list = nullptr;
@@ -34,6 +37,23 @@ std::optional<Address> Address::resolve(const std::string &host,
   Address address(chosen->ai_addr);
   freeaddrinfo(list);
   return address;
+}
+
+std::optional<Address> Address::resolve(const std::string &host,
+                                        bool literalOnly) {
+  if (std::optional<Address> literal = lookUp(host, true);
+      literal || literalOnly)
+    return literal;
+  if (!isInterruptible())
+    return lookUp(host, false);
+  // A silent name server holds getaddrinfo for many seconds, despite signals.
+  auto task = std::make_shared<std::packaged_task<std::optional<Address>()>>(
+      [host] { return lookUp(host, false); });
+  std::future<std::optional<Address>> answer = task->get_future();
+  startThread("mc2-resolve", [task] { (*task)(); }).detach();
+  while (answer.wait_for(interruptionInterval) != std::future_status::ready)
+    throwIfInterrupted();
+  return answer.get();
 }
 
 Address Address::loopback() {

@@ -44,17 +44,19 @@ struct Envelope {
 
 } // namespace
 
+static ucred credentialsAtOtherEnd(int descriptor) {
+  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  socklen_t length = sizeof peer;
+  getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &length);
+  return peer;
+}
+
 bool isOtherUser(const Socket &socket) {
-  int family = 0;
-  socklen_t length = sizeof family;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &length) == 0 &&
-      family != AF_UNIX)
-    return false;
-  ucred peer{};
-  length = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) !=
-             0 ||
-         peer.uid != geteuid();
+  return credentialsAtOtherEnd(socket.get()).uid != geteuid();
+}
+
+int processAtOtherEnd(int descriptor) {
+  return credentialsAtOtherEnd(descriptor).pid;
 }
 
 Socket listenLocal(const Token &name) {

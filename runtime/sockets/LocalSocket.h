@@ -14,8 +14,11 @@ Socket listenLocal(const Token &name);
 /// Empty if nobody listens. Fails if another user does.
 Socket connectLocal(const Token &name);
 
-/// Whether the other end is a local socket of another user.
 bool isOtherUser(const Socket &socket);
+
+/// The pid of the process that listens or has called at the other end of a
+/// local socket; 0 if it is unknown.
+int processAtOtherEnd(int descriptor);
 
 struct Parcel {
   int label;

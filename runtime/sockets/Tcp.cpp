@@ -25,11 +25,14 @@ static Socket openTcp(const Address &address) {
   return socket;
 }
 
-Socket listenTcp(const Address &address, std::span<const int> ports) {
+Socket listenTcp(const Address &address, std::span<const int> ports,
+                 bool isShared) {
   for (int port : ports) {
     Socket socket = openTcp(address);
     // The last job's connections may still be in TIME_WAIT.
     setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (isShared)
+      setOption(socket, SOL_SOCKET, SO_REUSEPORT, 1);
     Address own = address.withPort(port);
     if (bind(socket.get(), own.get(), own.length()) == 0 &&
         listen(socket.get(), SOMAXCONN) == 0)

@@ -11,8 +11,10 @@ namespace mc2::runtime {
 /// from number `first`. Without a base, just 0, which means any port.
 std::vector<int> portsFrom(std::optional<int> base, uint64_t first = 0);
 
-/// On the first of `ports` that is free; empty if none is.
-Socket listenTcp(const Address &address, std::span<const int> ports);
+/// On the first of `ports` that is free; empty if none is. This user's shared
+/// listeners can have one port, and each call then reaches any one of them.
+Socket listenTcp(const Address &address, std::span<const int> ports,
+                 bool isShared = false);
 Address boundAddress(const Socket &socket);
 
 /// Starts to connect. `error` gets the errno if that fails at once.

@@ -32,7 +32,7 @@ std::string uniqueJobName() { return Token::random().hex(); }
 namespace {
 
 struct JobId {
-  static constexpr std::string_view currentFormat = "mc2 job id 1";
+  static constexpr std::string_view currentFormat = "mc2 job id 2";
 
   FixedText<16> format;
   Token secret, machine;
@@ -68,7 +68,10 @@ Job jobFromId(const mc2_job_id &id, int rank, int size) {
       content->basePort < 1 || content->basePort > UINT16_MAX)
     reject("the job's id (its root info) was not made by this version of mc2, "
            "or was not copied whole");
-  Job job{content->secret.hex(), rank, size};
+  Job job{.name = content->secret.hex(),
+          .rank = rank,
+          .size = size,
+          .hasRandomName = true};
   if (content->span != JobId::OneHost)
     job.root = {.place = {std::string(content->host.view()), std::nullopt},
                 .basePort = content->basePort,

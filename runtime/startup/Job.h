@@ -27,6 +27,9 @@ struct Job {
 
   /// What a rank table says of this rank.
   std::string server, supernode, address;
+
+  /// Such a name is the job's secret too, and no other job can have it.
+  bool hasRandomName = false;
 };
 
 /// Fails unless `rank` and `size` are possible.

@@ -2,6 +2,8 @@
 
 #include "runtime/sockets/LocalSocket.h"
 #include "runtime/sockets/Tcp.h"
+#include "runtime/startup/Answer.h"
+#include "runtime/startup/Secret.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -11,9 +13,6 @@
 namespace mc2::runtime {
 
 using namespace std::chrono_literals;
-
-// A visitor sends cards. The host first sends its name, and then answers each
-// card with a status, followed by all cards or by the text of the error.
 
 /// How long ranks stay to pass on a failure.
 static constexpr auto grace = 1s;
@@ -36,6 +35,10 @@ static Token tokenOf(const Job &job, const Settings &settings) {
   int port = job.root ? job.root->place.port.value_or(0) : 0;
   return Token::of(
       fmt::format("{}\n{}\n{}", job.name, port, settings.jobToken));
+}
+
+static Token markerOf(const Token &token, int rank) {
+  return token.derive(fmt::format("rank {}", rank));
 }
 
 Meeting::Meeting(const Job &job, const Settings &settings)
@@ -62,13 +65,43 @@ std::vector<Card> Meeting::gather(Card own) {
   own.patienceMicroseconds = (deadline - start) / 1us;
   if (job.size == 1)
     return {own};
+  if (!job.hasRandomName)
+    own.membership = NameHold::membership(token);
   if (isFirstRound)
     findHost(own);
   else if (toHost)
     toHost->send(asBytes(own));
   std::vector<Card> all = toHost ? visit() : host(own);
+  if (isFirstRound && !job.hasRandomName && !all.empty())
+    holdName(all);
   isFirstRound = false;
   return all;
+}
+
+//===----------------------------------------------------------------------===//
+// The job's name
+//===----------------------------------------------------------------------===//
+
+void Meeting::holdName(const std::vector<Card> &all) {
+  NameHold::setMembership(token, all.front().membership);
+  if (job.rank != 0)
+    return;
+  auto openRemoteDoor = [&]() -> std::optional<Doorman> {
+    if (!job.root || std::ranges::count(all, all.front().machine,
+                                        &Card::machine) == job.size)
+      return std::nullopt;
+    Socket listener = listenTcp(listeningAddress(), ports, /*isShared=*/true);
+    if (!listener)
+      return std::nullopt;
+    return Doorman(std::move(listener),
+                   [own = meetingKey(job, settings)] { return own; });
+  };
+  nameHold = std::make_unique<NameHold>(token, job.name, all, openRemoteDoor);
+}
+
+std::optional<Error> Meeting::askNameHolder(const Card &card) const {
+  return job.hasRandomName ? std::nullopt
+                           : NameHold::ask(token, card, deadline);
 }
 
 //===----------------------------------------------------------------------===//
@@ -93,21 +126,41 @@ bool Meeting::takeWelcome(Channel &channel) {
   return welcome.has_value();
 }
 
+std::string Meeting::describeSilentHost(int pid) const {
+  std::string who = "the rank";
+  for (int rank = 0; rank < job.size; ++rank)
+    if (connectLocal(markerOf(token, rank)))
+      who = fmt::format("rank {}", rank);
+  return fmt::format("{} (pid {} on this host), which came first, does not "
+                     "answer; it may be stopped",
+                     who, pid);
+}
+
 bool Meeting::tryLocally(const Card &own) {
+  if (std::optional<Error> refusal = askNameHolder(own))
+    throw Error(*refusal);
   if (Socket listener = listenLocal(token)) {
-    localDoor.emplace(std::move(listener), token);
+    // Another meeting may have ended since, and its job may now hold the name.
+    if (std::optional<Error> refusal = askNameHolder(own))
+      throw Error(*refusal);
+    localDoor.emplace(std::move(listener));
+    rankMarker = listenLocal(markerOf(token, job.rank));
     return true;
   }
-  if (Socket socket = connectLocal(token)) {
-    Channel channel(std::move(socket), token);
-    channel.send(asBytes(own));
-    while (!channel.hasEnded() &&
-           awaitReadable(std::array{channel.socket().get()}, deadline + grace))
-      if (takeWelcome(channel))
-        return true;
-  }
   obstacle = "the rank of this host that came first does not answer";
-  std::this_thread::sleep_for(1ms);
+  if (Socket socket = connectLocal(token)) {
+    int pid = processAtOtherEnd(socket.get());
+    Channel channel(std::move(socket));
+    channel.send(asBytes(own));
+    if (std::optional<std::string> welcome = channel.await(deadline + grace)) {
+      hostName = *welcome;
+      toHost = std::move(channel);
+      return true;
+    }
+    if (!channel.hasEnded())
+      obstacle = describeSilentHost(pid);
+  }
+  PollSet().wait(Clock::now() + 1ms);
   return false;
 }
 
@@ -116,11 +169,13 @@ bool Meeting::tryRoot(const Card &own, std::vector<Channel> &calls) {
   std::string where = job.root ? job.root->place.host : "";
   if (!root)
     obstacle = fmt::format("the name '{}' is unknown", where);
+  if (!key)
+    key = meetingKey(job, settings);
   // Another job may have taken the first ports, so all are tried at once.
   for (size_t index = 0; root && index < ports.size(); ++index) {
     if (index < calls.size() && !calls[index].hasEnded())
       continue;
-    Channel call(root->withPort(ports[index]), token);
+    Channel call(root->withPort(ports[index]), *key);
     call.send(asBytes(own));
     if (index < calls.size())
       calls[index] = std::move(call);
@@ -137,15 +192,28 @@ bool Meeting::tryRoot(const Card &own, std::vector<Channel> &calls) {
     }
     set.wait(end);
   }
-  if (root) {
-    int error = calls.front().error();
-    obstacle =
-        fmt::format("{}: {}", root->withPort(ports.front()).describe(),
-                    error == ECONNRESET
-                        ? "it serves another job, or has another MC2_JOB_TOKEN"
-                    : error != 0 ? std::generic_category().message(error)
-                                 : "no answer");
-  }
+  if (!root)
+    return false;
+
+  // A port that has taken the call says more than those that have not.
+  auto taken = std::ranges::find(calls, false, &Channel::isDialling);
+  size_t index = taken == calls.end() ? 0 : taken - calls.begin();
+  const Channel &call = calls[index];
+  bool isRefused = !call.isDialling() && !call.isTrusted() && call.hasEnded();
+  obstacle = fmt::format(
+      "{}: {}", root->withPort(ports[index]).describe(),
+      isRefused           ? "it serves another job, or has another secret; " +
+                                adviceOnSecret(job, settings)
+      : call.error() != 0 ? std::generic_category().message(call.error())
+      : call.isDialling() || call.hasEnded()
+          ? "no answer"
+          : "the rank that came first on that host does not answer; it may be "
+            "stopped");
+  // The job may yet open its own port, so this is no failure. But the user
+  // should not wait for the timeout to learn the likely cause.
+  if (isRefused && Clock::now() > start + 5s &&
+      !std::exchange(hasWarnedOfSecret, true))
+    log(LogLevel::Warning, "rank {} cannot join yet: {}", job.rank, obstacle);
   return false;
 }
 
@@ -163,27 +231,28 @@ void Meeting::findHost(const Card &own) {
 
 std::vector<Card> Meeting::visit() {
   // Outwait the host, which knows who is missing.
-  std::optional<std::string> answer;
-  while (toHost && !(answer = toHost->receive())) {
-    if (toHost->hasEnded())
-      fail(MC2_PEER_FAILED, "{} left during start-up", hostName);
-    if (Clock::now() >= deadline + 2 * grace)
-      fail(MC2_TIMEOUT,
-           "{} did not answer within {:.2f} s (HCCL_CONNECT_TIMEOUT)", hostName,
-           inSeconds(Clock::now() - start));
-    PollSet set;
-    toHost->watch(set);
-    set.wait(deadline + 2 * grace);
-  }
-  std::string_view rest = answer ? std::string_view(*answer) : "";
-  if (int32_t status = takeFrom<int32_t>(rest).value_or(MC2_OK))
-    throw SharedError(failureOf(status), std::string(rest));
-  return takeCards(rest);
+  if (std::optional<std::string> answer =
+          toHost ? toHost->await(deadline + 2 * grace) : std::nullopt)
+    return decodeCards(*answer);
+  if (toHost && toHost->error() == EBADMSG)
+    fail(MC2_LINK_FAILED, "the link to {} carried damaged data during start-up",
+         hostName);
+  if (toHost && toHost->hasEnded())
+    fail(MC2_PEER_FAILED, "{} left during start-up", hostName);
+  fail(MC2_TIMEOUT, "{} did not answer within {:.2f} s (HCCL_CONNECT_TIMEOUT)",
+       hostName, inSeconds(Clock::now() - start));
 }
 
 //===----------------------------------------------------------------------===//
 // The host
 //===----------------------------------------------------------------------===//
+
+Address Meeting::listeningAddress() const {
+  std::optional<Address> root = findRoot(job, settings);
+  return root && root->isLocal()
+             ? *root
+             : configuredAddress(settings).value_or(defaultAddress());
+}
 
 void Meeting::listenForOtherHosts() {
   // A job on one host opens no port. If nobody has said which kind this is,
@@ -194,18 +263,18 @@ void Meeting::listenForOtherHosts() {
   bool isNeeded = job.root->isNeeded;
   if (!isNeeded && (refusal || Clock::now() < start + wait))
     return;
-  std::optional<Address> address = findRoot(job, settings);
-  if (!isNeeded && address && address->isLoopback())
+  Address address = listeningAddress();
+  if (!isNeeded && address.isLoopback())
     return;
-  if (!address || !address->isLocal())
-    address = configuredAddress(settings).value_or(defaultAddress());
-  // The port may be in use for a moment, by another meeting.
-  if (Socket listener = listenTcp(*address, ports)) {
-    remoteDoor.emplace(std::move(listener), token);
+  // Running jobs keep their ports, so the ports are shared. A visitor dials
+  // again until it reaches the listener that has its key.
+  if (Socket listener = listenTcp(address, ports, /*isShared=*/true)) {
+    remoteDoor.emplace(std::move(listener),
+                       [this] { return meetingKey(job, settings); });
     obstacle.clear();
   } else if (obstacle.empty()) {
     obstacle =
-        fmt::format("{} is in use", address->withPort(ports[0]).describe());
+        fmt::format("{} is in use", address.withPort(ports[0]).describe());
     log(LogLevel::Warning, "{}; other hosts cannot join until it is free",
         obstacle);
   }
@@ -245,9 +314,15 @@ void Meeting::hearArrivals() {
     std::string_view bytes = *message;
     Card card = takeFrom<Card>(bytes).value_or(Card{.version = 0});
     std::optional<std::string> misfit = card.misfit(job.size);
-    if (!misfit && cards[card.rank])
-      misfit = fmt::format("the job has both {} and {}", card.name(),
-                           names[card.rank]);
+    if (std::optional<Error> stranger = askNameHolder(card)) {
+      channel.send(encodeRefusal(*stranger));
+      return true;
+    }
+    if (!misfit && (card.rank == job.rank || members[card.rank]))
+      misfit = fmt::format(
+          "the job has both {} and {}; if these are of two jobs, give "
+          "each its own name, MASTER_PORT or MC2_JOB_TOKEN",
+          card.name(), names[card.rank]);
     if (misfit) {
       refuse({MC2_INVALID_ARGUMENT, *misfit});
       refused.push_back(std::move(channel));
@@ -269,6 +344,10 @@ void Meeting::hearMembers() {
     if (std::optional<Card> card = takeFrom<Card>(bytes);
         card && card->rank == rank)
       note(*card);
+    else if (member->error() == EBADMSG)
+      refuse({MC2_LINK_FAILED,
+              fmt::format("the link to {} carried damaged data during start-up",
+                          names[rank])});
     else if (member->hasEnded())
       refuse({MC2_PEER_FAILED,
               fmt::format("{} left during start-up", names[rank])});
@@ -280,17 +359,26 @@ Error Meeting::timeoutError() const {
   for (int rank = 0; rank < job.size; ++rank)
     if (!cards[rank])
       missing.push_back(names[rank]);
+  std::string hint = obstacle;
+  if (remoteDoor && remoteDoor->hasSeenOtherKey())
+    hint = "a caller was of another job, or had another secret; " +
+           adviceOnSecret(job, settings);
   return {
       MC2_TIMEOUT,
       fmt::format("{} did not join within {:.2f} s (HCCL_CONNECT_TIMEOUT){}{}",
                   fmt::join(missing, ", "), inSeconds(Clock::now() - start),
-                  obstacle.empty() ? "" : "; ", obstacle)};
+                  hint.empty() ? "" : "; ", hint)};
 }
 
 void Meeting::answer(const std::string &message) {
-  // The name must be free before any rank can begin the job's next meeting.
-  localDoor.reset();
-  remoteDoor.reset();
+  // The doors stay until rank 0 holds the name, which it does by the second
+  // round. They must be gone before any rank can begin the job's next meeting.
+  if (refusal || !isFirstRound) {
+    localDoor.reset();
+    remoteDoor.reset();
+    rankMarker = {};
+    arrivals.clear();
+  }
   std::vector<Channel *> all;
   for (std::optional<Channel> &member : members)
     if (member)
@@ -346,16 +434,14 @@ std::vector<Card> Meeting::host(const Card &own) {
   }
 
   if (std::optional<Error> error = refusal) {
-    std::string message =
-        std::string(asBytes<int32_t>(error->status())) + error->what();
-    answer(message);
+    answer(encodeRefusal(*error));
     throw SharedError(error->status(), error->what());
   }
-  std::string message(asBytes<int32_t>(MC2_OK));
   std::vector<Card> all;
+  all.reserve(cards.size());
   for (const std::optional<Card> &card : cards)
-    message += asBytes(all.emplace_back(card.value_or(own)));
-  answer(message);
+    all.push_back(card.value_or(own));
+  answer(encodeCards(all));
   return all;
 }
 

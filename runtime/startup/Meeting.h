@@ -6,6 +6,7 @@
 #include "runtime/ranks/Card.h"
 #include "runtime/sockets/Channel.h"
 #include "runtime/startup/Job.h"
+#include "runtime/startup/NameHold.h"
 
 namespace mc2::runtime {
 
@@ -18,9 +19,15 @@ public:
 
   /// Returns all ranks' cards, in order. Every rank calls it equally often.
   std::vector<Card> gather(Card own);
+  /// Null unless this is rank 0, and the job needs one.
+  std::unique_ptr<NameHold> takeNameHold() { return std::move(nameHold); }
 
 private:
+  void holdName(const std::vector<Card> &all);
+  std::optional<Error> askNameHolder(const Card &card) const;
+
   bool isAtRoot() const;
+  std::string describeSilentHost(int pid) const;
   void findHost(const Card &own);
   bool tryLocally(const Card &own);
   bool tryRoot(const Card &own, std::vector<Channel> &calls);
@@ -28,6 +35,7 @@ private:
   std::vector<Card> visit();
 
   std::vector<Card> host(const Card &own);
+  Address listeningAddress() const;
   void listenForOtherHosts();
   void admit();
   void hearArrivals();
@@ -39,10 +47,14 @@ private:
 
   const Job &job;
   const Settings &settings;
+  /// Names the job on this host.
   Token token;
+  /// Only once another host is involved.
+  std::optional<Token> key;
+  std::unique_ptr<NameHold> nameHold;
   std::vector<int> ports;
   Clock::time_point start, deadline;
-  bool isFirstRound = true;
+  bool isFirstRound = true, hasWarnedOfSecret = false;
 
   /// A visitor's link, and the name of the rank at its other end.
   std::optional<Channel> toHost;
@@ -50,6 +62,8 @@ private:
 
   /// The host's side.
   std::optional<Doorman> localDoor, remoteDoor;
+  /// Its name tells visitors the host's rank, even if the host is stopped.
+  Socket rankMarker;
   std::vector<Channel> arrivals, refused;
   std::vector<std::optional<Channel>> members;
   std::vector<std::optional<Card>> cards;

@@ -150,9 +150,11 @@ static Job toJob(const Table &table, int rank, const Settings &settings) {
   for (const auto &[each, member] : table.members)
     meaning += fmt::format("{}/{}/{}/{};", member.server, member.hostIp,
                            member.deviceIp, member.hostPort.value_or(0));
-  Job job{
-      fmt::format("table {}{}", Token::of(meaning).hex(), launcherIdentity()),
-      rank, static_cast<int>(table.members.size())};
+  Job job{"rank table " + Token::of(meaning).hex(), rank,
+          static_cast<int>(table.members.size())};
+  if (std::string identity = launcherIdentity(table.servers.size() == 1);
+      !identity.empty())
+    job.name += ' ' + identity;
   requireRank(rank, job.size);
   const Member &own = table.members.at(rank), &first = table.members.at(0);
   job.server = own.server;

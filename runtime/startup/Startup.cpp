@@ -39,8 +39,7 @@ private:
   /// The first is their leader, which makes the memory.
   std::vector<int> neighbours;
   Socket localListener, toLeader, linkListener;
-  FileDescriptor memory;
-  std::vector<FileDescriptor> processes;
+  std::vector<FileDescriptor> memory, processes;
 };
 
 } // namespace
@@ -78,11 +77,14 @@ void Startup::fillCard() {
   own.bufferMegabytes = settings.bufferMegabytes;
   own.machine = thisMachine();
   own.nonce = Token::random();
+  own.key = Token::random();
+  own.encryptsData = settings.encryptsData;
   own.server =
       std::string_view(job.server.empty() ? settings.serverId : job.server);
   own.supernode = std::string_view(job.supernode.empty() ? settings.supernodeId
                                                          : job.supernode);
   own.cores = allowedCores();
+  own.quota = readCpuQuota();
   localListener = listenLocal(own.nonce);
 }
 
@@ -152,7 +154,8 @@ void Startup::handOutMemory() {
            cards[neighbours[index]].name());
     descriptors.push_back(processes[index].get());
   }
-  descriptors.push_back(memory.get());
+  for (const FileDescriptor &piece : memory)
+    descriptors.push_back(piece.get());
   for (const Socket &socket : sockets)
     sendParcel(socket, job.rank, descriptors);
 }
@@ -161,12 +164,13 @@ void Startup::takeMemory() {
   std::optional<Parcel> parcel =
       receiveParcel(toLeader, Clock::now() + settings.connectTimeout +
                                   std::chrono::seconds(1));
-  if (!parcel || parcel->descriptors.size() != neighbours.size() + 1)
+  if (!parcel || parcel->descriptors.size() <= neighbours.size())
     fail(MC2_PEER_FAILED, "{} did not hand out the shared memory",
          cards[neighbours.front()].name());
   processes = std::move(parcel->descriptors);
-  memory = std::move(processes.back());
-  processes.pop_back();
+  std::move(processes.begin() + std::ssize(neighbours), processes.end(),
+            std::back_inserter(memory));
+  processes.resize(neighbours.size());
 }
 
 void Startup::run(const StartupSteps &steps) {
@@ -186,18 +190,22 @@ void Startup::run(const StartupSteps &steps) {
     step([&] { steps.link(std::move(linkListener)); });
 }
 
-void startUp(Job job, const Settings &settings, const GatherCards &gather,
-             const StartupSteps &steps) {
+std::unique_ptr<NameHold> startUp(Job job, const Settings &settings,
+                                  const GatherCards &gather,
+                                  const StartupSteps &steps) {
   requireRank(job.rank, job.size);
   // A job's id says where it was made.
   if (settings.root && !(job.root && job.root->machine))
     job.root = {.place = *settings.root};
-  if (gather)
-    return Startup(job, settings, gather).run(steps);
+  if (gather) {
+    Startup(job, settings, gather).run(steps);
+    return nullptr;
+  }
   Meeting meeting(job, settings);
   Startup(job, settings, [&](const Card &own) {
     return meeting.gather(own);
   }).run(steps);
+  return meeting.takeNameHold();
 }
 
 } // namespace mc2::runtime

@@ -5,6 +5,7 @@
 #include "runtime/ranks/Peers.h"
 #include "runtime/sockets/Socket.h"
 #include "runtime/startup/Job.h"
+#include "runtime/startup/NameHold.h"
 
 #include <functional>
 
@@ -23,9 +24,11 @@ struct StartupSteps {
 };
 
 /// Calls `gather` equally often on all ranks, and fails on all or on none.
-/// Ranks meet by themselves if it is empty.
-void startUp(Job job, const Settings &settings, const GatherCards &gather,
-             const StartupSteps &steps);
+/// Ranks meet by themselves if it is empty; one of them then gets the hold on
+/// the job's name.
+std::unique_ptr<NameHold> startUp(Job job, const Settings &settings,
+                                  const GatherCards &gather,
+                                  const StartupSteps &steps);
 
 } // namespace mc2::runtime
 

@@ -53,8 +53,21 @@ Mapping Mapping::inherited(int64_t bytes) {
   return {bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1};
 }
 
-Mapping Mapping::shared(const FileDescriptor &file, int64_t bytes) {
-  return {bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get()};
+Mapping Mapping::shared(std::span<const FileDescriptor> files, int64_t bytes) {
+  Mapping whole(bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                -1);
+  int64_t offset = 0;
+  for (const FileDescriptor &file : files) {
+    int64_t size = std::min(lseek(file.get(), 0, SEEK_END), bytes - offset);
+    if (mmap(whole.data() + offset, size, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED, file.get(), 0) == MAP_FAILED)
+      failWithErrno(fmt::format("map {} bytes", bytes));
+    offset += size;
+  }
+  if (offset != bytes)
+    fail(MC2_SYSTEM_ERROR, "the shared memory has {} bytes, and not {}", offset,
+         bytes);
+  return whole;
 }
 
 Mapping Mapping::readOnly(const FileDescriptor &file, int64_t bytes) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 namespace mc2::runtime {
@@ -39,7 +40,8 @@ public:
   static Mapping sparse(int64_t bytes);
   /// Zeroed, and shared with children forked later.
   static Mapping inherited(int64_t bytes);
-  static Mapping shared(const FileDescriptor &file, int64_t bytes);
+  /// The files, one after the other. All but the last have whole pages.
+  static Mapping shared(std::span<const FileDescriptor> files, int64_t bytes);
   static Mapping readOnly(const FileDescriptor &file, int64_t bytes);
 
   Mapping() = default;

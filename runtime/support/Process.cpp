@@ -6,6 +6,7 @@
 #include <csignal>
 #include <pthread.h>
 #include <set>
+#include <sys/resource.h>
 #include <system_error>
 #include <unistd.h>
 
@@ -56,6 +57,12 @@ void closeInChildren(int fd, bool close) {
     tables().parentOnly.insert(fd);
   else
     tables().parentOnly.erase(fd);
+}
+
+int64_t fileSizeLimit() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX));
 }
 
 std::thread startThread(const char *name, std::function<void()> body) {

@@ -1,4 +1,4 @@
-// Being a guest in someone's process: its forks and its signals.
+// Being a guest in someone's process: its forks, signals and limits.
 #ifndef MC2_RUNTIME_SUPPORT_PROCESS_H
 #define MC2_RUNTIME_SUPPORT_PROCESS_H
 
@@ -18,6 +18,9 @@ std::unique_lock<std::recursive_mutex> lockProcessTables();
 
 /// Forked children close `fd`, until this is undone.
 void closeInChildren(int fd, bool close);
+
+/// `ulimit -f`, in bytes. Making a file larger raises SIGXFSZ, which kills.
+int64_t fileSizeLimit();
 
 /// Starts a thread on which no signal lands.
 std::thread startThread(const char *name, std::function<void()> body);

@@ -1,7 +1,11 @@
 #include "runtime/support/Token.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Process.h"
 
+#include <cstring>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
 #include <unistd.h>
 
 namespace mc2::runtime {
@@ -13,14 +17,33 @@ Token Token::random() {
   return token;
 }
 
+using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+
+static Token firstHalfOf(const unsigned char *digest) {
+  if (!digest)
+    fail(MC2_SYSTEM_ERROR, "OpenSSL cannot compute SHA-256");
+  Token token{};
+  std::memcpy(&token, digest, sizeof token);
+  return token;
+}
+
+static const unsigned char *bytesOf(std::string_view text) {
+  return reinterpret_cast<const unsigned char *>(text.data());
+}
+
+// A fork must not catch a thread with one of OpenSSL's locks.
+
 Token Token::of(std::string_view text) {
-  // FNV-1a. Unlike std::hash, it is the same in every build on every host.
-  using Wide = unsigned __int128;
-  constexpr Wide prime = (Wide{1} << 88) + 0x13B;
-  Wide hash = Wide{0x6C62272E07BB0142} << 64 | 0x62B821756295C58D;
-  for (char byte : text)
-    hash = (hash ^ static_cast<unsigned char>(byte)) * prime;
-  return {{static_cast<uint64_t>(hash >> 64), static_cast<uint64_t>(hash)}};
+  auto lock = lockProcessTables();
+  Digest digest;
+  return firstHalfOf(SHA256(bytesOf(text), text.size(), digest.data()));
+}
+
+Token Token::derive(std::string_view purpose) const {
+  auto lock = lockProcessTables();
+  Digest digest;
+  return firstHalfOf(HMAC(EVP_sha256(), this, sizeof *this, bytesOf(purpose),
+                          purpose.size(), digest.data(), nullptr));
 }
 
 std::string Token::hex() const {

@@ -1,4 +1,4 @@
-// A value that names a job, and that strangers cannot guess.
+// A value that strangers cannot guess: a name, or a key.
 #ifndef MC2_RUNTIME_SUPPORT_TOKEN_H
 #define MC2_RUNTIME_SUPPORT_TOKEN_H
 
@@ -11,9 +11,10 @@ namespace mc2::runtime {
 
 struct Token {
   static Token random();
-  /// As hard to guess as `text`. Tokens travel in the clear, so a cryptographic
-  /// hash would add nothing.
+  /// The first half of the SHA-256 of `text`.
   static Token of(std::string_view text);
+  /// Another one for each `purpose`, by HMAC. None tells anything of this one.
+  Token derive(std::string_view purpose) const;
 
   /// Takes the same time wherever they differ.
   bool operator==(const Token &other) const {

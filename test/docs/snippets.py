@@ -173,7 +173,7 @@ def test_mpirun():
     script = re.sub(r"node\d", "127.0.0.1", SNIPPETS["hosts sh 0"]).replace("7000", str(port))
     allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     allowed |= {"OMPI_MCA_hwloc_base_binding_policy": "none", "OMPI_MCA_plm": "isolated"}
-    assert shell(script, secret="a secret", **allowed).startswith("y: 2x5 f32")
+    assert shell(script, **allowed).startswith("y: 2x5 f32")
 
 
 def test_c():

@@ -123,6 +123,34 @@ def test_ctrl_c_ends_the_wait_for_ranks_to_join():
         assert interrupted(lambda rank=rank: mc2.Communicator(f"no-{os.getpid()}", rank, 2)) < 1
 
 
+def test_ctrl_c_ends_the_wait_for_a_process_group():
+    def body():
+        import torch.distributed
+
+        torch.distributed.init_process_group("gloo")
+        if torch.distributed.get_rank() == 1:
+            return time.sleep(3)
+        return interrupted(mc2.Communicator.from_torch)
+
+    assert mc2.spawn(body, 2)[0] < 1
+
+
+def test_ctrl_c_ends_the_wait_for_a_stopped_peer_to_hear_of_a_close():
+    def body():
+        settings = {"MC2_SERVER_ID": os.environ["RANK"], "HCCL_OP_RETRY_ENABLE": "L1:1"}
+        comm = mc2.Communicator.from_env(settings=settings)
+        peer = mc2.all_gather(np.array([os.getpid()]), comm)[1]
+        if comm.rank == 1:
+            return time.sleep(3)
+        os.kill(peer, signal.SIGSTOP)
+        try:
+            return interrupted(comm.close)
+        finally:
+            os.kill(peer, signal.SIGCONT)
+
+    assert mc2.spawn(body, 2)[0] < 1
+
+
 def test_spawn_returns_results_and_raises_the_cause():
     assert mc2.spawn(lambda comm, base: base + comm.rank, 2, [10]) == [10, 11]
     assert mc2.spawn(lambda: mc2.Communicator.from_env().size, 2) == [2, 2]
@@ -139,8 +167,9 @@ def test_spawn_returns_results_and_raises_the_cause():
         ([Path(sys.executable).with_name("torchrun"), "--standalone", "--nproc-per-node=3"], "env"),
         ([Path(sys.executable).with_name("torchrun"), "--nproc-per-node=3"], "torch"),
         (["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 3, sys.executable], "env"),
+        (["mpirun.mpich", "-launcher", "fork", "-n", 3, sys.executable], "env"),
     ],
-    ids=["torchrun", "process group", "mpirun"],
+    ids=["torchrun", "process group", "Open MPI", "MPICH"],
 )
 def test_real_launchers(launcher, creation):
     printed = succeeds(*launcher, __file__, creation).stdout

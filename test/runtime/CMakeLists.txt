@@ -18,8 +18,10 @@ target_link_libraries(mc2_test_support PUBLIC mc2_runtime_core mc2_reference GTe
 
 add_executable(mc2-runtime-tests
   AclTest.cpp
+  AgreementTest.cpp
   ArgumentsTest.cpp
   CommunicatorTest.cpp
+  CpuQuotaTest.cpp
   DeadRankTest.cpp
   HcclTest.cpp
   JobTest.cpp
@@ -31,6 +33,7 @@ add_executable(mc2-runtime-tests
   SettingsTest.cpp
   StartupTest.cpp
   ThreadPoolTest.cpp
+  TlsTest.cpp
   WireTest.cpp)
 target_link_libraries(mc2-runtime-tests PRIVATE mc2_test_support mc2_runtime hccl)
 # GoogleTest's macros are slow to optimise, and the time goes to the runtime.

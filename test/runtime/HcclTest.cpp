@@ -115,6 +115,11 @@ TEST(Hccl, SendsAndSubCommunicators) {
     std::array<uint32_t, 2> members{1, 0};
     HcclCommConfig config = defaultConfig();
     HcclComm pair = comm;
+    if (rank == 2) {
+      EXPECT_OK(HcclCreateSubCommConfig(&comm, 0, nullptr, UINT32_MAX, 0,
+                                        &config, &pair));
+      EXPECT_EQ(std::exchange(pair, comm), nullptr);
+    }
     EXPECT_OK(HcclCreateSubCommConfig(
         &comm, 2, rank == 2 ? nullptr : members.data(), 7,
         rank == 2 ? UINT32_MAX : 1 - rank, &config, &pair));

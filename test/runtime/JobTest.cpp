@@ -30,7 +30,8 @@ TEST(Launcher, Mpirun) {
                       "neither PMIX_NAMESPACE nor MC2_JOB_TOKEN"));
   environment.set("PMIX_NAMESPACE", "77");
   Job job = launched();
-  EXPECT_EQ(std::tie(job.name, job.rank, job.size), std::tuple("/77", 2, 3));
+  EXPECT_EQ(std::tie(job.name, job.rank, job.size),
+            std::tuple("PMIX_NAMESPACE=77", 2, 3));
   environment.set("OMPI_COMM_WORLD_LOCAL_SIZE", "1");
   EXPECT_THAT(errorOf(launched),
               isError(MC2_INVALID_ARGUMENT, "spans hosts.* set MC2_ROOT"));
@@ -70,6 +71,86 @@ TEST(Launcher, SlurmsBatchScriptRunsAlone) {
     environment.set(name, value);
   EXPECT_EQ(launched().size, 4);
   EXPECT_EQ(rootOf(launched()), "n3:0");
+}
+
+using Variables = std::vector<std::pair<const char *, std::string>>;
+
+Variables operator+(Variables first, const Variables &second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+template <typename Body>
+auto with(const Variables &variables, Body body) {
+  Environment environment;
+  for (const auto &[name, value] : variables)
+    environment.set(name, value);
+  return body();
+}
+
+Variables slurmStep(const char *step, const char *tasks) {
+  return {{"SLURM_JOB_ID", "5"},         {"SLURM_JOB_NODELIST", "n1"},
+          {"SLURM_NTASKS", "8"},         {"SLURM_PROCID", "0"},
+          {"SLURM_STEP_ID", step},       {"SLURM_STEP_NUM_TASKS", tasks},
+          {"SLURM_STEP_NUM_NODES", "1"}, {"SLURM_STEP_NODELIST", "n1"}};
+}
+
+TEST(Launcher, SlurmsShells) {
+  for (const char *interactive : {"4294967290", "-6"})
+    EXPECT_EQ(with(slurmStep(interactive, "8"), launched).name, "none");
+  EXPECT_FALSE(with(slurmStep("0", "4"), isInSlurmShell));
+  EXPECT_TRUE(with(slurmStep("0", "4") + Variables{{"SLURM_PTY_PORT", "999"}},
+                   isInSlurmShell));
+}
+
+TEST(Launcher, PmiAloneAndUnderSlurm) {
+  Variables hydra{
+      {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"MPI_LOCALNRANKS", "2"}};
+  for (const Variables &outer :
+       {Variables(), slurmStep("0", "1"), slurmStep("0", "2")}) {
+    Job job = with(outer + hydra, launched);
+    EXPECT_EQ(std::tie(job.rank, job.size), std::tuple(1, 2));
+  }
+  // srun --mpi=pmi2 sets two of them, and knows the hosts.
+  Variables srun{
+      {"PMI_RANK", "0"}, {"PMI_SIZE", "2"}, {"SLURM_STEP_NUM_NODES", "2"}};
+  EXPECT_EQ(rootOf(with(slurmStep("0", "2") + srun, launched)), "n1:0");
+  EXPECT_THAT(errorOf([&] {
+                with(hydra + Variables{{"MPI_LOCALNRANKS", "1"}}, launched);
+              }),
+              isError(MC2_INVALID_ARGUMENT, "spans hosts.* set MC2_ROOT"));
+}
+
+TEST(Launcher, RanksThatCannotBeJoinedNeverRunAlone) {
+  for (const char *name : {"WORLD_SIZE", "RANK", "MPI_LOCALNRANKS", "PMI_ID",
+                           "PMIX_RANK", "OMPI_COMM_WORLD_SIZE", "RANK_SIZE"})
+    for (const Variables &outer : {Variables(), slurmStep("0", "1")}) {
+      Variables given = outer + Variables{{name, "2"}};
+      EXPECT_THAT(errorOf([&] { with(given, launched); }),
+                  isError(MC2_INVALID_ARGUMENT,
+                          fmt::format("^{} is 2, .* one of several", name)));
+      Variables alone{{"RANK", "0"}, {"WORLD_SIZE", "1"}};
+      EXPECT_EQ(with(given + alone, launched).size, 1);
+    }
+}
+
+TEST(Launcher, JobsWithOnePortDifferByWhatElseIsKnown) {
+  Variables byHand{{"RANK", "0"},
+                   {"WORLD_SIZE", "2"},
+                   {"MASTER_ADDR", "n1"},
+                   {"MASTER_PORT", "29500"}};
+  auto isToldApart = [&](const Variables &shared, const char *name) {
+    auto nameWith = [&](const char *value) {
+      return with(byHand + shared + Variables{{name, value}}, launched).name;
+    };
+    return nameWith("1") != nameWith("2");
+  };
+  EXPECT_TRUE(isToldApart({}, "TORCHELASTIC_RUN_ID"));
+  EXPECT_TRUE(isToldApart(slurmStep("0", "2"), "SLURM_JOB_ID"));
+  EXPECT_TRUE(isToldApart({{"OMPI_COMM_WORLD_SIZE", "2"}}, "PMIX_NAMESPACE"));
+  EXPECT_TRUE(isToldApart({{"LOCAL_WORLD_SIZE", "2"}}, "PBS_JOBID"));
+  // Each host of one job may have a batch job of its own.
+  EXPECT_FALSE(isToldApart(slurmStep("0", "1"), "SLURM_JOB_ID"));
 }
 
 TEST(Launcher, TheFirstHostOfAList) {

@@ -78,7 +78,7 @@ protected:
   Door() {
     Socket listener = listenTcp(Address::loopback(), portsFrom(std::nullopt));
     address = boundAddress(listener);
-    doorman.emplace(std::move(listener), token);
+    doorman.emplace(std::move(listener), [this] { return key; });
   }
 
   Socket callAndSay(std::string_view bytes) {
@@ -92,55 +92,69 @@ protected:
     return socket;
   }
 
-  /// Returns the first that get in.
-  std::vector<Channel> admit() {
+  /// Returns those who have got in by the time that `caller` has, or has
+  /// failed.
+  std::vector<Channel> admit(Channel &caller) {
     std::vector<Channel> admitted;
-    while (doorman && admitted.empty()) {
+    while (doorman && admitted.empty() && !caller.hasEnded()) {
       PollSet set;
       doorman->watch(set);
+      caller.watch(set);
       set.wait(Clock::now() + 10ms);
+      caller.receive();
       admitted = doorman->admit();
     }
     return admitted;
   }
 
-  Token token = Token::random();
+  Token key = Token::random();
   Address address;
   std::optional<Doorman> doorman;
 };
 
 TEST_F(Door, StrangersNeitherGetInNorHoldUpOthers) {
+  std::string hello = Tls(Tls::Client, key).outgoing;
   std::vector<Socket> strangers;
   for (int turn = 0; turn < 40; ++turn)
     for (std::string_view greeting :
-         {std::string_view(), asBytes(token).substr(0, 15),
+         {std::string_view(), std::string_view(hello).substr(0, 15),
+          std::string_view(hello), asBytes(key),
           std::string_view("GET / HTTP/1.1\r\nHost: x\r\n\r\n")})
       strangers.push_back(callAndSay(greeting));
-  Socket member =
-      callAndSay(std::string(asBytes(token)) + std::string("\2\0\0\0hi", 6));
-  std::vector<Channel> admitted = admit();
+  Channel member(address, key);
+  member.send("hi");
+  std::vector<Channel> admitted = admit(member);
   ASSERT_EQ(admitted.size(), 1U);
-  EXPECT_EQ(admitted.front().receive(), "hi");
+  EXPECT_EQ(admitted.front().await(Clock::now() + 60s), "hi");
+}
+
+TEST_F(Door, ACallerWithAnotherKeyIsDropped) {
+  Channel stranger(address, Token::random());
+  EXPECT_TRUE(admit(stranger).empty());
+  EXPECT_FALSE(stranger.isTrusted());
+  EXPECT_TRUE(doorman && doorman->hasSeenOtherKey());
 }
 
 TEST_F(Door, AMessageThatClaimsTooMuchEndsTheChannel) {
-  Socket member = callAndSay(std::string(asBytes(token)) + "\xFF\xFF\xFF\x7F");
-  Channel channel = std::move(admit().front());
-  EXPECT_FALSE(channel.receive());
+  Channel member(address, key);
+  member.send(std::string(Channel::maxMessageBytes + 1, 'x'));
+  Channel channel = std::move(admit(member).front());
+  EXPECT_FALSE(channel.await(Clock::now() + 60s));
   EXPECT_TRUE(channel.hasEnded());
   EXPECT_EQ(channel.error(), EBADMSG);
 }
 
-bool isLetIn(const Fabric::Pass &own, const Fabric::Pass &shown) {
+bool isLetIn(const Fabric::Pass &expected, const Fabric::Pass &shown) {
   struct Silent final : Fabric::Client {
     size_t produce(int, std::span<std::byte>) override { return 0; }
     void consume(int, std::span<const std::byte>) override {}
     void onDataLinkLost(int, std::string_view) override { isLost = true; }
     bool isLost = false;
   } client;
-  Fabric listener(Address::loopback(), own, client);
-  Fabric caller(Address::loopback(), shown, client);
-  caller.connect(0, listener.listen(portsFrom(std::nullopt), {1}));
+  Fabric listener(Address::loopback(), client);
+  Fabric caller(Address::loopback(), client);
+  caller.connect(0, listener.listen(portsFrom(std::nullopt), {expected}),
+                 shown);
   while (!client.isLost && !caller.isConnected(0)) {
     listener.progress();
     caller.progress();
@@ -148,13 +162,11 @@ bool isLetIn(const Fabric::Pass &own, const Fabric::Pass &shown) {
   return !client.isLost;
 }
 
-TEST(DataLink, NeedsTheTokenTheEpochAndAnExpectedRank) {
+TEST(DataLink, NeedsThePassOfAnExpectedRank) {
   Token token = Token::random();
-  Fabric::Pass own{.token = token, .epoch = 3, .rank = 0};
-  EXPECT_TRUE(isLetIn(own, {token, 3, 1}));
-  EXPECT_FALSE(isLetIn(own, {token, 2, 1}));
-  EXPECT_FALSE(isLetIn(own, {token, 3, 2}));
-  EXPECT_FALSE(isLetIn(own, {Token::random(), 3, 1}));
+  EXPECT_TRUE(isLetIn({token, 1}, {token, 1}));
+  EXPECT_FALSE(isLetIn({token, 1}, {token, 2}));
+  EXPECT_FALSE(isLetIn({token, 1}, {Token::random(), 1}));
 }
 
 } // namespace

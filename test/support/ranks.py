@@ -179,6 +179,13 @@ class Job(list):
         return self
 
 
+def log_to(prefix):
+    """Prepares ranks to write their standard error to a file each."""
+    return lambda rank: os.dup2(
+        os.open(f"{prefix}{rank}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2
+    )
+
+
 def start(processes, function, *arguments, **keywords):
     for process in processes:
         process.start(function, *arguments, **keywords)

@@ -5,7 +5,7 @@
 #include "runtime/kernel/Call.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
-#include "runtime/threads/Cpu.h"
+#include "runtime/threads/CpuQuota.h"
 
 #include <bit>
 #include <cmath>
@@ -162,8 +162,7 @@ static Worst measureShare(const Routine &routine, int64_t step, int thread,
 }
 
 static void report(const Routine &routine, int64_t step) {
-  cpu_set_t cores = allowedCores();
-  std::vector<std::future<Worst>> shares(CPU_COUNT(&cores));
+  std::vector<std::future<Worst>> shares(usableCores());
   for (int thread = 0; thread < std::ssize(shares); ++thread)
     shares[thread] = std::async(std::launch::async, measureShare, routine, step,
                                 thread, shares.size());

@@ -224,7 +224,8 @@ def npu_matmul_all_to_all(
         check.require_size("world_size", world_size)
         check.require("all2all_axes", list(all2all_axes or [-1, -2]), [-1, -2])
         x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
-    return _matmuls.matmul_all_to_all(x, w, check.comm, bias=bias).to(x1.dtype)
+    y = _matmuls.matmul_all_to_all(x, w, check.comm, bias=bias, per_rank_weights=True)
+    return y.to(x1.dtype)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -243,7 +244,10 @@ def npu_all_to_all_matmul(
         check.require_size("world_size", world_size)
         check.require("all2all_axes", list(all2all_axes or [-2, -1]), [-2, -1])
         x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
+    results = _matmuls.all_to_all_matmul(
+        x, w, check.comm, bias=bias, return_exchanged=all2all_out_flag, per_rank_weights=True
+    )
     if not all2all_out_flag:
-        return _matmuls.all_to_all_matmul(x, w, check.comm, bias=bias).to(x1.dtype), None
-    y, rows = _matmuls.all_to_all_matmul(x, w, check.comm, bias=bias, return_exchanged=True)
+        return results.to(x1.dtype), None
+    y, rows = results
     return y.to(x1.dtype), rows.to(x1.dtype)

@@ -212,7 +212,9 @@ def _gather_columns_backward(
 def gather_columns(x: Tensor, columns: list[int], comm: str) -> Tensor:
     """Joins all ranks' x along the last dimension, of which each has so many `columns`."""
     rows = x.shape[:-1]
-    flat = resolve(comm)._handle.all_gather(x.reshape(-1))
+    handle = resolve(comm)._handle
+    handle.compare_shape("rows", rows)
+    flat = handle.all_gather(x.reshape(-1))
     blocks = flat.split_with_sizes([rows.numel() * count for count in columns])
     pairs = zip(blocks, columns, strict=True)
     return torch.cat([block.view(*rows, count) for block, count in pairs], -1)

@@ -23,12 +23,14 @@ def matmul_all_reduce(x: Tensor, w: Tensor, group: Any) -> Any:
 
 def matmul_reduce_scatter(x: Tensor, w: Tensor, group: Any) -> Any:
     comm = resolve(group)
+    comm._handle.compare_shape("rows", x.shape[:-1])
     y = MATMUL_REDUCE_SCATTER(comm._handle, x.flatten(0, -2), packed_or_live(w))
     return y.view(len(x) // comm.size, *x.shape[1:-1], w.shape[1])
 
 
 def all_gather_matmul(x: Tensor, w: Tensor, bias: Tensor | None, group: Any) -> Any:
     comm = resolve(group)
+    comm._handle.compare_shape("rows", x.shape[:-1])
     results = ALL_GATHER_MATMUL(comm._handle, x.flatten(0, -2), packed_or_live(w), bias)
     return [each.view(len(x) * comm.size, *x.shape[1:-1], each.shape[1]) for each in results]
 

@@ -58,7 +58,7 @@ MC2_HCCL_API HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices,
                                         HcclComm *comms);
 
 /// A rank that is not in it need not call; if it does, it passes a null
-/// `rankIds` and 0xFFFFFFFF as `subCommRankId`, and gets null.
+/// `rankIds` and 0xFFFFFFFF as `subCommId` or `subCommRankId`, and gets null.
 MC2_HCCL_API HcclResult HcclCreateSubCommConfig(
     HcclComm *comm, uint32_t rankNum, uint32_t *rankIds, uint64_t subCommId,
     uint32_t subCommRankId, HcclCommConfig *config, HcclComm *subComm);

@@ -142,6 +142,11 @@ MC2_API int32_t mc2_comm_size(const mc2_comm *comm);
 MC2_API mc2_status mc2_comm_set_deterministic_level(mc2_comm *comm,
                                                     int32_t level);
 
+/// Gives the ranks more to compare on their next collective call, such as the
+/// shape of a buffer that the call knows only as a count. The call fails if two
+/// ranks have labels that differ. Labels for one call add up.
+MC2_API mc2_status mc2_comm_label_next_call(mc2_comm *comm, const char *label);
+
 // Any thread may call the next three at any time.
 
 /// The communicator's failure, if it has one or if a rank has died.

@@ -20,7 +20,7 @@ func.func private @f(tensor<2xf32> {mc2.default = 0})
 
 // -----
 
-// expected-error @+1 {{'mc2.sharded' is unknown; an argument takes mc2.name, mc2.shard, mc2.batch, mc2.sequence and mc2.default}}
+// expected-error @+1 {{'mc2.sharded' is unknown; an argument takes mc2.name, mc2.shard, mc2.replicated, mc2.per_rank, mc2.batch, mc2.sequence and mc2.default}}
 func.func private @f(tensor<2xf32> {mc2.sharded = 0})
 
 // -----

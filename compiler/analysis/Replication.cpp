@@ -1,0 +1,169 @@
+#include "compiler/analysis/Replication.h"
+
+#include "compiler/analysis/Roles.h"
+#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/Ops.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+/// The arguments from whose elements this rank alone computes `values`.
+static BitVector findLocalSources(func::FuncOp function,
+                                  SetVector<Value> values) {
+  BitVector sources(function.getNumArguments());
+  for (size_t next = 0; next < values.size(); ++next) {
+    if (auto argument = dyn_cast<BlockArgument>(values[next])) {
+      sources.set(argument.getArgNumber());
+      continue;
+    }
+    Operation *op = values[next].getDefiningOp();
+    if (isa<tensor::DimOp, tensor::EmptyOp>(op) ||
+        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<CommType>))
+      continue;
+    values.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), values);
+  }
+  return sources;
+}
+
+/// What the last step of a sum across ranks reads, but for a rank's own rows.
+static void addSharedExtras(ReduceOp op, SetVector<Value> &values) {
+  std::optional<unsigned> scattered = op.getResizedLoop();
+  for (auto [index, extra] : llvm::enumerate(op.getExtras()))
+    if (!scattered ||
+        !op.getMap(op.getInputs().size() + index).isFunctionOfDim(*scattered))
+      values.insert(extra);
+  getUsedValuesDefinedAbove(op.getFinish(), values);
+}
+
+void markOperandsOfWholeLayers(func::FuncOp function) {
+  SetVector<Value> values;
+  for (Operation &op : function.getOps()) {
+    if (auto sum = dyn_cast<ReduceOp>(op); sum && sum.getComm())
+      addSharedExtras(sum, values);
+    if (auto layer = dyn_cast<MatmulAllReduceAddRmsNormOp>(op))
+      for (Value operand :
+           std::array<Value, 2>{layer.getGamma(), layer.getEpsilon()})
+        if (operand)
+          values.insert(operand);
+  }
+  BitVector sources = findLocalSources(function, values);
+  for (unsigned index : sources.set_bits())
+    if (!function.getArgAttr(index, attr::perRank))
+      function.setArgAttr(index, attr::replicated,
+                          UnitAttr::get(function.getContext()));
+}
+
+/// The operands that describe a rank's own weights or rows, and so differ
+/// between ranks without being parts of one tensor.
+static SetVector<Value> findOwnDescriptions(func::FuncOp function) {
+  SetVector<Value> values;
+  for (Operation &op : function.getOps()) {
+    if (auto decode = dyn_cast<DecodeOp>(op))
+      values.insert_range(decode->getOperands().drop_front().drop_back());
+    if (auto grouped = dyn_cast<GroupedOp>(op))
+      values.insert(grouped.getCounts());
+    if (auto exchange = dyn_cast<ExchangeOp>(op)) {
+      for (Value operand :
+           std::array<Value, 4>{exchange.getBySource(), exchange.getByExpert(),
+                                exchange.getIds(), exchange.getActive()})
+        if (operand)
+          values.insert(operand);
+      // A rank says how many experts it has, and how much room.
+      if (auto empty = exchange.getOut().getDefiningOp<tensor::EmptyOp>())
+        values.insert_range(empty.getDynamicSizes());
+    }
+  }
+  return values;
+}
+
+static int64_t rankOf(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  return type ? type.getRank() : 0;
+}
+
+/// The classes of sizes that are a rank's part of a whole.
+static BitVector findSplitDimensions(func::FuncOp function,
+                                     const SizeAnalysis &sizes) {
+  BitVector split(sizes.getDimensions().size());
+  for (auto [index, dimension] : llvm::enumerate(sizes.getDimensions())) {
+    if (dimension.shareOf || dimension.leaf || dimension.sumOf)
+      split.set(index);
+    if (dimension.totalOf)
+      split.set(*dimension.totalOf);
+  }
+  for (BlockArgument argument : function.getArguments())
+    if (auto axis = function.getArgAttrOfType<IntegerAttr>(
+            argument.getArgNumber(), attr::shard))
+      split.set(sizes.dimensionOf(argument, axis.getValue().getSExtValue()));
+  return split;
+}
+
+static BitVector findArguments(func::FuncOp function,
+                               const SizeAnalysis &sizes) {
+  // One rank finishes each row of an all-reduce for all.
+  SetVector<Value> finished;
+  for (auto sum : function.getOps<ReduceOp>())
+    if (sum.getCollective() == Collective::AllReduce)
+      addSharedExtras(sum, finished);
+  BitVector replicated = findLocalSources(function, finished);
+
+  // A function that says what is sharded says that the rest is not.
+  BitVector own = findLocalSources(function, findOwnDescriptions(function));
+  BitVector split = findSplitDimensions(function, sizes);
+  for (BlockArgument argument : function.getArguments()) {
+    unsigned index = argument.getArgNumber();
+    bool isOwn = own[index] || function.getArgAttr(index, attr::perRank) ||
+                 llvm::any_of(llvm::seq(rankOf(argument)), [&](int64_t axis) {
+                   return split[sizes.dimensionOf(argument, axis)];
+                 });
+    if (function.getArgAttr(index, attr::replicated) ||
+        (declaresSharding(function) && !isOwn))
+      replicated.set(index);
+  }
+  return replicated;
+}
+
+/// A collective sees its tensor as a matrix, and so would take 2x3 rows for
+/// 3x2.
+static BitVector findDimensions(func::FuncOp function,
+                                const SizeAnalysis &sizes) {
+  SetVector<unsigned> equal;
+  auto add = [&](Value tensor, int64_t fromAxis) {
+    for (int64_t axis = fromAxis; axis < rankOf(tensor); ++axis)
+      equal.insert(sizes.dimensionOf(tensor, axis));
+  };
+  for (Operation &op : function.getOps()) {
+    if (auto gather = dyn_cast<GatherOp>(op))
+      add(gather.getOut(), 0);
+    if (auto sum = dyn_cast<ReduceOp>(op); sum && sum.getComm()) {
+      std::optional<unsigned> scattered = sum.getResizedLoop();
+      add(sum.getOut(), scattered ? 1 : 0);
+      if (std::optional<unsigned> rows =
+              scattered ? sizes.dimensionOfLoop(sum, *scattered) : std::nullopt)
+        equal.insert(*rows);
+    }
+  }
+  BitVector dimensions(sizes.getDimensions().size());
+  for (size_t next = 0; next < equal.size(); ++next) {
+    dimensions.set(equal[next]);
+    // The same holds for the dimensions that a reshape has merged.
+    if (auto formula = sizes.getDimensions()[equal[next]].formula;
+        formula && formula->operation == '*')
+      equal.insert_range(std::array{formula->left, formula->right});
+  }
+  return dimensions;
+}
+
+Replication::Replication(func::FuncOp function, const SizeAnalysis &sizes)
+    : arguments(function.getNumArguments()),
+      dimensions(findDimensions(function, sizes)) {
+  if (llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<CommType>))
+    arguments = findArguments(function, sizes);
+}
+
+} // namespace mc2

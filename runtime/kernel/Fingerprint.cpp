@@ -1,0 +1,82 @@
+#include "runtime/kernel/Fingerprint.h"
+
+#include "runtime/support/DType.h"
+#include "runtime/support/Hash.h"
+#include "runtime/support/Sizes.h"
+
+#include <algorithm>
+
+namespace mc2::runtime {
+
+namespace {
+
+/// A tensor with any strides, as a list of rows.
+class Rows {
+public:
+  Rows(const Parameter &parameter, const mc2_buffer &buffer)
+      : buffer(buffer), last(static_cast<int>(parameter.dims.size()) - 1),
+        elementBytes(bytesOf(parameter.type)),
+        columns(last < 0 ? 1 : buffer.sizes[last]),
+        stride(last < 0 ? 1 : buffer.strides[last]) {
+    for (int axis = 0; axis < last; ++axis)
+      count *= buffer.sizes[axis];
+    if (columns == 0)
+      count = 0;
+  }
+
+  /// Returns the elements where they are, or else copies them to `room`.
+  std::span<const std::byte> read(int64_t row, int64_t column, int64_t length,
+                                  std::vector<std::byte> &room) const {
+    int64_t offset = column * stride;
+    for (int axis = last; axis-- > 0; row /= buffer.sizes[axis])
+      offset += row % buffer.sizes[axis] * buffer.strides[axis];
+    const std::byte *first =
+        static_cast<const std::byte *>(buffer.data) + offset * elementBytes;
+    if (stride == 1)
+      return {first, static_cast<size_t>(length * elementBytes)};
+    room.resize(length * elementBytes);
+    for (int64_t index = 0; index < length; ++index)
+      std::copy_n(first + index * stride * elementBytes, elementBytes,
+                  &room[index * elementBytes]);
+    return room;
+  }
+
+  const mc2_buffer &buffer;
+  int last;
+  int64_t elementBytes, columns, stride, count = 1;
+};
+
+} // namespace
+
+uint64_t fingerprintOf(const Parameter &parameter, const mc2_buffer &buffer) {
+  constexpr int64_t sampleBytes = 64 << 10, leastRunBytes = 64;
+  Rows rows(parameter, buffer);
+  if (rows.count == 0)
+    return 0;
+  int64_t runBytes = std::max(leastRunBytes, sampleBytes / rows.count);
+  int64_t run = rows.count == 1
+                    ? rows.columns
+                    : std::min(rows.columns, runBytes / rows.elementBytes);
+  // Short runs of neighbouring rows lie side by side, so that they share cache
+  // lines if the tensor is transposed.
+  int64_t rowsPerPlace = runBytes == leastRunBytes ? 16 : 1;
+  int64_t places = ceilDiv(rows.columns, run);
+  thread_local std::vector<std::byte> room;
+  uint64_t hash = 0;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    int64_t column =
+        std::min(row / rowsPerPlace % places * run, rows.columns - run);
+    hash = hashOf(rows.read(row, column, run, room), hash);
+  }
+  return hash;
+}
+
+void copyDensely(const Parameter &parameter, const mc2_buffer &buffer,
+                 std::byte *out) {
+  Rows rows(parameter, buffer);
+  std::vector<std::byte> room;
+  for (int64_t row = 0; row < rows.count; ++row)
+    out = std::ranges::copy(rows.read(row, 0, rows.columns, room), out).out;
+}
+
+} // namespace mc2::runtime
