@@ -309,7 +309,7 @@ static std::string describe(Location location) {
 }
 
 Values EntryLowering::lower(RequireOp op) {
-  std::string place = describe(op.getLoc());
+  std::string place = escapeMessage(describe(op.getLoc()));
   std::string text =
       op.getMessage().str() + (place.empty() ? "" : " (" + place + ")") + '\0';
   OpBuilder detached(b.getContext());

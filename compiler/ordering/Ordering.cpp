@@ -119,7 +119,7 @@ LogicalResult orderFunction(func::FuncOp function) {
   for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
     TensorBuilder b(&op);
     if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
-      b.require(assertion.getArg(), assertion.getMsg(), {});
+      b.require(assertion.getArg(), escapeMessage(assertion.getMsg()), {});
       op.erase();
       continue;
     }

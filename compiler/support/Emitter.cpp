@@ -87,6 +87,14 @@ Value Emitter::both(Value left, Value right) {
   return createOrFold<arith::AndIOp>(left, right);
 }
 
+std::string escapeMessage(StringRef text) {
+  std::string escaped;
+  for (char c : text)
+    // A null character would end the message, so it stays as MLIR spells it.
+    escaped += c == '%' ? "%%" : c == '\0' ? "\\00" : std::string(1, c);
+  return escaped;
+}
+
 void Emitter::require(Value condition, const Twine &message,
                       ArrayRef<Index> values) {
   if (!matchPattern(condition, m_One()))

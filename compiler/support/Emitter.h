@@ -82,6 +82,9 @@ public:
             llvm::function_ref<void(mlir::ValueRange)> body);
 };
 
+/// `text` as a message of `mc2.require` in which nothing stands for a value.
+std::string escapeMessage(llvm::StringRef text);
+
 } // namespace mc2
 
 #endif // MC2_COMPILER_SUPPORT_EMITTER_H

@@ -143,17 +143,23 @@ int64_t Context::onEndAttempt() {
 
 void Context::onReject(const char *message, int64_t first, int64_t second,
                        int64_t third, int64_t fourth) {
-  std::string text = message;
-  size_t at = 0;
-  for (int64_t value : {first, second, third, fourth}) {
-    at = std::min(text.find("%d", at), text.find("%g", at));
-    if (at == text.npos)
-      break;
-    text.replace(at, 2,
-                 text[at + 1] == 'd'
-                     ? std::to_string(value)
-                     : fmt::format("{}", std::bit_cast<float>(
-                                             static_cast<uint32_t>(value))));
+  std::array values{first, second, third, fourth};
+  size_t used = 0;
+  std::string text;
+  for (const char *at = message; *at; ++at) {
+    char kind = *at == '%' ? at[1] : '\0';
+    if (kind == '%') {
+      text += *++at;
+    } else if ((kind == 'd' || kind == 'g') && used < values.size()) {
+      int64_t value = values[used++];
+      text +=
+          *++at == 'd'
+              ? std::to_string(value)
+              : fmt::format("{}",
+                            std::bit_cast<float>(static_cast<uint32_t>(value)));
+    } else {
+      text += *at;
+    }
   }
   runtime::reject("{}: {}", current.op, text);
 }

@@ -205,9 +205,9 @@ struct mc2_context {
   /// failure, and starts over if the result is not 0.
   int64_t (*end_attempt)(mc2_context *);
 
-  /// Fails the call for bad input. In the message, %d is the next value, and %g
-  /// the f32 with its bits. Unlike the others, any thread may use this; from
-  /// then on, the functions that can fail do.
+  /// Fails the call for bad input. In the message, %d is the next value, %g the
+  /// f32 with its bits, and %% a percent sign. Unlike the others, any thread
+  /// may use this; from then on, the functions that can fail do.
   void (*reject)(mc2_context *, const char *message, int64_t, int64_t, int64_t,
                  int64_t);
 
