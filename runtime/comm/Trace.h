@@ -13,7 +13,8 @@ class Trace {
 public:
   enum class Phase { Transfer, Compute, Wait };
 
-  /// Empties the file, unless this process has traced to it before.
+  /// Empties the file, unless a process that still runs has traced to it. Fails
+  /// if it holds something else than a trace.
   Trace(const std::string &path, const Card &card);
 
   void beginCall();
@@ -42,7 +43,12 @@ private:
   Phase enter(Phase next) noexcept;
   void addSpan(std::string_view name, Clock::time_point begin,
                Clock::time_point end, std::string_view arguments);
+  void requireTrace() const;
   void flush();
+  /// Writes `text` over the end of the file, or else leaves that as it was.
+  bool replaceEnd(off_t position, std::string_view text, off_t size);
+  /// Reports errno. `size` is that of the file.
+  void endTracing(off_t size);
 
   std::string path;
   FileDescriptor file;
@@ -50,6 +56,8 @@ private:
   int thread = 0;
   Phase phase = Phase::Transfer;
   Clock::time_point callStart, phaseStart;
+  /// The event that names the rank, until it has been written.
+  std::string heading;
   std::string events;
 };
 
