@@ -105,5 +105,5 @@ class Library:
 
 
 def load(library: str | os.PathLike[str]) -> Library:
-    """Opens a library that ops-compile has made."""
+    """Opens a library that ops-compile has made, as the file is now."""
     return Library(_core.open_library(os.fsencode(library)))

@@ -5,11 +5,13 @@
 #include "runtime/support/Process.h"
 
 #include <algorithm>
+#include <atomic>
 #include <dlfcn.h>
 #include <elf.h>
 #include <filesystem>
 #include <fmt/format.h>
 #include <fstream>
+#include <sys/stat.h>
 
 namespace mc2::runtime {
 
@@ -29,17 +31,66 @@ static void requireWholeFile(const std::string &path) {
     reject("'{}' is cut off: it has {} bytes of {}", path, size, needed);
 }
 
-const Library &Library::open(const std::string &path) {
-  requireWholeFile(path);
+namespace {
+
+/// Tells files apart, and the contents that one has had.
+struct FileVersion {
+  std::pair<dev_t, ino_t> file;
+  std::tuple<off_t, time_t, long> contents;
+  bool operator==(const FileVersion &) const = default;
+};
+
+} // namespace
+
+static FileVersion versionOf(const std::string &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0)
+    failWithErrno(fmt::format("open '{}'", path), MC2_INVALID_ARGUMENT);
+  return {{status.st_dev, status.st_ino},
+          {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
+}
+
+/// For a name that it has seen, dlopen returns the old library without a look
+/// at the file. So each call gets a path of its own, with a count in binary.
+static std::string spellAnew(const std::string &path) {
+  static std::atomic<uint64_t> count;
   // Given a bare name, dlopen would search the system's folders instead.
-  void *handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW);
+  std::filesystem::path absolute = std::filesystem::absolute(path);
+  std::string spelling = absolute.parent_path().string() + "/";
+  for (uint64_t bits = ++count; bits != 0; bits /= 2)
+    spelling += bits % 2 ? "./" : ".//";
+  return spelling + absolute.filename().string();
+}
+
+const Library &Library::open(const std::string &path) {
+  // A loaded file keeps its inode, even once it has been deleted.
+  static auto &opened = *new std::map<std::pair<dev_t, ino_t>,
+                                      std::pair<FileVersion, const Library *>>;
+  FileVersion version = versionOf(path);
+  if (auto lock = lockProcessTables(); opened.contains(version.file)) {
+    auto [loaded, library] = opened.at(version.file);
+    if (loaded != version)
+      reject(
+          "'{}' was changed in place while this process had it loaded, which "
+          "damages the loaded code; start again, and replace a library as "
+          "ops-compile, mv and install do, not with cp",
+          path);
+    return *library;
+  }
+
+  requireWholeFile(path);
+  void *handle = dlopen(spellAnew(path).c_str(), RTLD_NOW);
   if (!handle)
     reject("cannot load {}", dlerror());
   void *exported = dlsym(handle, MC2_LIBRARY_SYMBOL);
   if (!exported)
     reject("'{}' was not made by ops-compile: it lacks {}", path,
            MC2_LIBRARY_SYMBOL);
-  return of(*static_cast<const mc2_library *>(exported));
+  const Library &library = of(*static_cast<const mc2_library *>(exported));
+  // If the file was replaced just now, it is unknown which one we have.
+  if (auto lock = lockProcessTables(); versionOf(path) == version)
+    opened.try_emplace(version.file, version, &library);
+  return library;
 }
 
 const Library &Library::of(const mc2_library &exported) {

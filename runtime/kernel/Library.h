@@ -11,6 +11,7 @@ public:
   explicit Library(const mc2_library &exported)
       : source(&exported), kernels(readManifest(exported)) {}
 
+  /// A file that has been replaced gives a new library, beside the old one.
   static const Library &open(const std::string &path);
   /// For a library that the program is linked with.
   static const Library &of(const mc2_library &exported);
