@@ -10,6 +10,7 @@ add_library(mc2_compiler STATIC
   driver/Compilation.cpp
   driver/Driver.cpp
   driver/Options.cpp
+  driver/Outputs.cpp
   elements/ElementFunctions.cpp
   elements/ElementImport.cpp
   elements/ElementSource.cpp
@@ -18,6 +19,7 @@ add_library(mc2_compiler STATIC
   emit/KernelModule.cpp
   emit/Manifest.cpp
   emit/SharedLibrary.cpp
+  emit/UnmarkedParts.cpp
   frontend/Parser.cpp
   frontend/Preprocessor.cpp
   lowering/AbiBuilder.cpp
@@ -50,10 +52,12 @@ add_library(mc2_compiler STATIC
   passes/VerifyInvariance.cpp
   pipelines/Dialects.cpp
   pipelines/Pipelines.cpp
+  support/Checkpoint.cpp
   support/Emitter.cpp
   support/ExactOps.cpp
+  support/Files.cpp
   support/Matrices.cpp
-  support/ScratchFolder.cpp
+  support/Subprocess.cpp
   target/Attention.cpp
   target/Bf16Dot.cpp
   target/Conversions.cpp
@@ -90,7 +94,8 @@ file(READ include/mc2/element.h element_header)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/mc2/element.h)
 file(CONFIGURE OUTPUT embedded/element.h.inc CONTENT "R\"mc2(@element_header@)mc2\"" @ONLY)
 
-mc2_public_library(mc2_jit jit mc2_jit_* jit/Cache.cpp jit/Jit.cpp jit/Loader.cpp)
+mc2_public_library(mc2_jit jit mc2_jit_*
+  jit/Cache.cpp jit/ForkGuard.cpp jit/Jit.cpp jit/Loader.cpp)
 target_include_directories(mc2_jit PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/jit/include>)
 target_link_libraries(mc2_jit PUBLIC mc2_runtime PRIVATE mc2_compiler)

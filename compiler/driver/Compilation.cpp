@@ -3,13 +3,16 @@
 #include "compiler/elements/ElementFunctions.h"
 #include "compiler/elements/ElementSource.h"
 #include "compiler/emit/KernelModule.h"
+#include "compiler/emit/UnmarkedParts.h"
 #include "compiler/frontend/Parser.h"
+#include "compiler/support/Checkpoint.h"
 #include "compiler/target/CpuTarget.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -37,6 +40,12 @@ public:
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
       return success(intercept(diagnostic));
     });
+    // Passes are skipped once we stop. Actions within a pass cannot be.
+    context.registerActionHandler(
+        [](function_ref<void()> perform, const tracing::Action &action) {
+          if (!stopsAtCheckpoint() || !isa<PassExecutionAction>(action))
+            perform();
+        });
   }
 
   std::optional<Compiled> run(ArrayRef<PreprocessedSource> sources);
@@ -124,7 +133,7 @@ LogicalResult Compilation::runStages(ModuleOp module, Stage from, Stage to,
     buildPipeline(passes, from, next, {target, options.verifiesInvariance});
     if (next == Stage::LLVMDialect && options.hasDebugInfo)
       passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
-    if (failed(passes.run(module)))
+    if (failed(passes.run(module)) || stopsAtCheckpoint())
       return failure();
     save((nameOf(next) + ".mlir").str(),
          [&](raw_ostream &text) { module.print(text); });
@@ -157,8 +166,14 @@ LogicalResult Compilation::runCommonStages(ModuleOp module) {
   for (const FixedShape &shape : options.shapes)
     if (options.stage >= Stage::Ordered && failed(specialize(module, shape)))
       return failure();
-  return runStages(module, Stage::Ordered,
-                   std::min(options.stage, Stage::Overlapped), "");
+  if (options.stage <= Stage::Ordered)
+    return success();
+  UnmarkedParts parts(module);
+  if (failed(runStages(module, Stage::Ordered,
+                       std::min(options.stage, Stage::Overlapped), "")))
+    return failure();
+  parts.addToManifests(module);
+  return success();
 }
 
 LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
@@ -189,7 +204,8 @@ LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
       return failure();
     if (options.product == Product::Mlir)
       print(*variant);
-    else if (failed(report(kernels.add(*variant, target))))
+    else if (failed(report(kernels.add(*variant, target))) ||
+             stopsAtCheckpoint())
       return failure();
   }
   return success();
@@ -253,7 +269,7 @@ std::optional<Compiled> Compilation::run(ArrayRef<PreprocessedSource> sources) {
       return std::nullopt;
     isFirstType = false;
   }
-  if (failed(report(emitCode())))
+  if (failed(report(emitCode())) || stopsAtCheckpoint())
     return std::nullopt;
   return std::move(result);
 }

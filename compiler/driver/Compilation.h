@@ -23,7 +23,8 @@ std::optional<std::vector<PreprocessedSource>>
 preprocessForTypes(llvm::StringRef path, const Options &options,
                    llvm::raw_ostream &diagnostics);
 
-/// Diagnostics point into the source.
+/// Diagnostics point into the source. There may be none if the compilation was
+/// stopped at a checkpoint.
 std::optional<Compiled> compile(llvm::StringRef path,
                                 llvm::ArrayRef<PreprocessedSource> sources,
                                 const Options &options, const Backend &backend,

@@ -1,11 +1,12 @@
 #include "compiler/driver/Driver.h"
 
 #include "compiler/driver/Compilation.h"
+#include "compiler/driver/Outputs.h"
+#include "compiler/emit/Header.h"
 #include "compiler/emit/SharedLibrary.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
@@ -17,10 +18,6 @@ namespace mc2 {
 namespace {
 
 enum ExitStatus { Success = 0, Failure = 1, BadInput = 2 };
-
-struct OutputFile {
-  std::string path, bytes;
-};
 
 } // namespace
 
@@ -37,40 +34,6 @@ static Expected<std::string> readFile(StringRef path) {
   return (*buffer)->getBuffer().str();
 }
 
-/// Writes all files or none. Each appears whole, by a rename.
-static Error writeFiles(ArrayRef<OutputFile> files) {
-  for (auto [written, file] : enumerate(files)) {
-    Error error = writeToOutput(file.path, [&](raw_ostream &out) {
-      out << file.bytes;
-      return Error::success();
-    });
-    if (!error)
-      continue;
-    for (const OutputFile &earlier : files.take_front(written))
-      if (sys::fs::is_regular_file(earlier.path))
-        std::ignore = sys::fs::remove(earlier.path);
-    return createStringError("cannot write " + toString(std::move(error)));
-  }
-  return Error::success();
-}
-
-static std::string printDependencies(StringRef output,
-                                     const std::set<std::string> &files) {
-  auto escape = [](StringRef path) {
-    std::string escaped;
-    for (char c : path)
-      escaped.append(c == ' ' || c == '#' ? "\\"
-                     : c == '$'           ? "$"
-                                          : "")
-          .push_back(c);
-    return escaped;
-  };
-  std::string rule = escape(output) + ":";
-  for (const std::string &file : files)
-    rule += " " + escape(file);
-  return rule + "\n";
-}
-
 static Architecture chooseArchitecture(const Options &options) {
   if (options.architecture || options.objects.empty())
     return options.architecture.value_or(hostArchitecture);
@@ -85,12 +48,36 @@ link(const Backend &backend, ArrayRef<ObjectFile> objects, StringRef output) {
       linkSharedLibrary(backend, objects, fileName);
   if (!library)
     return library.takeError();
+  std::vector<OutputFile> files{
+      {output.str(), std::move(library->bytes), "the output"}};
+  // There is no folder beside /dev/null or a pipe.
+  if (isStream(output))
+    return files;
   std::string stem =
       (output.drop_back(fileName.size()) + getLibraryName(fileName)).str();
-  return std::vector<OutputFile>{
-      {output.str(), std::move(library->bytes)},
-      {stem + ".h", std::move(library->header)},
-      {stem + ".json", std::move(library->manifest)}};
+  files.push_back({stem + ".h", std::move(library->header), "the header",
+                   isGeneratedHeader});
+  files.push_back({stem + ".json", std::move(library->manifest), "the manifest",
+                   isManifest});
+  return files;
+}
+
+static ExitStatus save(const Options &options, std::vector<OutputFile> files,
+                       std::set<std::string> filesRead) {
+  if (!options.dependencyFile.empty())
+    if (Error error = describeDependencies(options.dependencyFile,
+                                           options.namesDependencyFile,
+                                           options.output, filesRead)
+                          .moveInto(files.emplace_back()))
+      return report(BadInput, std::move(error));
+  for (const std::string &path : concat<const std::string>(
+           options.elementSources, options.objects, options.argumentFiles))
+    filesRead.insert(path);
+  if (Error error = checkOutputs(files, filesRead))
+    return report(BadInput, std::move(error));
+  if (Error error = writeOutputs(files))
+    return report(Failure, std::move(error));
+  return Success;
 }
 
 static ExitStatus build(const Options &options, const Backend &backend) {
@@ -114,26 +101,27 @@ static ExitStatus build(const Options &options, const Backend &backend) {
         return BadInput;
       *bytes = std::move(compiled->bytes);
       filesRead.merge(compiled->filesRead);
-      SmallString<128> stem(sys::path::parent_path(options.output));
+      SmallString<128> stem(isStream(options.output)
+                                ? ""
+                                : sys::path::parent_path(options.output));
       sys::path::append(stem, sys::path::stem(path));
-      for (auto &[ending, text] : compiled->stages)
-        stages.push_back({(stem + "." + ending).str(), std::move(text)});
+      if (options.savesStages)
+        append_range(stages, describeStages(stem, std::move(compiled->stages)));
     }
     objects.push_back({path, std::move(*bytes)});
   }
 
   std::vector<OutputFile> files;
   if (options.product != Product::SharedLibrary)
-    files.push_back({options.output, std::move(objects.front().bytes)});
-  else if (Error error = link(backend, objects, options.output).moveInto(files))
-    return report(BadInput, std::move(error));
-  append_range(files, stages);
-  if (!options.dependencyFile.empty())
     files.push_back(
-        {options.dependencyFile, printDependencies(options.output, filesRead)});
-  if (Error error = writeFiles(files))
-    return report(Failure, std::move(error));
-  return Success;
+        {options.output, std::move(objects.front().bytes), "the output"});
+  else if (Error error =
+               link(backend, objects, options.output).moveInto(files)) {
+    ExitStatus status = error.isA<LinkerError>() ? Failure : BadInput;
+    return report(status, std::move(error));
+  }
+  append_range(files, stages);
+  return save(options, std::move(files), std::move(filesRead));
 }
 
 int runCompiler(ArrayRef<const char *> arguments) {

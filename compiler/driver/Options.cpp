@@ -39,7 +39,8 @@ Functions that it only declares are element functions, from the C or C++ sources
   @FILE             read more arguments from FILE
   --help, --version
 
-Of several --target, --soc, --emit or -O, the last one counts.
+Of several --target, --soc, --emit or -O, the last one counts. A file that it
+does not get by name is replaced only if ops-compile wrote it.
 Exit status: 0 success, 1 failure, 2 bad usage or input.
 )";
 }
@@ -264,9 +265,12 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
   if (Error error = cl::ExpansionContext(texts, cl::TokenizeGNUCommandLine)
                         .expandResponseFiles(expanded))
     return error;
-  arguments = expanded;
 
   Options options;
+  for (StringRef argument : arguments)
+    if (argument.consume_front("@"))
+      options.argumentFiles.push_back(argument.str());
+  arguments = expanded;
   while (!arguments.empty()) {
     if (Error error = parseOne(options, arguments))
       return error;
@@ -290,14 +294,14 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
         "only --shared takes objects, or more than one source");
   if (options.output.empty() && (links || options.product == Product::Object))
     return createStringError("no output given; use -o FILE");
-  if (is_contained(options.sources, options.output) ||
-      is_contained(options.elementSources, options.output) ||
-      is_contained(options.objects, options.output))
+  // Other spellings of a path, and included files, show only later.
+  if (is_contained(options.sources, options.output))
     return createStringError("the output '" + options.output +
                              "' is also an input");
   if (options.output.empty())
     options.output = "-";
-  if (options.listsDependencies && options.dependencyFile.empty()) {
+  options.namesDependencyFile = !options.dependencyFile.empty();
+  if (options.listsDependencies && !options.namesDependencyFile) {
     if (options.output == "-")
       return createStringError("-MD needs -o FILE or -MF FILE");
     SmallString<128> path(options.output);

@@ -28,8 +28,10 @@ struct Options {
   /// For Product::Mlir.
   Stage stage = Stage::LLVMDialect;
   std::vector<std::string> sources, elementSources, objects;
+  /// Those given as @FILE.
+  std::vector<std::string> argumentFiles;
   std::string output;
-  bool listsDependencies = false;
+  bool listsDependencies = false, namesDependencyFile = false;
   std::string dependencyFile;
   /// Empty means all for this machine's architecture.
   std::vector<std::string> targets;

@@ -1,10 +1,11 @@
 #include "compiler/elements/ElementSource.h"
 
-#include "compiler/support/ScratchFolder.h"
+#include "compiler/support/Subprocess.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Program.h"
 
 using namespace llvm;
 
@@ -15,6 +16,19 @@ static constexpr StringLiteral elementHeader =
 #include "element.h.inc"
     ;
 
+/// Clang finds the header in this folder, which exists only in an overlay.
+static constexpr StringLiteral ownFolder = "/mc2-built-in/";
+
+static std::string describeOverlay(const MemoryFile &header) {
+  json::Object file{{"type", "file"},
+                    {"name", (ownFolder + "mc2/element.h").str()},
+                    {"external-contents", header.path()}};
+  return formatv("{0}", json::Value(json::Object{
+                            {"version", 0},
+                            {"use-external-names", false},
+                            {"roots", json::Array{std::move(file)}}}));
+}
+
 bool isElementSource(StringRef path) {
   return is_contained({".c", ".cc", ".cpp", ".cxx"},
                       sys::path::extension(path));
@@ -24,59 +38,63 @@ static Expected<std::string> runClang(StringRef path,
                                       ArrayRef<std::string> flags,
                                       StringSet<> &files,
                                       raw_ostream &diagnostics) {
-  Expected<ScratchFolder> folder = ScratchFolder::create();
-  if (!folder)
-    return folder.takeError();
-  if (Error error = folder->write("mc2/element.h", elementHeader))
-    return error;
-  std::string output = folder->pathOf("bitcode"), log = folder->pathOf("log");
-  std::string headers = folder->pathOf("headers"), own = folder->pathOf("");
-  std::string hidesOwn = "-ffile-prefix-map=" + own + "=";
+  Expected<MemoryFile> header = MemoryFile::create(elementHeader);
+  if (!header)
+    return header.takeError();
+  Expected<MemoryFile> overlay = MemoryFile::create(describeOverlay(*header));
+  if (!overlay)
+    return overlay.takeError();
+  Expected<MemoryFile> includes = MemoryFile::create();
+  if (!includes)
+    return includes.takeError();
   // LLVM's passes would fold calls with the host's libm. A char is signed on
   // all hosts, so that they agree.
-  SmallVector<StringRef> command{MC2_CLANG,
-                                 "-c",
-                                 "-emit-llvm",
-                                 "-O2",
-                                 "-Xclang",
-                                 "-disable-llvm-passes",
-                                 "-ffp-contract=off",
-                                 "-fno-math-errno",
-                                 "-fno-exceptions",
-                                 "-fsigned-char",
-                                 "-gline-tables-only",
-                                 "-fdebug-compilation-dir=.",
-                                 hidesOwn,
-                                 "-isystem",
-                                 own,
-                                 "-Xclang",
-                                 "-header-include-file",
-                                 "-Xclang",
-                                 headers,
-                                 "-o",
-                                 output,
-                                 path};
+  std::vector<std::string> command{
+      MC2_CLANG,
+      "-c",
+      "-emit-llvm",
+      "-O2",
+      "-Xclang",
+      "-disable-llvm-passes",
+      "-ffp-contract=off",
+      "-fno-math-errno",
+      "-fno-exceptions",
+      "-fsigned-char",
+      "-gline-tables-only",
+      "-fdebug-compilation-dir=.",
+      "-fno-crash-diagnostics",
+      ("-ffile-prefix-map=" + ownFolder + "=").str(),
+      "-ivfsoverlay",
+      overlay->path(),
+      "-isystem",
+      ownFolder.str(),
+      "-Xclang",
+      "-header-include-file",
+      "-Xclang",
+      includes->path(),
+      "-o",
+      "-",
+      path.str()};
   if (!path.ends_with(".c"))
-    command.push_back("-std=c++20");
+    command.emplace_back("-std=c++20");
   append_range(command, flags);
 
-  std::string problem;
-  std::array<std::optional<StringRef>, 3> streams{"", log, log};
-  int status = sys::ExecuteAndWait(MC2_CLANG, command, std::nullopt, streams, 0,
-                                   0, &problem);
-  diagnostics << expectedToOptional(folder->read("log")).value_or("");
-  if (status < 0)
-    return createStringError("element functions need " MC2_CLANG ": " +
-                             problem);
-  if (status != 0)
+  Expected<ProgramOutcome> outcome =
+      runProgram(command, {&*header, &*overlay, &*includes});
+  if (!outcome)
+    return createStringError("element functions need Clang: " +
+                             toString(outcome.takeError()));
+  diagnostics << outcome->messages;
+  if (!outcome->hasSucceeded)
     return "";
+  Expected<std::string> included = includes->read();
+  if (!included)
+    return included.takeError();
   files.insert(path);
-  std::string included =
-      expectedToOptional(folder->read("headers")).value_or("");
-  for (StringRef header : split(included, '\n'))
-    if (!header.empty() && !header.starts_with(own))
-      files.insert(header);
-  return folder->read("bitcode");
+  for (StringRef file : split(*included, '\n'))
+    if (!file.empty() && !file.starts_with(ownFolder))
+      files.insert(file);
+  return std::move(outcome->output);
 }
 
 std::optional<std::string> compileElementSource(StringRef path,

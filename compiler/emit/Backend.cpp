@@ -1,7 +1,10 @@
 #include "compiler/emit/Backend.h"
 
+#include "compiler/support/Checkpoint.h"
+
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -12,6 +15,32 @@
 using namespace llvm;
 
 namespace mc2 {
+
+namespace {
+
+/// Code generation asks this before each pass that it could do without.
+struct CheckpointGate final : OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef, StringRef) const override {
+    return !stopsAtCheckpoint();
+  }
+};
+
+/// Code generation cannot be left halfway, but passes over declarations.
+struct DropRestOnStop final : FunctionPass {
+  DropRestOnStop() : FunctionPass(id) {}
+  bool runOnFunction(Function &done) override {
+    if (!stopsAtCheckpoint())
+      return false;
+    for (Function &later :
+         make_range(std::next(done.getIterator()), done.getParent()->end()))
+      later.deleteBody();
+    return true;
+  }
+  static inline char id;
+};
+
+} // namespace
 
 Backend::Backend(std::unique_ptr<TargetMachine> machine, unsigned level)
     : machine(std::move(machine)), level(level) {}
@@ -76,11 +105,14 @@ void Backend::optimize(Module &module) const {
   PipelineTuningOptions tuning;
   tuning.LoopVectorization = tuning.LoopInterleaving = false;
   tuning.SLPVectorization = tuning.LoopUnrolling = false;
+  PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](StringRef, const Any &) { return !stopsAtCheckpoint(); });
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager callGraph;
   ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get(), tuning);
+  PassBuilder builder(machine.get(), tuning, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraph);
   builder.registerFunctionAnalyses(functions);
@@ -103,6 +135,9 @@ Expected<std::string> Backend::emit(Module &module, Format format) const {
                                        : CodeGenFileType::AssemblyFile))
     return createStringError("this LLVM cannot emit code for " +
                              machine->getTargetTriple().str());
+  static CheckpointGate &gate = *new CheckpointGate;
+  module.getContext().setOptPassGate(gate);
+  passes.add(new DropRestOnStop);
   passes.run(module);
   return std::string(bytes);
 }

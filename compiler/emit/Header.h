@@ -9,6 +9,8 @@ namespace mc2 {
 /// `library` is a C identifier, and the prefix of all that is declared.
 std::string printHeader(llvm::StringRef library, const Manifest &manifest);
 
+bool isGeneratedHeader(llvm::StringRef text);
+
 /// The name under which `library` exports its mc2_library.
 std::string getLibrarySymbol(llvm::StringRef library);
 

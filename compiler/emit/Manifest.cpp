@@ -167,6 +167,13 @@ Error Manifest::merge(StringRef text) {
   return Error::success();
 }
 
+bool isManifest(StringRef text) {
+  // Parsing would gain nothing, and recurses without a limit on foreign text.
+  return text.consume_front("{") &&
+         text.ltrim().starts_with("\"abi_version\"") &&
+         text.contains("\"contract_version\"") && text.contains("\"kernels\"");
+}
+
 std::string Manifest::print(bool indented) const {
   json::Value root =
       json::Object{{"abi_version", static_cast<int>(MC2_KERNEL_ABI_VERSION)},

@@ -56,6 +56,9 @@ private:
 /// The JSON form of `mc2.kernel`.
 llvm::json::Object toJson(mlir::DictionaryAttr dictionary);
 
+/// Whether `text` is what `Manifest::print` gives, in any release.
+bool isManifest(llvm::StringRef text);
+
 } // namespace mc2
 
 #endif // MC2_COMPILER_EMIT_MANIFEST_H

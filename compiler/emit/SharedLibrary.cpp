@@ -2,19 +2,22 @@
 
 #include "compiler/emit/Header.h"
 #include "compiler/emit/KernelModule.h"
-#include "compiler/support/ScratchFolder.h"
+#include "compiler/support/Subprocess.h"
 #include "mc2/kernel_abi.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Program.h"
 
 #include <dlfcn.h>
+#include <filesystem>
 
 using namespace llvm;
 
 namespace mc2 {
+
+char LinkerError::ID;
 
 StringRef getLibraryName(StringRef fileName) {
   StringRef name = sys::path::stem(fileName);
@@ -93,43 +96,46 @@ emitIndex(const Backend &backend, const Manifest &manifest, StringRef symbol) {
 
 /// The C and maths libraries, for memcpy and fmaf. Taking those of this process
 /// spares users a C toolchain.
-static SmallVector<StringRef> findSystemLibraries() {
-  SmallVector<StringRef> paths;
+static SmallVector<std::string> findSystemLibraries() {
+  SmallVector<std::string> paths;
   for (const char *function : {"fmaf", "memcpy"})
     if (Dl_info info; dladdr(dlsym(RTLD_DEFAULT, function), &info) != 0)
-      paths.push_back(info.dli_fname);
+      paths.push_back(std::filesystem::absolute(info.dli_fname));
   return paths;
 }
 
 static Expected<std::string> runLinker(ArrayRef<StringRef> objects,
                                        StringRef soname,
                                        Architecture architecture) {
-  Expected<ScratchFolder> folder = ScratchFolder::create();
-  if (!folder)
-    return folder.takeError();
-  std::string output = folder->pathOf("library");
-  std::vector<std::string> inputs;
-  for (auto [number, bytes] : enumerate(objects)) {
-    inputs.push_back(folder->pathOf(Twine(number) + ".o"));
-    if (Error error = folder->write(Twine(number) + ".o", bytes))
-      return error;
-  }
-  SmallVector<StringRef> command{MC2_LINKER, "-shared",     "--as-needed",
-                                 "-z",       "noexecstack", "-soname",
-                                 soname,     "-o",          output};
-  append_range(command, inputs);
+  // One archive takes one descriptor, however many objects there are.
+  std::vector<NewArchiveMember> members;
+  for (StringRef bytes : objects)
+    members.emplace_back(MemoryBufferRef(bytes, "kernels.o"));
+  auto archive = writeArchiveToBuffer(members, SymtabWritingMode::NoSymtab,
+                                      object::Archive::K_GNU,
+                                      /*Deterministic=*/true, /*Thin=*/false);
+  if (!archive)
+    return archive.takeError();
+  Expected<MemoryFile> input = MemoryFile::create((*archive)->getBuffer());
+  if (!input)
+    return input.takeError();
+  std::vector<std::string> command{
+      MC2_LINKER,   "-shared",     "--as-needed",
+      "-z",         "noexecstack", ("--soname=" + soname).str(),
+      "-o",         "-",           "--whole-archive",
+      input->path()};
   // For another architecture, the program that loads the library has memcpy.
   if (architecture == hostArchitecture) {
-    command.push_back("--no-undefined");
+    command.emplace_back("--no-undefined");
     append_range(command, findSystemLibraries());
   }
-  std::string problem;
-  if (int status = sys::ExecuteAndWait(MC2_LINKER, command, std::nullopt, {}, 0,
-                                       0, &problem))
-    return createStringError(Twine(MC2_LINKER) + " failed with status " +
-                             Twine(status) + " " + problem);
-
-  return folder->read("library");
+  // Before it writes to "-", lld deletes any file of that name in its folder.
+  Expected<ProgramOutcome> outcome = runProgram(command, {&*input}, "/proc");
+  if (!outcome)
+    return outcome.takeError();
+  if (!outcome->hasSucceeded)
+    return createStringError(StringRef(outcome->messages).rtrim());
+  return std::move(outcome->output);
 }
 
 Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
@@ -154,7 +160,9 @@ Expected<SharedLibrary> linkSharedLibrary(const Backend &backend,
   Expected<std::string> bytes =
       runLinker(contents, fileName, backend.getArchitecture());
   if (!bytes)
-    return bytes.takeError();
+    return make_error<LinkerError>("cannot link '" + fileName +
+                                       "': " + toString(bytes.takeError()),
+                                   inconvertibleErrorCode());
   return SharedLibrary{std::move(*bytes), printHeader(name, manifest),
                        manifest.print(/*indented=*/true)};
 }

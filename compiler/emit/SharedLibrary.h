@@ -17,6 +17,12 @@ struct SharedLibrary {
   std::string bytes, header, manifest;
 };
 
+/// The objects were fit to be linked, but the system has failed.
+struct LinkerError : llvm::ErrorInfo<LinkerError, llvm::StringError> {
+  using ErrorInfo::ErrorInfo;
+  static char ID; // NOLINT(readability-identifier-naming): LLVM's name.
+};
+
 /// Adds the kernels of an object, given as its bytes.
 llvm::Error readManifest(llvm::StringRef bytes, Manifest &manifest);
 

@@ -1,5 +1,7 @@
 #include "compiler/frontend/Preprocessor.h"
 
+#include "compiler/support/Checkpoint.h"
+
 #include "clang/Basic/CharInfo.h"
 #include "clang/Basic/DiagnosticLex.h"
 #include "clang/Frontend/CompilerInstance.h"
@@ -119,7 +121,7 @@ private:
         continue;
       std::string spelling = preprocessor.getSpelling(token);
       append(token, spelling, sources);
-      if (!followNesting(token, preprocessor))
+      if (!followNesting(token, preprocessor) || stopsAtCheckpoint())
         return;
       char next =
           sources.getCharacterData(token.getLocation())[token.getLength()];
@@ -213,7 +215,7 @@ std::optional<PreprocessedSource> preprocess(StringRef path,
 
   PreprocessedSource output;
   CollectTokens action(output);
-  if (!compiler.ExecuteAction(action))
+  if (!compiler.ExecuteAction(action) || stopsAtCheckpoint())
     return std::nullopt;
   return output;
 }

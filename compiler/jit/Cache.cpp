@@ -1,5 +1,7 @@
 #include "compiler/jit/Cache.h"
 
+#include "compiler/support/Files.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Object/BuildID.h"
@@ -57,8 +59,10 @@ Cache Cache::standard() {
 }
 
 /// pruneCache touches only files with this prefix.
+static constexpr StringLiteral prefix = "llvmcache-";
+
 static std::string pathOf(const Cache &cache, StringRef key) {
-  return (cache.folder + "/llvmcache-" + key).str();
+  return (cache.folder + "/" + prefix + key).str();
 }
 
 // An entry is a digest of its key and its object, followed by the object.
@@ -84,28 +88,13 @@ std::optional<std::string> Cache::find(StringRef key) const {
 Error Cache::store(StringRef key, StringRef object) const {
   if (folder.empty() || megabytes == 0)
     return Error::success();
-  // Not writeToOutput, whose clean-up installs signal handlers.
-  int descriptor = -1;
-  SmallString<128> temporary;
-  std::error_code code = sys::fs::create_directories(
-      folder, /*IgnoreExisting=*/true, sys::fs::owner_all);
-  if (!code)
-    code = sys::fs::createUniqueFile(
-        pathOf(*this, "%%%%%%%%.partial"), descriptor, temporary,
-        sys::fs::OF_None, sys::fs::owner_read | sys::fs::owner_write);
-  if (code)
+  if (std::error_code code = sys::fs::create_directories(
+          folder, /*IgnoreExisting=*/true, sys::fs::owner_all))
     return createFileError(folder, code);
-
-  raw_fd_ostream out(descriptor, /*shouldClose=*/true);
-  out << digestOf({key, object}) << object;
-  out.close();
-  code = out.has_error() ? out.error()
-                         : sys::fs::rename(temporary, pathOf(*this, key));
-  out.clear_error();
-  if (code) {
-    std::ignore = sys::fs::remove(temporary);
-    return createFileError(folder, code);
-  }
+  Expected<Draft> draft = Draft::write(pathOf(*this, key), prefix, 0600,
+                                       digestOf({key, object}).append(object));
+  if (Error error = draft ? draft->publish() : draft.takeError())
+    return createFileError(folder, std::move(error));
 
   CachePruningPolicy policy;
   policy.Interval = policy.Expiration = std::chrono::seconds(0);

@@ -3,7 +3,9 @@
 
 #include "compiler/driver/Compilation.h"
 #include "compiler/jit/Cache.h"
+#include "compiler/jit/ForkGuard.h"
 #include "compiler/jit/Loader.h"
+#include "compiler/support/Checkpoint.h"
 #include "compiler/target/CpuTarget.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -127,9 +129,20 @@ static std::string &latestMessages() {
   return messages;
 }
 
+static thread_local const volatile sig_atomic_t *stopFlag;
+
+void mc2_jit_set_stop_flag(const volatile sig_atomic_t *flag) {
+  stopFlag = flag;
+}
+
 mc2_status mc2_jit_compile(const char *path, const char *source,
                            const char *const *options,
                            const mc2_library **out_library) {
+  ForkGuard forks;
+  CheckpointHandler checkpoints([&] {
+    forks.letForksPass();
+    return stopFlag && __atomic_load_n(stopFlag, __ATOMIC_RELAXED) != 0;
+  });
   latestMessages().clear();
   raw_string_ostream messages(latestMessages());
   if (!out_library)
@@ -139,7 +152,12 @@ mc2_status mc2_jit_compile(const char *path, const char *source,
   Expected<Request> request = parseRequest(path, source, options);
   if (!request)
     return report(MC2_INVALID_ARGUMENT, request.takeError(), messages);
-  return provide(*request, *out_library, messages);
+  mc2_status status = provide(*request, *out_library, messages);
+  if (!checkpoints.hasStopped())
+    return status;
+  latestMessages().clear();
+  return report(MC2_ABORTED, createStringError("the compilation was stopped"),
+                messages);
 }
 
 const char *mc2_jit_messages() { return latestMessages().c_str(); }

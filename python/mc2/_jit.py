@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import os
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
 
 from ._errors import BY_STATUS, CompileError, InvalidArgumentError, NotSupportedError
 from ._library import PACKAGE, Library
@@ -20,7 +22,35 @@ def _compiler() -> ctypes.CDLL:
             f"the JIT needs the shared libraries of LLVM, MLIR and Clang 22: {error}"
         ) from error
     library.mc2_jit_messages.restype = ctypes.c_char_p
+    library.mc2_jit_set_stop_flag.restype = None
     return library
+
+
+def _run_interruptibly(compile_source: Callable[[], tuple[int, bytes]]) -> tuple[int, bytes]:
+    """Python handles signals on its main thread alone, and never within a call of C."""
+    if threading.current_thread() is not threading.main_thread():
+        return compile_source()
+    stop = ctypes.c_int(0)
+    outcome: futures.Future[tuple[int, bytes]] = futures.Future()
+
+    def work() -> None:
+        try:
+            _compiler().mc2_jit_set_stop_flag(ctypes.byref(stop))
+            outcome.set_result(compile_source())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    worker = threading.Thread(target=work, name="mc2-jit", daemon=True)
+    try:
+        worker.start()
+        futures.wait([outcome])
+    except BaseException:
+        stop.value = 1
+        # A pass that takes longer than this ends in the background.
+        futures.wait([outcome], timeout=0.5)
+        raise
+    worker.join()
+    return outcome.result()
 
 
 def compile_library(path: bytes, text: str | None, options: Sequence[str]) -> int:
@@ -31,8 +61,13 @@ def compile_library(path: bytes, text: str | None, options: Sequence[str]) -> in
     source = None if text is None else text.encode()
     if b"\0" in b"".join([path, source or b"", *map(os.fsencode, options)]):
         raise InvalidArgumentError("the source, its path or an option holds a null character")
-    status = compiler.mc2_jit_compile(path, source, listed, ctypes.byref(address))
-    messages = compiler.mc2_jit_messages().decode(errors="replace").rstrip()
+
+    def compile_source() -> tuple[int, bytes]:
+        status = compiler.mc2_jit_compile(path, source, listed, ctypes.byref(address))
+        return status, compiler.mc2_jit_messages()
+
+    status, said = _run_interruptibly(compile_source)
+    messages = said.decode(errors="replace").rstrip()
     if not address.value:
         error = BY_STATUS[status]
         raise (CompileError if error is InvalidArgumentError else error)(messages)

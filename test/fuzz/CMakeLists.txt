@@ -6,7 +6,7 @@ target_link_options(mc2-fuzz PRIVATE -fsanitize=fuzzer)
 if(MC2_SANITIZER)
   target_sources(mc2-fuzz PRIVATE
     ${PROJECT_SOURCE_DIR}/compiler/jit/Cache.cpp
-    ${PROJECT_SOURCE_DIR}/compiler/support/ScratchFolder.cpp)
+    ${PROJECT_SOURCE_DIR}/compiler/support/Files.cpp)
 else()
   set_target_properties(mc2-fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -1,9 +1,9 @@
 // What the compiler has stored.
 #include "compiler/jit/Cache.h"
-#include "compiler/support/ScratchFolder.h"
 #include "runtime/kernel/Call.h"
 #include "runtime/support/Error.h"
 #include "test/fuzz/Parsers.h"
+#include "tools/mc2-bench/ScratchFolder.h"
 
 #include <fstream>
 
@@ -65,8 +65,8 @@ void readManifest(std::string_view bytes) {
 }
 
 void readCacheEntry(std::string_view bytes) {
-  static const ScratchFolder folder = llvm::cantFail(ScratchFolder::create());
-  Cache cache{folder.pathOf("cache")};
+  static const bench::ScratchFolder folder;
+  Cache cache{folder.path / "cache"};
   std::string key = Cache::keyOf({"source"});
   bool isObject = bytes.starts_with('o');
   bytes.remove_prefix(bytes.empty() ? 0 : 1);

@@ -64,7 +64,7 @@ def test_eight_processes_fill_one_cache_which_survives_damage():
 
 def test_a_cache_that_cannot_be_written_gives_a_warning():
     def fill_the_disk(_):
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
 
     def compile_only(folder, prepare=None):
@@ -154,6 +154,21 @@ def test_the_key_covers_element_functions():
 def compile_with_elements(_, source):
     status, messages, _ = compile_op(source, None, "-DDTYPE=f32", "--cache=elements", "cap.c")
     assert status == OK, messages
+
+
+def compile_with_stop_flag(_):
+    flag = ctypes.c_int(1)
+    jit.mc2_jit_set_stop_flag(ctypes.byref(flag))
+    stopped = compile_without_running(None, "--cache=100%")
+    flag.value = 0
+    return stopped, entries("100%"), compile_without_running(None, "--cache=100%")
+
+
+def test_a_stopped_compilation_leaves_nothing_in_the_cache():
+    aborted = 8, "error: the compilation was stopped\n"
+    with Job(1) as job:
+        assert job[0].call(compile_with_stop_flag) == (aborted, [], (OK, ""))
+    assert len(entries("100%")) == 1
 
 
 def test_errors_are_returned_with_their_place():

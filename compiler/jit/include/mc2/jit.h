@@ -5,6 +5,8 @@
 
 #include "mc2/runtime.h"
 
+#include <signal.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -19,6 +21,11 @@ extern "C" {
 MC2_API mc2_status mc2_jit_compile(const char *path, const char *source,
                                    const char *const *options,
                                    const mc2_library **out_library);
+
+/// Once `*flag` is not 0, the calling thread's compilations fail with
+/// MC2_ABORTED after the compiler's current pass. A signal handler or another
+/// thread may set it. Null, the default, lets them run to their end.
+MC2_API void mc2_jit_set_stop_flag(const volatile sig_atomic_t *flag);
 
 /// The errors, warnings and remarks of the calling thread's latest compilation.
 /// They take the place of mc2_last_error.
