@@ -2,6 +2,8 @@
 
 #include "runtime/support/Error.h"
 
+#include <csignal>
+
 namespace mc2::harness {
 
 using namespace runtime;
@@ -42,10 +44,14 @@ std::string_view CommandLine::positional() {
 }
 
 int runTool(std::string_view name, const std::function<void()> &body) {
+  // A write beyond `ulimit -f` then fails, and gets a message.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     body();
     if (std::fflush(stdout) != 0)
       failWithErrno("write to standard output");
+    if (std::ferror(stdout))
+      fail(MC2_SYSTEM_ERROR, "cannot write to standard output");
     return 0;
   } catch (...) {
     Error error = currentError();

@@ -153,6 +153,7 @@ StoredTensor parseNpy(const std::string &path,
   StoredTensor tensor(fmt::format("'{}'", path), parseType(path, *type), *shape,
                       file);
   tensor.columnMajor = *fortranOrder;
+  tensor.holdsTruthValues = type->ends_with("b1");
   tensor.bigEndian = type->front() == '>';
   return tensor;
 }

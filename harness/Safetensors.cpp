@@ -1,5 +1,6 @@
 #include "harness/Safetensors.h"
 
+#include "harness/TensorNames.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
@@ -16,33 +17,14 @@ using nlohmann::json;
 /// The limit of the format.
 static constexpr size_t maxHeaderBytes = 100'000'000;
 
-/// How many characters two names share at their starts and ends.
-static ptrdiff_t similarity(std::string_view left, std::string_view right) {
-  auto front = std::ranges::mismatch(left, right).in1 - left.begin();
-  auto back =
-      std::mismatch(left.rbegin(), left.rend(), right.rbegin(), right.rend())
-          .first -
-      left.rbegin();
-  return front + back;
-}
-
-[[noreturn]] static void rejectName(const std::string &path, const json &header,
-                                    const std::string &name) {
+/// The key of `tensors` that the user means by `name`.
+static std::string chooseKey(const std::string &path, const json &tensors,
+                             const std::string &name) {
   std::vector<std::string> names;
-  for (const auto &entry : header.items())
+  for (const auto &entry : tensors.items())
     if (entry.key() != "__metadata__")
       names.push_back(entry.key());
-  size_t count = names.size();
-  std::ranges::sort(names, {}, [&](const std::string &each) {
-    return std::pair(-similarity(each, name), std::string_view(each));
-  });
-  names.resize(std::min<size_t>(count, 4));
-  std::string known = count == 0 ? "it is empty"
-                                 : fmt::format("its {} tensors include {}",
-                                               count, fmt::join(names, ", "));
-  if (name.empty())
-    reject("name a tensor, as in '{}:NAME'; {}", path, known);
-  reject("'{}' has no tensor '{}'; {}", path, name, known);
+  return names[chooseTensor(path, names, name)];
 }
 
 static mc2_dtype parseType(std::string_view subject, std::string_view code) {
@@ -66,7 +48,9 @@ static json takeHeader(const std::string &path,
   const char *text =
       reinterpret_cast<const char *>(file.data()) + sizeof length;
   if (*text != '{')
-    reject("'{}' is neither a .npy nor a safetensors file", path);
+    reject("'{}' is neither a .npy nor a safetensors file, nor an .npz or an "
+           "index",
+           path);
   if (length > file.size() - sizeof length)
     reject("'{}' is cut off: its header takes {} bytes, but the file has {}",
            path, length, file.size());
@@ -92,10 +76,9 @@ StoredTensor parseSafetensors(const std::string &path,
                               std::span<const std::byte> file,
                               const std::string &name) try {
   json header = takeHeader(path, file);
-  if (name == "__metadata__" || !header.contains(name))
-    rejectName(path, header, name);
-  const json &entry = header[name];
-  std::string subject = fmt::format("'{}:{}'", path, name);
+  std::string key = chooseKey(path, header, name);
+  const json &entry = header[key];
+  std::string subject = fmt::format("'{}:{}'", path, key);
   std::vector<int64_t> offsets = readSizes(subject, entry, "data_offsets");
   if (offsets.size() != 2)
     reject("{} is damaged: it has {} data offsets, not 2", subject,
@@ -105,12 +88,34 @@ StoredTensor parseSafetensors(const std::string &path,
                       parseType(subject, entry.at("dtype").get<std::string>()),
                       readSizes(subject, entry, "shape"),
                       file.subspan(std::min(offsets[0], std::ssize(file))));
+  tensor.holdsTruthValues = entry.at("dtype") == "BOOL";
   if (offsets[1] - offsets[0] != tensor.bytes())
     reject("{} is damaged: its shape takes {} bytes, but its offsets span {}",
            subject, tensor.bytes(), offsets[1] - offsets[0]);
   return tensor;
 } catch (const json::exception &error) {
   reject("'{}' has a damaged header: {}", path, error.what());
+}
+
+IndexEntry parseSafetensorsIndex(const std::string &path, std::string_view text,
+                                 const std::string &name) {
+  json index;
+  try {
+    index = parseJson(text, maxHeaderBytes);
+  } catch (const Error &error) {
+    reject("cannot read the index '{}': {}", path, error.what());
+  }
+  auto files = index.find("weight_map");
+  if (files == index.end() || !files->is_object())
+    reject("'{}' is JSON, but no index of safetensors files: it has no object "
+           "\"weight_map\"",
+           path);
+  std::string key = chooseKey(path, *files, name);
+  const auto *file = files->at(key).get_ptr<const std::string *>();
+  if (!file || file->empty() || file->find('\0') != file->npos)
+    reject("'{}' is damaged: its entry for '{}' is not the name of a file",
+           path, key);
+  return {key, *file};
 }
 
 } // namespace mc2::harness

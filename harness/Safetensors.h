@@ -11,6 +11,16 @@ StoredTensor parseSafetensors(const std::string &path,
                               std::span<const std::byte> file,
                               const std::string &name);
 
+struct IndexEntry {
+  std::string name;
+  /// Relative to the folder of the index.
+  std::string file;
+};
+
+/// Finds the tensor `name` in the text of a model.safetensors.index.json.
+IndexEntry parseSafetensorsIndex(const std::string &path, std::string_view text,
+                                 const std::string &name);
+
 } // namespace mc2::harness
 
 #endif // MC2_HARNESS_SAFETENSORS_H

@@ -1,12 +1,14 @@
 #include "harness/ShardedCall.h"
 
 #include "harness/RankProcesses.h"
+#include "harness/WholeResults.h"
 #include "runtime/collectives/Collectives.h"
 #include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 namespace mc2::harness {
 
@@ -31,19 +33,44 @@ ShardedCall::ShardedCall(const Library &library, CallRequest request)
   allocateResults();
 }
 
+/// Whether `dimension` is that of the merged rows, on one rank or on all.
+bool ShardedCall::countsRows(int dimension) const {
+  auto withSources = [&](std::optional<int> next) {
+    std::set<int> chain;
+    while (next && chain.insert(*next).second) {
+      const Dimension &facts = kernel.dimensions[*next];
+      next = facts.totalOf ? facts.totalOf : facts.shareOf;
+    }
+    return chain;
+  };
+  if (!leadingOwner)
+    return false;
+  std::set<int> rows = withSources(leadingOwner->dims[0]);
+  return std::ranges::any_of(withSources(dimension),
+                             [&](int each) { return rows.contains(each); });
+}
+
 void ShardedCall::mergeLeadingDimensions(const Parameter &parameter,
                                          Tensor &tensor) {
   const Shape &shape = tensor.shape();
-  if (parameter.dims.size() != 2 || parameter.columnAxis || shape.size() <= 2)
+  if (parameter.dims.size() != 2 || parameter.columnAxis)
+    return;
+  bool isRow =
+      shape.size() == 1 && (&parameter == &kernel.parameters.front() ||
+                            (leading.empty() && countsRows(parameter.dims[0])));
+  if (!isRow && shape.size() <= 2)
     return;
   Shape own(shape.begin(), shape.end() - 1);
-  if (leading.empty()) {
+  if (!leadingOwner) {
     leading = own;
-    leadingOwner = parameter.name;
+    leadingOwner = &parameter;
   } else if (own != leading) {
-    reject("{}: the leading dimensions of {} are {}, but those of {} are {}",
-           kernel.op, parameter.name, describeShape(own), leadingOwner,
-           describeShape(leading));
+    reject("{}: the leading dimensions of {} are {}, but {}", kernel.op,
+           parameter.name, describeShape(own),
+           leading.empty()
+               ? leadingOwner->name + " is a vector"
+               : fmt::format("those of {} are {}", leadingOwner->name,
+                             describeShape(leading)));
   }
   tensor = tensor.reshaped({elementCount(own), shape.back()});
 }
@@ -97,8 +124,12 @@ void ShardedCall::allocateResults() {
   for (const Parameter &parameter : kernel.parameters) {
     if (!isWanted(parameter))
       continue;
+    if (!parameter.shardAxis && request.ranks > 1)
+      requireWhole(library, kernel, parameter, request.arguments);
+    resultParameters.push_back(&parameter);
     Shape shape = sharding.wholeShape(parameter);
-    if (!leading.empty() && (shape.size() == 1 || shape.size() == 2) &&
+    if ((shape.size() == 1 || shape.size() == 2) &&
+        countsRows(parameter.dims[0]) &&
         shape.front() == elementCount(leading)) {
       shape.erase(shape.begin());
       shape.insert(shape.begin(), leading.begin(), leading.end());
@@ -165,7 +196,7 @@ void ShardedCall::collect(Communicator &comm, const Parameter &parameter,
   }
 }
 
-void ShardedCall::runRank(Communicator &comm) {
+std::vector<Tensor> ShardedCall::compute(Communicator &comm) {
   size_t count = kernel.parameters.size();
   std::vector<std::optional<Tensor>> locals(count);
   std::vector<std::unique_ptr<mc2_packed>> packed;
@@ -206,15 +237,56 @@ void ShardedCall::runRank(Communicator &comm) {
   if (comm.rank() == 0)
     timing.set(0, times[times.size() / 2]);
 
-  auto whole = wholeResults.begin();
+  std::vector<Tensor> results;
   for (size_t index = 0; index < count; ++index)
     if (const std::optional<Tensor> &local = locals[index];
-        local && kernel.parameters[index].isResult)
-      collect(comm, kernel.parameters[index], *local, (whole++)->tensor);
+        local && kernel.parameters[index].isResult) {
+      collect(comm, kernel.parameters[index], *local,
+              wholeResults[results.size()].tensor);
+      results.push_back(*local);
+    }
+  return results;
+}
+
+/// Rank 0's copy of such a result stands for all.
+bool ShardedCall::mustBeEqual(size_t result) const {
+  return request.ranks > 1 && !resultParameters[result]->shardAxis;
+}
+
+void ShardedCall::runRank(Communicator &comm) {
+  std::vector<Tensor> results = compute(comm);
+  for (size_t result = 0; result < results.size(); ++result) {
+    if (!mustBeEqual(result))
+      continue;
+    std::string own = digest(results[result]),
+                all(own.size() * comm.size(), ' ');
+    allGather(comm, own.data(), all.data(), std::ssize(own), MC2_U8);
+    std::vector<std::string> digests;
+    for (size_t start = 0; start < all.size(); start += own.size())
+      digests.push_back(all.substr(start, own.size()));
+    requireEqual(kernel, *resultParameters[result], digests);
+  }
 }
 
 void ShardedCall::run() {
-  runInProcesses(request.ranks, [this](Communicator &comm) { runRank(comm); });
+  // Through memory, so that a trace or a cut link sees only the op's own calls.
+  using Digest = FixedText<16>;
+  size_t ranks = request.ranks;
+  Mapping memory =
+      Mapping::inherited(wholeResults.size() * ranks * sizeof(Digest));
+  auto *table = reinterpret_cast<Digest *>(memory.data());
+  runInProcesses(request.ranks, [&](Communicator &comm) {
+    std::vector<Tensor> results = compute(comm);
+    for (size_t result = 0; result < results.size(); ++result)
+      if (mustBeEqual(result))
+        table[result * ranks + comm.rank()] = Digest(digest(results[result]));
+  });
+  for (size_t result = 0; result < wholeResults.size(); ++result) {
+    std::vector<std::string> digests;
+    for (const Digest &each : std::span(table + result * ranks, ranks))
+      digests.emplace_back(each.view());
+    requireEqual(kernel, *resultParameters[result], digests);
+  }
 }
 
 } // namespace mc2::harness

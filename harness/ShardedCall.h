@@ -2,8 +2,8 @@
 #ifndef MC2_HARNESS_SHARDEDCALL_H
 #define MC2_HARNESS_SHARDEDCALL_H
 
+#include "harness/ResultFiles.h"
 #include "harness/Sharding.h"
-#include "harness/TensorFiles.h"
 #include "runtime/kernel/Call.h"
 
 #include <map>
@@ -28,7 +28,7 @@ class ShardedCall {
 public:
   /// Checks all that can be checked before any rank starts. An argument with
   /// more dimensions than the op takes has its leading ones merged, and results
-  /// get them back.
+  /// get them back. In place of a first matrix, a vector is one row.
   ShardedCall(const runtime::Library &library, CallRequest request);
 
   /// Starts the ranks as processes.
@@ -44,11 +44,15 @@ private:
   Sharding bindArguments();
   void mergeLeadingDimensions(const runtime::Parameter &parameter,
                               Tensor &tensor);
+  bool countsRows(int dimension) const;
   void allocateResults();
+  bool mustBeEqual(size_t result) const;
   bool isWanted(const runtime::Parameter &parameter) const;
   std::optional<Tensor> localTensor(const runtime::Parameter &parameter,
                                     int rank) const;
   Tensor firstRowOf(int rank) const;
+  /// Returns this rank's results.
+  std::vector<Tensor> compute(runtime::Communicator &comm);
   void collect(runtime::Communicator &comm, const runtime::Parameter &parameter,
                const Tensor &local, Tensor whole) const;
 
@@ -57,9 +61,11 @@ private:
   const runtime::Kernel &kernel;
   /// The merged dimensions, and the argument that had them first.
   Shape leading;
-  std::string leadingOwner;
+  const runtime::Parameter *leadingOwner = nullptr;
   Sharding sharding;
   std::vector<NamedTensor> wholeResults;
+  /// What each of those is in the kernel.
+  std::vector<const runtime::Parameter *> resultParameters;
   Tensor timing{MC2_F32, {1}, Tensor::Memory::SharedWithChildren};
 };
 

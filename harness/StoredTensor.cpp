@@ -5,6 +5,8 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace mc2::harness {
@@ -28,7 +30,9 @@ int64_t StoredTensor::bytes() const {
   return elementCount(shape) * bytesOf(type);
 }
 
-std::string_view StoredTensor::typeName() const { return nameOf(type); }
+std::string_view StoredTensor::typeName() const {
+  return holdsTruthValues ? "bool" : nameOf(type);
+}
 
 mc2_dtype StoredTensor::nearestType() const {
   return type == MC2_F64 ? MC2_F32 : type;
@@ -63,25 +67,51 @@ static double readElement(const StoredTensor &stored, int64_t position) {
   return stored.type == MC2_F16 ? widenF16(bits) : widenBf16(bits);
 }
 
+/// Keeps a trace of the bits that a double has no room for, so that rounding
+/// the result to a narrower type rounds only once.
+static double toDouble(uint64_t magnitude) {
+  int dropped = std::max(0, static_cast<int>(std::bit_width(magnitude)) - 53);
+  uint64_t kept = magnitude >> dropped;
+  return std::ldexp(static_cast<double>(kept | (kept << dropped != magnitude)),
+                    dropped);
+}
+
+static void setFloat(const StoredTensor &stored, double value, Tensor &tensor,
+                     int64_t index) {
+  tensor.set(index, value);
+  if (std::isinf(tensor.get(index)) && !std::isinf(value))
+    reject("{} holds {:g}, which is outside the range of {}", stored.name,
+           value, nameOf(tensor.type()));
+}
+
 static void convertElement(const StoredTensor &stored, int64_t position,
                            Tensor &tensor, int64_t index) {
   if (isFloat(stored.type))
-    return tensor.set(index, readElement(stored, position));
+    return setFloat(stored, readElement(stored, position), tensor, index);
   std::array<std::byte, sizeof(int64_t)> bytes{};
   int64_t size = bytesOf(stored.type);
   std::memcpy(bytes.data(), stored.data + position * size, size);
   if (stored.bigEndian)
     std::reverse(bytes.begin(), bytes.begin() + size);
-  if (int64_t value = readInteger(stored.type, bytes.data());
-      !tensor.setInteger(index, value))
-    reject("{} holds {}, which is no {}", stored.name, value,
+  int64_t value = readInteger(stored.type, bytes.data());
+  auto bits = static_cast<uint64_t>(value);
+  bool isBeyondI64 = value < 0 && stored.type == MC2_U64;
+  if (isFloat(tensor.type()))
+    return setFloat(
+        stored, value < 0 && !isBeyondI64 ? -toDouble(-bits) : toDouble(bits),
+        tensor, index);
+  if (!tensor.setInteger(index, value) ||
+      (isBeyondI64 && tensor.type() != MC2_U64))
+    reject("{} holds {}, which is no {}", stored.name,
+           isBeyondI64 ? std::to_string(bits) : std::to_string(value),
            tensor.type() == MC2_U8 ? "truth value" : nameOf(tensor.type()));
 }
 
 Tensor StoredTensor::convert(mc2_dtype target) const {
-  if (isFloat(type) != isFloat(target))
+  // As 0 and 1, a mask of truth values would be added, and hide nothing.
+  if (isFloat(target) ? holdsTruthValues : isFloat(type))
     reject("{} has the element type {}, but must hold {}", name, typeName(),
-           isFloat(target) ? "floats, not integers" : "integers, not floats");
+           isFloat(target) ? "numbers" : "integers, not floats");
   Tensor tensor(target, shape);
   int64_t count = elementCount(shape);
   if (count == 0)

@@ -23,7 +23,8 @@ struct StoredTensor {
 
   /// Reverses its dimensions.
   void transpose();
-  /// Floats are rounded. Integers must fit, and neither kind becomes the other.
+  /// Numbers are rounded to a float type, and must be within its range. An
+  /// integer type must hold them exactly, and takes no floats.
   Tensor convert(mc2_dtype target) const;
 
   std::string name;
@@ -33,6 +34,8 @@ struct StoredTensor {
   const std::byte *data;
   bool columnMajor = false;
   bool bigEndian = false;
+  /// Otherwise, a u8 is a number.
+  bool holdsTruthValues = false;
   /// Keeps `data` mapped.
   std::shared_ptr<runtime::Mapping> file;
 };

@@ -1,16 +1,14 @@
 #include "harness/TensorFiles.h"
 
 #include "harness/Npy.h"
+#include "harness/Npz.h"
 #include "harness/Safetensors.h"
 #include "runtime/kernel/Arguments.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 
-#include <charconv>
 #include <fcntl.h>
-#include <fstream>
+#include <filesystem>
 #include <sys/stat.h>
-#include <unistd.h>
 
 namespace mc2::harness {
 
@@ -24,7 +22,8 @@ splitSource(const std::string &source) {
   for (size_t end = source.size(); end != source.npos && end != 0;
        end = source.rfind(':', end - 1)) {
     std::string path = source.substr(0, end);
-    if (fs::exists(path, ignored) || path.ends_with(".safetensors"))
+    if (fs::exists(path, ignored) || path.ends_with(".safetensors") ||
+        path.ends_with(".npz") || path.ends_with(".json"))
       return {path, source.substr(std::min(end + 1, source.size()))};
   }
   return {source, ""};
@@ -44,26 +43,43 @@ static Mapping mapFile(const std::string &path) {
   return Mapping::readOnly(file, status.st_size);
 }
 
-static StoredTensor parseByContent(const std::string &path,
-                                   const std::string &name,
-                                   std::span<const std::byte> file) {
-  std::string_view text(reinterpret_cast<const char *>(file.data()),
-                        file.size());
-  if (text.starts_with(npyMagic) || npyMagic.starts_with(text)) {
-    if (!name.empty())
-      reject("'{}' is a .npy file, whose one tensor has no name, so ':{}' does "
-             "not apply",
-             path, name);
-    return parseNpy(path, file);
-  }
-  if (text.starts_with("PK\3\4"))
-    reject("'{}' is a zip archive (.npz or PyTorch's format); save the tensor "
-           "as .npy or safetensors",
-           path);
+/// The length at the start of a safetensors file may look like a brace too, but
+/// has zeros.
+static bool isJson(const std::string &path, std::string_view text) {
+  return path.ends_with(".json") || (text.starts_with('{') && text.size() > 8 &&
+                                     text.substr(0, 8).find('\0') == text.npos);
+}
+
+static StoredTensor readTensor(const std::string &path, const std::string &name,
+                               bool mayBeIndex) {
+  auto file = std::make_shared<Mapping>(mapFile(path));
+  std::string_view text(reinterpret_cast<const char *>(file->data()),
+                        file->size());
+  std::span<const std::byte> bytes = std::as_bytes(std::span(text));
   if (text.starts_with("version https://git-lfs"))
     reject("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull'",
            path);
-  return parseSafetensors(path, file, name);
+  if (text.starts_with("PK\3\4") || text.starts_with("PK\5\6"))
+    return parseNpz(path, bytes, name);
+  if (mayBeIndex && isJson(path, text)) {
+    IndexEntry entry = parseSafetensorsIndex(path, text, name);
+    try {
+      return readTensor(fs::path(path).parent_path() / entry.file, entry.name,
+                        /*mayBeIndex=*/false);
+    } catch (const Error &error) {
+      fail(error.status(), "'{}' lists the file of '{}': {}", path, entry.name,
+           error.what());
+    }
+  }
+  bool isNpy = text.starts_with(npyMagic) || npyMagic.starts_with(text);
+  if (isNpy && !name.empty())
+    reject("'{}' is a .npy file, whose one tensor has no name, so ':{}' does "
+           "not apply",
+           path, name);
+  StoredTensor tensor =
+      isNpy ? parseNpy(path, bytes) : parseSafetensors(path, bytes, name);
+  tensor.file = file;
+  return tensor;
 }
 
 StoredTensor openTensor(std::string source) {
@@ -71,71 +87,18 @@ StoredTensor openTensor(std::string source) {
   if (transposed)
     source.resize(source.size() - 2);
   auto [path, name] = splitSource(source);
-  auto file = std::make_shared<Mapping>(mapFile(path));
-  StoredTensor tensor = parseByContent(
-      path, name, {file->data(), static_cast<size_t>(file->size())});
-  tensor.file = file;
+  StoredTensor tensor = readTensor(path, name, /*mayBeIndex=*/true);
+  if (transposed && name.empty() && tensor.name == fmt::format("'{}:T'", path))
+    reject(
+        "the tensor of '{0}' is named T; write '{0}' for it, or '{0}:T:T' for "
+        "its transpose",
+        path);
   if (transposed && tensor.shape.size() != 2)
     reject("':T' transposes a matrix, but '{}' is {}", source,
            describeShape(tensor.shape));
   if (transposed)
     tensor.transpose();
   return tensor;
-}
-
-std::optional<Tensor> parseScalar(std::string_view name,
-                                  const std::string &text, mc2_dtype type) {
-  const char *end = text.data() + text.size();
-  double real = 0;
-  int64_t whole = text == "true";
-  if (text != "true" && text != "false" &&
-      std::from_chars(text.data(), end, real).ptr != end)
-    return std::nullopt;
-  Tensor scalar(type, {});
-  if (isFloat(type) && text != "true" && text != "false") {
-    scalar.set(0, real);
-    return scalar;
-  }
-  auto [stop, error] = std::from_chars(text.data(), end, whole);
-  bool isWhole = (stop == end && error == std::errc()) ||
-                 (type == MC2_U8 && (text == "true" || text == "false"));
-  if (!isWhole || !scalar.setInteger(0, whole))
-    reject("{} is {}, but must be {}", name, text,
-           type == MC2_U8 ? "true or false"
-                          : fmt::format("an {}", nameOf(type)));
-  return scalar;
-}
-
-void saveTensors(const fs::path &folder, std::span<const NamedTensor> tensors) {
-  std::error_code code;
-  if (fs::create_directories(folder, code); code)
-    reject("cannot create the folder '{}': {}", folder.string(),
-           code.message());
-  auto finalPath = [&](const NamedTensor &each) {
-    return folder / (each.name + ".npy");
-  };
-  auto draftPath = [&](const NamedTensor &each) {
-    return folder / fmt::format(".{}.npy.{}", each.name, getpid());
-  };
-  try {
-    for (const NamedTensor &each : tensors) {
-      std::string action = fmt::format("write '{}'", finalPath(each).string());
-      if (fs::is_directory(finalPath(each), code))
-        reject("cannot {}: it is a folder", action);
-      std::ofstream out(draftPath(each), std::ios::binary);
-      if (!out)
-        failWithErrno(action, MC2_INVALID_ARGUMENT);
-      writeNpy(each.tensor, out);
-      if (out.close(); !out)
-        failWithErrno(action);
-    }
-    for (const NamedTensor &each : tensors)
-      fs::rename(draftPath(each), finalPath(each));
-  } catch (...) {
-    for (const NamedTensor &each : tensors)
-      fs::remove(draftPath(each), code);
-    throw;
-  }
 }
 
 } // namespace mc2::harness

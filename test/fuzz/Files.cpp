@@ -1,6 +1,8 @@
 // What users write or save.
 #include "harness/Npy.h"
+#include "harness/Npz.h"
 #include "harness/Safetensors.h"
+#include "harness/Scalars.h"
 #include "runtime/settings/Variables.h"
 #include "runtime/startup/RankTable.h"
 #include "runtime/support/Text.h"
@@ -34,6 +36,33 @@ void readNpy(std::string_view bytes) {
 
 void readSafetensors(std::string_view bytes) {
   requireRoundTrip(parseSafetensors("file", toSpan(bytes), "w"));
+}
+
+void readNpz(std::string_view bytes) {
+  requireRoundTrip(parseNpz("file", toSpan(bytes), "w"));
+}
+
+void readSafetensorsIndex(std::string_view bytes) {
+  IndexEntry entry = parseSafetensorsIndex("file", bytes, "w");
+  require(entry.name == "w" && !entry.file.empty(), "the entry is another one");
+}
+
+void readScalar(std::string_view bytes) {
+  constexpr std::array types{MC2_F32, MC2_BF16, MC2_F16,
+                             MC2_I8,  MC2_I64,  MC2_U8};
+  if (bytes.empty())
+    reject("there is no type");
+  mc2_dtype type = types[static_cast<uint8_t>(bytes.front()) % types.size()];
+  Tensor scalar = parseScalar("value", bytes.substr(1), type);
+  std::string printed = type <= MC2_F16 ? fmt::format("{}", scalar.get(0))
+                                        : std::to_string(scalar.getInteger(0));
+  try {
+    require(printed.ends_with("nan") ||
+                digest(parseScalar("value", printed, type)) == digest(scalar),
+            "a printed value is read as another one");
+  } catch (const Error &error) {
+    require(false, error.what());
+  }
 }
 
 void readSettings(std::string_view bytes) {

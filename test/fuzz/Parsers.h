@@ -10,6 +10,10 @@ namespace mc2::fuzz {
 
 void readNpy(std::string_view bytes);
 void readSafetensors(std::string_view bytes);
+void readNpz(std::string_view bytes);
+void readSafetensorsIndex(std::string_view bytes);
+/// The first byte chooses the type.
+void readScalar(std::string_view bytes);
 /// Lines of NAME=VALUE.
 void readSettings(std::string_view bytes);
 void readRankTable(std::string_view bytes);

@@ -25,6 +25,9 @@ extern "C" int LLVMFuzzerInitialize(int *count, char ***words) {
   const std::map<std::string, Parser> parsers{
       {"npy", fuzz::readNpy},
       {"safetensors", fuzz::readSafetensors},
+      {"npz", fuzz::readNpz},
+      {"safetensors-index", fuzz::readSafetensorsIndex},
+      {"scalar", fuzz::readScalar},
       {"settings", fuzz::readSettings},
       {"rank-table", fuzz::readRankTable},
       {"manifest", fuzz::readManifest},

@@ -32,6 +32,12 @@ def npy(array, version):
     return out.getvalue()
 
 
+def npz(save):
+    out = io.BytesIO()
+    save(out, x=np.arange(3), w=np.ones((2, 3), "<f4"))
+    return out.getvalue()
+
+
 def safetensors(dtype, shape, size):
     entry = {"dtype": dtype, "shape": shape, "data_offsets": [0, size]}
     header = compact({"__metadata__": {"format": "pt"}, "w": entry})
@@ -99,6 +105,9 @@ SEEDS = {
         npy(np.ones((), bool), (1, 0)),
     ],
     "safetensors": [safetensors("BF16", [2, 3], 12), safetensors("I64", [], 8)],
+    "npz": [npz(np.savez), npz(np.savez_compressed)],
+    "safetensors-index": [compact({"metadata": {}, "weight_map": {"v": "a", "w": "b"}})],
+    "scalar": [b"\x001e-5", b"\2-inf", b"\4+70000", b"\5True"],
     "settings": [line.replace(" ", "\n").encode() for line in SETTINGS.splitlines()],
     "rank-table": [rank_table("1.0"), b"\xef\xbb\xbf" + rank_table(1.2, super_pod_list=pods)],
     "manifest": list(manifests()),

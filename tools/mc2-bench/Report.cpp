@@ -1,5 +1,7 @@
 #include "tools/mc2-bench/Report.h"
 
+#include "runtime/support/Error.h"
+
 #include <algorithm>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -46,7 +48,8 @@ void Report::add(const std::string &name, const Times &ours,
   }
   if (!asJson) {
     fmt::print("{}\n", line);
-    std::fflush(stdout);
+    if (std::fflush(stdout) != 0)
+      runtime::failWithErrno("write to standard output");
   }
 }
 

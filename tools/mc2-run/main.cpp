@@ -1,6 +1,8 @@
 // Runs an op on tensors from files, on any number of ranks.
 #include "harness/CommandLine.h"
+#include "harness/Scalars.h"
 #include "harness/Scales.h"
+#include "harness/TensorFiles.h"
 #include "mc2_ops.h"
 #include "runtime/comm/Communicator.h"
 #include "runtime/startup/Launcher.h"
@@ -24,18 +26,18 @@ OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
        rms_norm, softmax, attention, ... (docs/operators.md), or one of --library
 NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source;
        for a matmul with an int8 w also scale, offset and group
-FILE   a.npy or model.safetensors:tensor.name; append :T to transpose. For a
-       scalar, such as epsilon, its value
+FILE   a.npy, or a.npz, model.safetensors or model.safetensors.index.json with
+       :tensor.name; append :T to transpose. For a scalar, such as epsilon, its value
 
   -n RANKS           the number of processes (default 1)
   --split K0,K1,...  each rank's part of the dimension that is sharded first
-  --dtype TYPE       convert to f32, bf16 or f16 (default: the type of x)
+  --dtype TYPE       convert to f32, bf16 or f16, also integers (default: that of x)
   --threads N        per rank (default: MC2_NUM_THREADS, or its share of cores)
   --target TARGET    avx512, avx2, neon or generic (default: this CPU's best)
   --repeat N         call the op N times, and print the median time
   --with RESULT      also compute an optional result, such as gathered
   --library LIB.so   take OP from a library made by ops-compile
-  -o DIR             write DIR/y.npy (bf16 as f32)
+  -o DIR             write each result as DIR/NAME.npy, such as y.npy (bf16 as f32)
   --help, --version
 
 Exit status: 0 success, 1 failure, 2 bad usage or input.
@@ -106,7 +108,7 @@ static Options parseOptions(CommandLine line) {
       options.outputFolder = *folder;
     else if (auto type = line.option("--dtype"); !type)
       addPositional(options, line.positional());
-    else if (options.type = parseKernelDType(*type); !options.type)
+    else if (options.type = parseFloatType(*type); !options.type)
       reject("--dtype is '{}', but must be f32, bf16 or f16", *type);
   }
   if (request.op.empty() && options.answer.empty())
@@ -135,7 +137,7 @@ static std::vector<std::string> loadArguments(const Library &library,
   std::map<std::string, StoredTensor> stored;
   for (const auto &[name, source] : options.sources) {
     const Parameter &parameter = any.parameters[any.parameterIndex(name)];
-    if (!parameter.dims.empty() || !parseScalar(name, source, parameter.type))
+    if (!parameter.dims.empty() || !isScalarValue(name, source, parameter.type))
       stored.emplace(name, openTensor(source));
   }
   auto first = stored.find(any.parameters.front().name);
@@ -152,13 +154,18 @@ static std::vector<std::string> loadArguments(const Library &library,
   std::vector<std::string> notes;
   for (const auto &[name, source] : options.sources) {
     mc2_dtype wanted = kernel.parameters[kernel.parameterIndex(name)].type;
-    if (std::optional<Tensor> scalar =
-            stored.contains(name) ? std::nullopt
-                                  : parseScalar(name, source, wanted)) {
-      options.request.arguments.emplace(name, *scalar);
+    if (!stored.contains(name)) {
+      options.request.arguments.emplace(name,
+                                        parseScalar(name, source, wanted));
       continue;
     }
     const StoredTensor &tensor = stored.at(name);
+    // Unasked, they could well be quantised weights that lack their scale.
+    if (!options.type && isFloat(wanted) && !isFloat(tensor.type) &&
+        !tensor.holdsTruthValues)
+      reject("{} has the element type {}, but must hold floats, not integers; "
+             "--dtype converts them",
+             tensor.name, tensor.typeName());
     options.request.arguments.emplace(name, tensor.convert(wanted));
     if (!options.type && !tensor.fitsIn(wanted))
       notes.push_back(fmt::format(

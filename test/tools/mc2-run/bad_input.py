@@ -2,8 +2,10 @@
 
 # RUN: rm -rf %t && mkdir %t && cd %t && %python %s %{build}/lib/libmc2_ops.so
 
+import json
 import sys
 import unittest
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -81,15 +83,59 @@ class BadInput(unittest.TestCase):
         self.check("the same on all ranks, but would be 2, 2, 1", self.x, op="all_reduce")
 
     def test_types(self):
-        self.check_weights("i32.*not integers", np.ones((8, 4), np.int32))
+        self.check_weights("i32.*not integers; --dtype converts them", np.ones((8, 4), np.int32))
+        np.save("bad.npy", np.ones((8, 4), bool))
+        self.check("type bool, but must hold numbers", self.x, "w=bad.npy", "--dtype=f32")
+        self.check("--dtype is 'float', but must be", self.x, self.w, "--dtype=float")
         self.check_weights('"<c8"', np.ones((8, 4), np.complex64))
         self.check_weights("holds records", np.zeros((8, 4), [("a", "f4")]))
+
+    def test_values_that_do_not_fit(self):
+        self.check_weights(r"holds 1e\+300, which is outside the range of f32", np.full((8, 4), 1e300))
+        np.save("bad.npy", np.full((8, 4), 70000))
+        self.check("holds 70000, .* range of f16", self.x, "w=bad.npy", "--dtype=f16")
+        for value in "1e400", "-1e39", "1e-50", "1e-400":
+            message = f"epsilon is {value}, which is outside the range of f32"
+            self.check(message, self.x, f"epsilon={value}", op="rms_norm")
+        self.check("epsilon is '1,5', but must be a number", self.x, "epsilon=1,5", op="rms_norm")
+        self.check("epsilon is True, but must be a number", self.x, "epsilon=True", op="rms_norm")
+        self.check("causal is 'on', but must be true or false", "causal=on", op="attention")
+        self.check("causal is 2, but must be true or false", "causal=2", op="attention")
+        np.save("bad.npy", np.full(5, 2**63, np.uint64))
+        self.check(f"holds {2**63}, which is no i64", "seeds=bad.npy", op="sample")
+
+    def test_archives(self):
+        for save in np.savez, np.savez_compressed:
+            save("a.npz", v=mixed(1, 8, 4), w=mixed(2, 8, 4))
+            self.check("name a tensor, as in 'a.npz:NAME'; .* v, w", self.x, "w=a.npz")
+            whole = bytearray(Path("a.npz").read_bytes())
+            Path("a.npz").write_bytes(whole[:-30])
+            self.check("'a.npz' is a zip archive that is cut off", self.x, "w=a.npz:w")
+            whole[whole.index(b"PK\1\2") - 20] ^= 1
+            Path("a.npz").write_bytes(whole)
+            self.check("'a.npz:w' is damaged", self.x, "w=a.npz:w")
+        np.savez("a.npz", T=mixed(1, 8, 4))
+        self.check("the tensor of 'a.npz' is named T", self.x, "w=a.npz:T")
+
+    def test_indices(self):
+        def check(message, index):
+            Path("i.json").write_text(index if isinstance(index, str) else json.dumps(index))
+            self.check(message, self.x, "w=i.json:w")
+
+        check("cannot read the index 'i.json': it is not JSON", '{"weight_map": ')
+        check("'i.json' is JSON, but no index", {"hidden_size": 8})
+        check("'i.json' has no tensor 'w'; its one tensor is v", {"weight_map": {"v": "a"}})
+        check("its entry for 'w' is not the name of a file", {"weight_map": {"w": 1}})
+        check("lists the file of 'w': cannot open 'gone'", {"weight_map": {"w": "gone"}})
+        check("'i.json' is neither", {"weight_map": {"w": "i.json"}})
 
     def test_files_that_hold_no_tensor(self):
         self.check("'absent.npy': No such file", self.x, "w=absent.npy")
         self.check("'.' is a folder", self.x, "w=.")
-        np.savez("zipped.npz", w=mixed(1, 8, 4))
-        self.check("'zipped.npz' is a zip archive", self.x, "w=zipped.npz")
+        with zipfile.ZipFile("model.pt", "w") as archive:
+            archive.writestr("model/data.pkl", "")
+        self.check("'model.pt' is in PyTorch's pickle format", self.x, "w=model.pt:w")
+        self.check("'absent.npz': No such file", self.x, "w=absent.npz:w")
         Path("text.csv").write_text("1,2,3,4\n" * 8)
         self.check("'text.csv' is neither a .npy nor a safetensors", self.x, "w=text.csv")
 

@@ -3,7 +3,9 @@
 # RUN: rm -rf %t && mkdir %t && cd %t && %python %s
 
 import itertools
+import json
 import unittest
+from pathlib import Path
 
 import numpy as np
 from programs import succeeds
@@ -51,6 +53,57 @@ class Files(unittest.TestCase):
         assert_same_bits(read_back("a:b.safetensors:unaligned:single"), values)
         assert_same_bits(read_back("a:b.safetensors:brain"), from_bf16_bits(bits))
         assert_same_bits(read_back("a:b.safetensors:double:T"), values.T)
+
+    def test_npz_stored_and_compressed(self):
+        values = mixed(1, 300, 50)
+        for save in np.savez, np.savez_compressed:
+            save("a.npz", np.arange(3), **{"h.0/w": values, "T": values.T})
+            assert_same_bits(read_back("a.npz:h.0/w"), values)
+            assert_same_bits(read_back("a.npz:T:T"), values)
+            save("a.npz", values)
+            assert_same_bits(read_back("a.npz"), values)
+
+    def test_an_index_of_safetensors_files(self):
+        # As in Hugging Face's cache, the index is a link to another folder.
+        Path("model").mkdir()
+        tensors = {"first": mixed(1, 3, 5), "second": mixed(2, 3, 5)}
+        for name, values in tensors.items():
+            save_safetensors(f"model/{name}.safetensors", {name: ("F32", values)})
+        files = {name: f"{name}.safetensors" for name in tensors}
+        Path("blob").write_text(json.dumps({"metadata": {}, "weight_map": files}, indent=2))
+        Path("model/model.safetensors.index.json").symlink_to("../blob")
+        for name, values in tensors.items():
+            assert_same_bits(read_back(f"model/model.safetensors.index.json:{name}:T"), values.T)
+
+    def test_integers_are_rounded_once(self):
+        # By way of a double, the last two would first land on a tie.
+        tie = 2**62 + 2**38
+        np.save("stored.npy", np.array([[0, -7, 2**24 + 1, -(2**63), tie + 1, -tie - 1]], ">i8"))
+        expected = [[0, -7, 2**24, -(2**63), 2**62 + 2**39, -(2**62) - 2**39]]
+        assert_same_bits(read_back("stored.npy", "--dtype=f32"), np.array(expected, "f4"))
+        np.save("stored.npy", np.array([[2**64 - 1]], np.uint64))
+        assert_same_bits(read_back("stored.npy", "--dtype=bf16"), np.array([[2.0**64]], "f4"))
+
+    def test_spellings_of_types(self):
+        (x,) = as_arguments(x=mixed(1, 2, 3))
+        for name, spellings in {
+            "f32": ["F32", "float32", "fp32", "torch.float32"],
+            "bf16": ["BF16", "bfloat16"],
+            "f16": ["FP16", "half", "np.float16"],
+        }.items():
+            for spelling in spellings:
+                printed = succeeds("mc2-run", "exp", x, "--dtype", spelling).stdout
+                self.assertIn(f"y: 2x3 {name},", printed)
+
+    def test_spellings_of_values(self):
+        heads = dict.fromkeys("qkv", mixed(1, 1, 1, 3, 4))
+
+        def attend(*values):
+            return {run_op("attention", value, **heads).tobytes() for value in values}
+
+        causal = attend("causal=true", "causal=True", "causal=TRUE", "causal=1")
+        full = attend("causal=false", "causal=False", "scale=+0.5", "scale=.5", "scale=5E-1")
+        self.assertEqual((len(causal), len(full), len(causal | full)), (1, 1, 2))
 
     def test_transposing_npy(self):
         values = mixed(1, 3, 5)

@@ -60,6 +60,14 @@ class Ops(unittest.TestCase):
         for op in OPS:
             assert_same_bits(run_op(op, "-n", 3, x=x, w=w, residual=residual), expected)
 
+    def test_a_vector_is_one_row(self):
+        x, w, residual = mixed(1, 300), mixed(2, 300, 9), mixed(3, 9)
+        for op in "exp", "softmax", "rms_norm", "sum":
+            assert_same_bits(run_op(op, "-n", 2, x=x), run_op(op, x=x[None])[0])
+        expected = run_op("matmul", x=x[None], w=w)[0] + residual
+        for op in OPS:
+            assert_same_bits(run_op(op, "-n", 3, x=x, w=w, residual=residual), expected)
+
     def test_empty_tensors(self):
         for op in OPS:
             for m, k, n in (0, 4, 3), (2, 0, 3), (2, 4, 0):
@@ -81,6 +89,13 @@ class Ops(unittest.TestCase):
         ranks = launch(*3 * [["matmul_reduce_scatter", *FILES]])
         self.assertEqual([rank.stdout for rank in ranks], [expected, "", ""])
         self.assertEqual([rank.returncode for rank in ranks], [0, 0, 0])
+
+    def test_under_a_launcher_other_files_give_no_result(self):
+        np.save("a.npy", mixed(1, 2, 3))
+        np.save("b.npy", mixed(2, 2, 3))
+        for rank in launch(["quantize_tokens", "x=a.npy"], ["quantize_tokens", "x=b.npy"]):
+            self.assertEqual((rank.returncode, rank.stdout), (2, ""))
+            self.assertIn("on rank 1; give all ranks the same files", rank.stderr)
 
     def test_under_a_launcher_one_bad_rank_ends_all(self):
         reference("f32")
