@@ -109,8 +109,22 @@ static LogicalResult chainAlongSequences(func::FuncOp function,
   return success();
 }
 
+/// Of a body, only what leads to the yielded value is kept.
+static LogicalResult refuseNestedAssertions(func::FuncOp function) {
+  WalkResult result = function.walk([&](cf::AssertOp op) -> WalkResult {
+    if (op->getParentOp() == function)
+      return WalkResult::advance();
+    return op.emitOpError()
+           << "cannot be checked in the body of "
+           << op->getParentOp()->getName()
+           << "; compute the condition there, and assert it outside";
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult orderFunction(func::FuncOp function) {
-  if (failed(fuseCollectives(function)))
+  if (failed(refuseNestedAssertions(function)) ||
+      failed(fuseCollectives(function)))
     return failure();
   DenseSet<Operation *> written;
   for (auto op : function.getOps<ReduceOp>())
