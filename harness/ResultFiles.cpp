@@ -27,10 +27,12 @@ public:
       paths.push_back(folder / fmt::format(".mc2-run-{:08x}{:08x}.partial",
                                            random(), random()));
     current = this;
-    for (auto &[signal, saved] : handlers)
+    for (auto &[signal, saved] : handlers) {
+      saved = std::signal(signal, removeAndDie);
       // A signal that is ignored, as under nohup, stays so.
-      if ((saved = std::signal(signal, removeAndDie)) == SIG_IGN)
+      if (saved == SIG_IGN)
         std::signal(signal, SIG_IGN);
+    }
   }
   ~Drafts() {
     remove();

@@ -111,7 +111,8 @@ Tensor StoredTensor::convert(mc2_dtype target) const {
   // As 0 and 1, a mask of truth values would be added, and hide nothing.
   if (isFloat(target) ? holdsTruthValues : isFloat(type))
     reject("{} has the element type {}, but must hold {}", name, typeName(),
-           isFloat(target) ? "numbers" : "integers, not floats");
+           isFloat(target) ? "floats, not integers or truth values"
+                           : "integers, not floats");
   Tensor tensor(target, shape);
   int64_t count = elementCount(shape);
   if (count == 0)

@@ -1,5 +1,6 @@
 #include "compiler/driver/Options.h"
 
+#include "compiler/driver/Outputs.h"
 #include "compiler/elements/ElementSource.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -302,7 +303,7 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
     options.output = "-";
   options.namesDependencyFile = !options.dependencyFile.empty();
   if (options.listsDependencies && !options.namesDependencyFile) {
-    if (options.output == "-")
+    if (isStream(options.output))
       return createStringError("-MD needs -o FILE or -MF FILE");
     SmallString<128> path(options.output);
     sys::path::replace_extension(path, "d");

@@ -127,8 +127,9 @@ Error checkOutputs(ArrayRef<OutputFile> files,
     if (sys::fs::is_directory(file.path))
       return refuse("is a folder");
     if (!mayReplace(file))
-      return refuse("would replace a file that ops-compile did not write; move "
-                    "it away, or choose another name or folder with -o");
+      return refuse(
+          "would replace a file that is not as ops-compile writes it; move it "
+          "away, or choose another name or folder with -o");
   }
   return Error::success();
 }

@@ -68,7 +68,7 @@ Trace::Trace(const std::string &path, const Card &card)
     off_t size = lseek(file.get(), 0, SEEK_END);
     if (!replaceEnd(0, noEvents, size) ||
         ftruncate(file.get(), noEvents.size()) != 0) {
-      endTracing(size);
+      endTracing();
       return;
     }
   }
@@ -146,7 +146,7 @@ void Trace::flush() {
   if (replaceEnd(isFirst ? 0 : size - std::ssize(ending), events, size))
     setLock(file, writingByte, F_UNLCK);
   else
-    endTracing(size);
+    endTracing();
 }
 
 bool Trace::replaceEnd(off_t position, std::string_view text, off_t size) {
@@ -169,13 +169,13 @@ bool Trace::replaceEnd(off_t position, std::string_view text, off_t size) {
   return false;
 }
 
-void Trace::endTracing(off_t size) {
+void Trace::endTracing() {
   log(LogLevel::Warning,
       "cannot write to '{}' (MC2_TRACE), so tracing ends: {}", path,
       std::generic_category().message(errno));
   // An empty file is not JSON. A device or a link is the user's.
-  if (struct stat status{};
-      size == 0 && lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode))
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 &&
+                            S_ISREG(status.st_mode) && status.st_size == 0)
     unlink(path.c_str());
   setLock(file, writingByte, F_UNLCK);
   file = {};

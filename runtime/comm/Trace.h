@@ -47,8 +47,8 @@ private:
   void flush();
   /// Writes `text` over the end of the file, or else leaves that as it was.
   bool replaceEnd(off_t position, std::string_view text, off_t size);
-  /// Reports errno. `size` is that of the file.
-  void endTracing(off_t size);
+  /// Reports errno as the cause.
+  void endTracing();
 
   std::string path;
   FileDescriptor file;

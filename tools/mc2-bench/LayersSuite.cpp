@@ -1,3 +1,4 @@
+#include "harness/ResultFiles.h"
 #include "harness/TensorFiles.h"
 #include "mc2_ops.h"
 #include "runtime/kernel/Call.h"

@@ -19,7 +19,7 @@ SOURCE = """func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
 }
 """
 COMPILE = "ops-compile", "--target=generic", "act.mlir"
-FOREIGN = "would replace a file that ops-compile did not write"
+FOREIGN = "would replace a file that is not as ops-compile writes it"
 TOP = Path.cwd()
 
 
@@ -118,11 +118,14 @@ class OwnFiles(unittest.TestCase):
         Path("slow.c").write_text('#include "endless.h"\n')
         self.write_source("addf", "func.func private @g(f32) -> f32\n")
         before = sorted(os.listdir())
-        with subprocess.Popen(
-            ["env", "--default-signal=INT", *COMPILE, "slow.c", "-o", "libact.so"],
-            env=os.environ | {"TMPDIR": os.getcwd()},
-            start_new_session=True,
-        ) as process, open("endless.h", "w"):
+        with (
+            subprocess.Popen(
+                ["env", "--default-signal=INT", *COMPILE, "slow.c", "-o", "libact.so"],
+                env=os.environ | {"TMPDIR": os.getcwd()},
+                start_new_session=True,
+            ) as process,
+            open("endless.h", "w"),
+        ):
             start = time.monotonic()
             os.killpg(process.pid, signal.SIGINT)
             self.assertEqual(process.wait(), -signal.SIGINT)

@@ -85,13 +85,15 @@ class BadInput(unittest.TestCase):
     def test_types(self):
         self.check_weights("i32.*not integers; --dtype converts them", np.ones((8, 4), np.int32))
         np.save("bad.npy", np.ones((8, 4), bool))
-        self.check("type bool, but must hold numbers", self.x, "w=bad.npy", "--dtype=f32")
+        self.check("type bool, but must hold floats", self.x, "w=bad.npy", "--dtype=f32")
         self.check("--dtype is 'float', but must be", self.x, self.w, "--dtype=float")
         self.check_weights('"<c8"', np.ones((8, 4), np.complex64))
         self.check_weights("holds records", np.zeros((8, 4), [("a", "f4")]))
 
     def test_values_that_do_not_fit(self):
-        self.check_weights(r"holds 1e\+300, which is outside the range of f32", np.full((8, 4), 1e300))
+        self.check_weights(
+            r"holds 1e\+300, which is outside the range of f32", np.full((8, 4), 1e300)
+        )
         np.save("bad.npy", np.full((8, 4), 70000))
         self.check("holds 70000, .* range of f16", self.x, "w=bad.npy", "--dtype=f16")
         for value in "1e400", "-1e39", "1e-50", "1e-400":
