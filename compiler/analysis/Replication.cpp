@@ -5,6 +5,7 @@
 #include "dialects/mc2/Ops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -40,7 +41,24 @@ static void addSharedExtras(ReduceOp op, SetVector<Value> &values) {
   getUsedValuesDefinedAbove(op.getFinish(), values);
 }
 
-void markOperandsOfWholeLayers(func::FuncOp function) {
+/// One rank finishes each row of an all-reduce for all.
+static BitVector findOperandsOfAllReduces(func::FuncOp function) {
+  SetVector<Value> values;
+  for (auto sum : function.getOps<ReduceOp>())
+    if (sum.getCollective() == Collective::AllReduce)
+      addSharedExtras(sum, values);
+  return findLocalSources(function, values);
+}
+
+LogicalResult markOperandsOfWholeLayers(func::FuncOp function) {
+  BitVector finished = findOperandsOfAllReduces(function);
+  for (unsigned index : finished.set_bits())
+    if (function.getArgAttr(index, attr::perRank))
+      return emitError(function.getArgument(index).getLoc())
+             << "this argument has " << attr::perRank
+             << ", but one rank adds it to an all-reduce for all; add it to "
+                "the result instead";
+
   SetVector<Value> values;
   for (Operation &op : function.getOps()) {
     if (auto sum = dyn_cast<ReduceOp>(op); sum && sum.getComm())
@@ -56,29 +74,35 @@ void markOperandsOfWholeLayers(func::FuncOp function) {
     if (!function.getArgAttr(index, attr::perRank))
       function.setArgAttr(index, attr::replicated,
                           UnitAttr::get(function.getContext()));
+  return success();
 }
 
-/// The operands that describe a rank's own weights or rows, and so differ
+/// The arguments that describe a rank's own weights or rows, and so differ
 /// between ranks without being parts of one tensor.
-static SetVector<Value> findOwnDescriptions(func::FuncOp function) {
-  SetVector<Value> values;
+static BitVector findOwnDescriptions(func::FuncOp function) {
+  SetVector<Value> scales, counts;
   for (Operation &op : function.getOps()) {
     if (auto decode = dyn_cast<DecodeOp>(op))
-      values.insert_range(decode->getOperands().drop_front().drop_back());
+      scales.insert_range(decode->getOperands().drop_front().drop_back());
     if (auto grouped = dyn_cast<GroupedOp>(op))
-      values.insert(grouped.getCounts());
+      counts.insert(grouped.getCounts());
     if (auto exchange = dyn_cast<ExchangeOp>(op)) {
       for (Value operand :
            std::array<Value, 4>{exchange.getBySource(), exchange.getByExpert(),
                                 exchange.getIds(), exchange.getActive()})
         if (operand)
-          values.insert(operand);
+          counts.insert(operand);
       // A rank says how many experts it has, and how much room.
       if (auto empty = exchange.getOut().getDefiningOp<tensor::EmptyOp>())
-        values.insert_range(empty.getDynamicSizes());
+        counts.insert_range(empty.getDynamicSizes());
     }
   }
-  return values;
+  // Ids may be computed from a router's weights, which are no rank's own.
+  BitVector own = findLocalSources(function, counts);
+  for (BlockArgument argument : function.getArguments())
+    if (isa<FloatType>(getElementTypeOrSelf(argument)))
+      own.reset(argument.getArgNumber());
+  return own |= findLocalSources(function, scales);
 }
 
 static int64_t rankOf(Value value) {
@@ -105,15 +129,10 @@ static BitVector findSplitDimensions(func::FuncOp function,
 
 static BitVector findArguments(func::FuncOp function,
                                const SizeAnalysis &sizes) {
-  // One rank finishes each row of an all-reduce for all.
-  SetVector<Value> finished;
-  for (auto sum : function.getOps<ReduceOp>())
-    if (sum.getCollective() == Collective::AllReduce)
-      addSharedExtras(sum, finished);
-  BitVector replicated = findLocalSources(function, finished);
+  BitVector replicated = findOperandsOfAllReduces(function);
 
   // A function that says what is sharded says that the rest is not.
-  BitVector own = findLocalSources(function, findOwnDescriptions(function));
+  BitVector own = findOwnDescriptions(function);
   BitVector split = findSplitDimensions(function, sizes);
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();

@@ -11,8 +11,9 @@ namespace mc2 {
 
 /// Marks as `mc2.replicated` the arguments that an op across ranks takes for
 /// the whole layer's, such as its bias. It must run before fusion, which gives
-/// such ops further operands that may well be a rank's own.
-void markOperandsOfWholeLayers(mlir::func::FuncOp function);
+/// such ops further operands that may well be a rank's own. Reports an
+/// error for `mc2.per_rank` where it cannot hold.
+mlir::LogicalResult markOperandsOfWholeLayers(mlir::func::FuncOp function);
 
 struct Replication {
   /// By the number of the argument, and by the class of sizes.

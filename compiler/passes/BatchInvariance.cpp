@@ -14,11 +14,10 @@ namespace mc2 {
 #include "compiler/passes/Passes.h.inc"
 
 static LogicalResult order(func::FuncOp function) {
-  markOperandsOfWholeLayers(function); // Ordering takes some named ops apart.
-  if (failed(orderFunction(function)))
-    return failure();
-  markOperandsOfWholeLayers(function);
-  return success();
+  // Some operands show only in named ops, and others only in ordered ones.
+  return failure(failed(markOperandsOfWholeLayers(function)) ||
+                 failed(orderFunction(function)) ||
+                 failed(markOperandsOfWholeLayers(function)));
 }
 
 namespace {

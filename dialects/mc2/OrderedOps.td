@@ -192,9 +192,9 @@ def MC2_TotalSizeOp : MC2_SizeOp<"total_size", [MemoryEffects<[MemRead]>]> {
 def MC2_RequireOp : MC2_Op<"require"> {
   let summary = "Fails the call unless a condition holds";
   let description = [{
-    In the message, `%d` stands for the next of the values, and `%g` for the
-    f32 whose bits that value holds. The kernel returns at once; a task of
-    `mc2rt.parallel` runs to its end first.
+    In the message, `%d` stands for the next of the values, `%g` for the f32
+    whose bits that value holds, and `%%` for a percent sign. The kernel returns
+    at once; a task of `mc2rt.parallel` runs to its end first.
 
     ```mlir
     mc2.require %fits, "%d rows do not fit in %d"(%rows, %room)

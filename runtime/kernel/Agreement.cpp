@@ -147,7 +147,7 @@ Agreement::Tensors Agreement::reconcile(Communicator &comm,
   }
   auto bytes = static_cast<int64_t>(count * sizeof(Record));
   std::vector<Record> all(comm.size() * count), column(comm.size());
-  comm.agree({.resultType = MC2_U8, .rows = bytes}, 0);
+  comm.agree({.kind = Signature::Extents}, 0);
   share(comm, std::as_writable_bytes(std::span(records)),
         {comm.size(), all.data(), bytes, MC2_U8, "the records"});
 

@@ -237,6 +237,34 @@ def test_what_a_users_op_compares(x_is, up_is, compares_x):
         assert [y.shape for y in on_ranks(2, lambda comm: call(comm, "x"))] == [(4, 40), (3, 40)]
 
 
+def test_the_bias_of_an_all_reduce_cannot_be_a_ranks_own():
+    source = LAYER.replace("reduce_scatter", "all_reduce").replace(">) ->", "> {mc2.per_rank}) ->")
+    with pytest.raises(mc2.CompileError, match="has mc2.per_rank, but one rank adds it"):
+        mc2.jit(source, {"X_IS": "", "UP_IS": ""})
+
+
+def test_a_routers_weights_are_compared():
+    f = mc2.jit(
+        """!M = tensor<?x?xf32>
+!Table = tensor<?x?xi64>
+func.func @f(%comm: !mc2.comm, %x: !M {mc2.shard = 0}, %router: !M, %active: tensor<?xi1>,
+             %experts: i64) -> !Table {
+  %scores = mc2.matmul %x, %router : !M, !M -> !M
+  %ids = arith.fptosi %scores : !M to !Table
+  %own = arith.index_cast %experts : i64 to index
+  %counts = mc2.count_tokens ids(%ids : !Table) active(%active : tensor<?xi1>) experts(%own)
+      across(%comm) : !Table
+  return %counts : !Table
+}""",
+        options=["--no-verify-invariance"],
+    ).f
+
+    def call(comm, router):
+        return f(comm, ones(3, 1), router, ones(3, dtype=bool), 1 + comm.rank)
+
+    assert_all_fail(2, lambda comm: call(comm, changed_on(1, comm, ones(1, 1))), "router of f")
+
+
 def test_the_manual_lists_what_each_bundled_op_compares():
     manifest = json.loads((Path(os.environ["MC2_TEST_LIBRARIES"]) / "mc2_ops.json").read_text())
     built = {

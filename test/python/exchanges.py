@@ -182,6 +182,12 @@ def ones(*shape):
         (lambda c: mc2.all_to_all_matmul(ones(4 + c.rank, 2), ones(4, 3), c), ["4 rows", "5 rows"]),
         (
             lambda c: mc2.all_to_all_matmul(ones(4, 2), ones(4 + c.rank, 3), c),
+            ["4x3 on rank 0", "5x3 on rank 1"],
+        ),
+        (
+            lambda c: mc2.all_to_all_matmul(
+                ones(4, 2), ones(4 + c.rank, 3), c, per_rank_weights=True
+            ),
             ["4 col", "expects 5"],
         ),
     ],
