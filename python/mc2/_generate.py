@@ -67,6 +67,9 @@ def _run(options: argparse.Namespace) -> None:
     for package in ("torch", "transformers"):
         if not importlib.util.find_spec(package):
             raise Error(f"{package} is not installed; pip install 'mc2[generate]' brings it")
+    if options.ranks is not None and _core.is_in_slurm_shell():
+        spawn(_run_rank, options.ranks, [options])
+        return
     with Communicator.from_env("mc2-generate") as comm:
         if comm.size > 1 and options.ranks not in (None, comm.size):
             raise InvalidArgumentError(

@@ -2,6 +2,7 @@
 #include "python/native/Communicator.h"
 #include "python/native/Op.h"
 #include "runtime/plan/Plan.h"
+#include "runtime/startup/Launcher.h"
 #include "runtime/threads/CpuQuota.h"
 
 #include <nanobind/stl/vector.h>
@@ -25,6 +26,7 @@ NB_MODULE(_core, module) {
     check(mc2_get_deterministic_level(&level));
     return level;
   });
+  module.def("is_in_slurm_shell", mc2::runtime::isInSlurmShell);
   module.def("usable_cores", mc2::runtime::usableCores);
   module.def("split_on_tree_nodes", [](int64_t terms, int ranks) {
     return mc2::runtime::splitOnTreeNodes(MC2_MAX_STEP, terms, ranks);

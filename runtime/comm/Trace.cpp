@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <nlohmann/json.hpp>
 #include <set>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -150,9 +149,7 @@ void Trace::flush() {
 }
 
 bool Trace::replaceEnd(off_t position, std::string_view text, off_t size) {
-  // Going beyond `ulimit -f` would raise SIGXFSZ, which kills the process.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-                      position + text.size() > limit.rlim_cur) {
+  if (position + std::ssize(text) > fileSizeLimit()) {
     errno = EFBIG;
     return false;
   }

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 ControlLinks::ControlLinks(Peers &peers, Socket listener,
                            const Settings &settings, Client &client)
     : peers(peers), silenceTimeout(settings.silenceTimeout), client(client),
-      keys(peers, settings), doorman(std::move(listener), [this] {
+      keys(peers), doorman(std::move(listener), [this] {
         return keys.ofControlLinks(this->peers.rank());
       }) {
   for (int peer : peers.remoteRanks())
@@ -132,8 +132,7 @@ void ControlLinks::read(int peer) {
   if (!link.channel || !link.channel->hasEnded())
     return;
   if (!link.channel->isDialling() && !link.channel->isTrusted())
-    return drop(peer, "the handshake failed, as it does if the ranks differ in "
-                      "MC2_JOB_TOKEN");
+    return drop(peer, "the handshake failed");
   if (int error = link.channel->error(); error != 0 || !link.isUp)
     return drop(peer, describeError(error != 0 ? error : ECONNRESET));
   close(peer);

@@ -6,8 +6,7 @@ namespace mc2::runtime {
 
 DataLinks::DataLinks(Peers &peers, const Settings &settings, OnLoss onLoss)
     : peers(peers), basePort(settings.basePort),
-      encrypts(settings.encryptsData), keys(peers, settings),
-      onLoss(std::move(onLoss)) {
+      encrypts(settings.encryptsData), keys(peers), onLoss(std::move(onLoss)) {
   for (int peer : peers.remoteRanks())
     links.emplace(peer, Link{UpdateWriter(replicaOf(peers.rank())),
                              UpdateReader(replicaOf(peer)),

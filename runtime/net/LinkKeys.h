@@ -9,10 +9,7 @@ namespace mc2::runtime {
 
 class LinkKeys {
 public:
-  /// A caller's handshake may have carried the cards in clear text, so
-  /// MC2_JOB_TOKEN counts too.
-  LinkKeys(const Peers &peers, const Settings &settings)
-      : root(peers.card(0).key.derive(settings.jobToken)) {}
+  explicit LinkKeys(const Peers &peers) : root(peers.card(0).key) {}
 
   /// For calls to `rank`.
   Token ofControlLinks(int rank) const {

@@ -51,6 +51,8 @@ struct Card {
   Token nonce{};
   /// The keys of all links between hosts come from that of rank 0.
   Token key{};
+  /// Only in a caller's handshake: the nonce, signed with MC2_JOB_TOKEN.
+  Token tokenProof{};
   /// See NameHold::membership.
   Token membership{};
   FixedText<64> host, server, supernode;

@@ -166,6 +166,8 @@ std::vector<Channel> Doorman::admit() {
     }
     if (!key)
       key = findKey();
+    if (!key)
+      continue;
     Caller caller{{std::move(socket), *key}, Clock::now() + patience};
     if (hear(caller, admitted))
       continue;

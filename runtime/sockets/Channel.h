@@ -67,8 +67,8 @@ public:
   /// On a local socket, for this user's processes.
   explicit Doorman(Socket listener) : listener(std::move(listener)) {}
   /// On a TCP port, for those who have the key. It asks for the key only once
-  /// somebody calls.
-  Doorman(Socket listener, std::function<Token()> findKey)
+  /// somebody calls, and drops that caller if there is none.
+  Doorman(Socket listener, std::function<std::optional<Token>()> findKey)
       : listener(std::move(listener)), findKey(std::move(findKey)) {}
 
   void watch(PollSet &set) const;
@@ -92,7 +92,7 @@ private:
   bool hear(Caller &caller, std::vector<Channel> &admitted);
 
   Socket listener;
-  std::function<Token()> findKey;
+  std::function<std::optional<Token>()> findKey;
   std::optional<Token> key;
   std::vector<Caller> callers;
   bool sawOtherKey = false;

@@ -83,16 +83,19 @@ static const Launcher *findSlurm() {
                                 : nullptr;
 }
 
-static const Launcher *findLauncher() {
-  // mpirun and torchrun may themselves run under Slurm, so it comes last.
-  for (const Launcher *launcher : {&torchrun, &openMpi})
-    if (isPresent(*launcher))
-      return launcher;
+static const Launcher *findMpiOrSlurm() {
+  // mpirun may itself run under Slurm, and so comes first.
+  if (isPresent(openMpi))
+    return &openMpi;
   // srun can set PMI's variables too, and says more in its own.
   const Launcher *slurm = findSlurm();
   bool isFromSrun = slurm && !valueOf(pmi.ranksOnHost) &&
                     valueOf(pmi.size) == valueOf(slurm->size);
   return isPresent(pmi) && !isFromSrun ? &pmi : slurm;
+}
+
+static const Launcher *findLauncher() {
+  return isPresent(torchrun) ? &torchrun : findMpiOrSlurm();
 }
 
 static void requireNoOtherRanks() {
@@ -138,25 +141,27 @@ std::string launcherIdentity(bool isOnOneHost) {
         parts.push_back(part);
     }
   };
-  const Launcher *launcher = findLauncher();
-  if (launcher)
-    std::ranges::for_each(launcher->identity, add);
-  // Scripts often set torchrun's variables, with a fixed port, from those of
-  // the launcher that really started the ranks.
-  if (launcher == &torchrun)
-    for (const Launcher *outer : {&openMpi, findSlurm()})
-      if (outer && valueOf(outer->size) == valueOf(torchrun.size))
-        add(outer->identity[0]);
-  if (isOnOneHost) {
-    std::ranges::for_each(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"},
-                          add);
+  auto addJobOf = [&](const Launcher &launcher) {
+    std::ranges::for_each(launcher.identity, add);
     // PMI has no name for the job but in its protocol, which is MPI_Init's to
     // speak. The process that serves it is the same for all ranks of a host.
-    if (launcher == &pmi && valueOf("PMI_FD"))
+    if (&launcher == &pmi && isOnOneHost && valueOf("PMI_FD"))
       parts.push_back(
           fmt::format("PMI server {}",
                       processAtOtherEnd(static_cast<int>(numberIn("PMI_FD")))));
-  }
+  };
+  const Launcher *launcher = findLauncher();
+  if (launcher)
+    addJobOf(*launcher);
+  // Scripts often set torchrun's variables, with a fixed port, from those of
+  // the launcher that really started the ranks.
+  if (const Launcher *outer =
+          launcher == &torchrun ? findMpiOrSlurm() : nullptr;
+      outer && valueOf(outer->size) == valueOf(torchrun.size))
+    addJobOf(*outer);
+  if (isOnOneHost)
+    std::ranges::for_each(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"},
+                          add);
   return fmt::format("{}", fmt::join(parts, " "));
 }
 

@@ -48,11 +48,15 @@ Meeting::Meeting(const Job &job, const Settings &settings)
     names.push_back(fmt::format("rank {}", rank));
   if (!job.root)
     return;
+  // Each listener that shares a port makes visitors dial more often, so names
+  // spread over a few, unless the links need the ports too.
+  uint64_t first = settings.basePort ? 0 : token.words[0] % 8;
   if (std::optional<int> port = job.root->place.port)
     ports = {*port};
   else
     ports = portsFrom(job.root->basePort.value_or(
-        settings.basePort.value_or(defaultBasePort)));
+                          settings.basePort.value_or(defaultBasePort)),
+                      first);
 }
 
 std::vector<Card> Meeting::gather(Card own) {
@@ -202,8 +206,9 @@ bool Meeting::tryRoot(const Card &own, std::vector<Channel> &calls) {
   bool isRefused = !call.isDialling() && !call.isTrusted() && call.hasEnded();
   obstacle = fmt::format(
       "{}: {}", root->withPort(ports[index]).describe(),
-      isRefused           ? "it serves another job, or has another secret; " +
-                                adviceOnSecret(job, settings)
+      isRefused ? "it serves another job, or has another secret; if rank 0 has "
+                  "started, " +
+                      adviceOnSecret(job, settings)
       : call.error() != 0 ? std::generic_category().message(call.error())
       : call.isDialling() || call.hasEnded()
           ? "no answer"
@@ -254,6 +259,19 @@ Address Meeting::listeningAddress() const {
              : configuredAddress(settings).value_or(defaultAddress());
 }
 
+/// Anyone may call, and a job on one host does without a key, so the lack of
+/// one is no failure yet.
+std::optional<Token> Meeting::findKeyForCaller() {
+  try {
+    return meetingKey(job, settings);
+  } catch (const Error &error) {
+    obstacle = error.what();
+    if (!std::exchange(hasWarnedOfSecret, true))
+      log(LogLevel::Warning, "other hosts cannot join: {}", obstacle);
+    return std::nullopt;
+  }
+}
+
 void Meeting::listenForOtherHosts() {
   // A job on one host opens no port. If nobody has said which kind this is,
   // ranks that do not turn up here are taken to be elsewhere.
@@ -270,7 +288,7 @@ void Meeting::listenForOtherHosts() {
   // again until it reaches the listener that has its key.
   if (Socket listener = listenTcp(address, ports, /*isShared=*/true)) {
     remoteDoor.emplace(std::move(listener),
-                       [this] { return meetingKey(job, settings); });
+                       [this] { return findKeyForCaller(); });
     obstacle.clear();
   } else if (obstacle.empty()) {
     obstacle =

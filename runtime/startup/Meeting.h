@@ -36,6 +36,7 @@ private:
 
   std::vector<Card> host(const Card &own);
   Address listeningAddress() const;
+  std::optional<Token> findKeyForCaller();
   void listenForOtherHosts();
   void admit();
   void hearArrivals();

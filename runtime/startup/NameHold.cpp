@@ -13,8 +13,9 @@ namespace mc2::runtime {
 
 using namespace std::chrono_literals;
 
-/// A job that follows another may claim a rank before word has come that the
-/// old one has ended, so a refusal waits this long.
+/// A job that follows another may claim a rank of another server before word
+/// has come that the old one has ended there, so that refusal waits this long.
+/// Any other is prompt, since the running job might end meanwhile.
 static constexpr auto deliberation = 1s;
 
 static Token socketNameOf(const Token &name) { return name.derive("held"); }
@@ -92,17 +93,14 @@ bool NameHold::Holder::releaseIfOver() {
 }
 
 bool NameHold::Holder::judge(Claim &claim) const {
-  if (!claim.card) {
-    std::string message = claim.channel.receive().value_or("");
-    std::string_view bytes = message;
-    claim.card = takeFrom<Card>(bytes);
-  }
   bool isDue = Clock::now() >= claim.due;
   if (!claim.card)
     return isDue || claim.channel.hasEnded();
   if (claim.card->membership == cards.front().membership)
     return true;
-  if (!isDue)
+  auto rank = static_cast<size_t>(claim.card->rank);
+  if (!isDue &&
+      (rank >= cards.size() || !cards[rank].sharesMemoryWith(cards.front())))
     return false;
 
   const Card &first = cards.front();
@@ -136,13 +134,22 @@ bool NameHold::Holder::serve() {
     if (!claim.card)
       claim.channel.watch(set);
   set.wait(isIdle ? Clock::time_point::max() : Clock::now() + 20ms);
-  if (set.isReady(stop.get()) || releaseIfOver())
+  if (set.isReady(stop.get()))
     return false;
 
   for (std::optional<Doorman> *door : {&localDoor, &remoteDoor})
     if (*door)
       for (Channel &channel : (*door)->admit())
         claims.push_back({std::move(channel), {}, Clock::now() + deliberation});
+  for (Claim &claim : claims)
+    if (!claim.card) {
+      std::string message = claim.channel.receive().value_or("");
+      std::string_view bytes = message;
+      claim.card = takeFrom<Card>(bytes);
+    }
+  // The job must be seen to live after the claim was made.
+  if (releaseIfOver())
+    return false;
   std::erase_if(claims, [&](Claim &claim) { return judge(claim); });
   return true;
 }

@@ -190,6 +190,24 @@ void Startup::run(const StartupSteps &steps) {
     step([&] { steps.link(std::move(linkListener)); });
 }
 
+/// The caller may carry the cards in clear text, so the key of the links also
+/// depends on MC2_JOB_TOKEN, which does not travel.
+static std::vector<Card> gatherThroughCaller(const GatherCards &gather,
+                                             Card own,
+                                             const Settings &settings) {
+  own.tokenProof = own.nonce.derive(settings.jobToken);
+  std::vector<Card> cards = gather(own);
+  checkCards(cards, own.size);
+  bool spansServers = std::ranges::any_of(
+      cards, [&](const Card &card) { return !card.sharesMemoryWith(own); });
+  for (const Card &card : cards)
+    if (spansServers && card.tokenProof != card.nonce.derive(settings.jobToken))
+      reject("MC2_JOB_TOKEN differs between {} and {}", own.name(),
+             card.name());
+  cards.front().key = cards.front().key.derive(settings.jobToken);
+  return cards;
+}
+
 std::unique_ptr<NameHold> startUp(Job job, const Settings &settings,
                                   const GatherCards &gather,
                                   const StartupSteps &steps) {
@@ -198,7 +216,9 @@ std::unique_ptr<NameHold> startUp(Job job, const Settings &settings,
   if (settings.root && !(job.root && job.root->machine))
     job.root = {.place = *settings.root};
   if (gather) {
-    Startup(job, settings, gather).run(steps);
+    Startup(job, settings, [&](const Card &own) {
+      return gatherThroughCaller(gather, own, settings);
+    }).run(steps);
     return nullptr;
   }
   Meeting meeting(job, settings);

@@ -79,7 +79,7 @@ def card(rank, status=0):
     names = b"".join(name.ljust(64, b"\0") for name in (b"host", b"server", b"supernode"))
     listener = struct.pack("<2H4B20x", 2, 7000, 127, 0, 0, 1)
     tail = struct.pack("<2i500s", 1, status, b"no")
-    return head + bytes(64) + names + bytes(128 + 16) + listener + tail
+    return head + bytes(80) + names + bytes(128 + 16) + listener + tail
 
 
 def note(kind, value, text=b""):

@@ -145,9 +145,13 @@ TEST(Launcher, JobsWithOnePortDifferByWhatElseIsKnown) {
     };
     return nameWith("1") != nameWith("2");
   };
+  EXPECT_TRUE(isToldApart(slurmStep("0", "2"), "SLURM_STEP_ID"));
+  EXPECT_TRUE(isToldApart({{"PMI_RANK", "0"}, {"PMI_SIZE", "2"}}, "PMI_JOBID"));
   EXPECT_TRUE(isToldApart({}, "TORCHELASTIC_RUN_ID"));
   EXPECT_TRUE(isToldApart(slurmStep("0", "2"), "SLURM_JOB_ID"));
-  EXPECT_TRUE(isToldApart({{"OMPI_COMM_WORLD_SIZE", "2"}}, "PMIX_NAMESPACE"));
+  EXPECT_TRUE(isToldApart(
+      {{"OMPI_COMM_WORLD_RANK", "0"}, {"OMPI_COMM_WORLD_SIZE", "2"}},
+      "PMIX_NAMESPACE"));
   EXPECT_TRUE(isToldApart({{"LOCAL_WORLD_SIZE", "2"}}, "PBS_JOBID"));
   // Each host of one job may have a batch job of its own.
   EXPECT_FALSE(isToldApart(slurmStep("0", "1"), "SLURM_JOB_ID"));

@@ -177,15 +177,21 @@ TEST(Startup, ACallbackCarriesTheHandshakeAndAnyFailure) {
   Board board;
   onThreads(Board::ranks, [&](int rank) {
     Board::Seat seat{&board, rank};
-    auto join = [&](const std::string &setting) {
-      return Communicator::withAllGather(Board::gather, &seat, rank,
-                                         Board::ranks, {setting});
+    auto join = [&](const std::string &setting, const char *token = "") {
+      return Communicator::withAllGather(
+          Board::gather, &seat, rank, Board::ranks,
+          {setting, fmt::format("MC2_JOB_TOKEN={}", token)});
     };
     EXPECT_EQ(total(join("HCCL_BUFFSIZE=1"), rank), 6);
     EXPECT_THAT(
         failureOf([&] { join(rank == 1 ? "MC2_SOC=z80" : "MC2_SOC=host"); }),
         isError(MC2_INVALID_ARGUMENT, "is 'z80'"));
-    EXPECT_EQ(total(join(fmt::format("MC2_SERVER_ID={}", rank % 2)), rank), 6);
+    std::string server = fmt::format("MC2_SERVER_ID={}", rank % 2);
+    EXPECT_EQ(total(join(server), rank), 6);
+    EXPECT_EQ(total(join(server, "shared"), rank), 6);
+    EXPECT_THAT(
+        failureOf([&] { join(server, rank == 2 ? "other" : "shared"); }),
+        isError(MC2_INVALID_ARGUMENT, "MC2_JOB_TOKEN differs"));
   });
   auto broken = [](void *, const void *, void *, size_t) { return 7; };
   EXPECT_THAT(

@@ -91,14 +91,14 @@ def test_no_flipped_byte_gives_a_wrong_result():
         with Relay() as relay, through(relay, **RETRY, **limits) as job:
             relay.flip_after(place if is_in_start_up else None)
             outcomes = on(job, Rank.join, "job")
-            if all(outcome.status == OK for outcome in outcomes):
-                if not is_in_start_up:
-                    relay.flip_after(place)
-                outcomes = on(job, gather)
-                noticed += any(failures for failures, _, _ in on(job, Rank.counters))
+            if not is_in_start_up:
+                relay.flip_after(place)
+            joined = [rank for rank, each in zip(job, outcomes, strict=True) if each.status == OK]
+            outcomes = on(joined, gather)
             assert relay.has_flipped()
-            noticed += any(outcome.status != OK for outcome in outcomes)
-            assert all(outcome.status != OK or outcome.value for outcome in outcomes), outcomes
+            assert all(each.status != OK or each.value for each in outcomes), outcomes
+            has_failed = len(joined) < 2 or any(each.status != OK for each in outcomes)
+            noticed += has_failed or any(counts[0] for counts in on(job, Rank.counters))
     assert noticed >= len(places)
 
 

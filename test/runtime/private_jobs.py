@@ -3,11 +3,11 @@
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: %python %s
 
-import ctypes
 import json
 import os
 import resource
 import signal
+import socket
 import time
 import uuid
 from pathlib import Path
@@ -19,28 +19,17 @@ from ranks import (
     Job,
     Process,
     Rank,
-    attempt,
     expected_layer,
     fail,
     log_to,
     on,
     results,
     run_tests,
-    runtime,
     start,
     succeed,
 )
 
 LAYER = expected_layer()
-
-
-def from_table(rank, path):
-    arguments = path.encode(), rank.rank, None, None, ctypes.byref(rank.comm)
-    return attempt(runtime.mc2_comm_create_from_table, *arguments)
-
-
-def from_launcher(rank):
-    return attempt(runtime.mc2_comm_create_from_launcher, None, None, ctypes.byref(rank.comm))
 
 
 def ways_to_join():
@@ -49,7 +38,11 @@ def ways_to_join():
     table = {"status": "completed", "version": "1.0", "server_list": [server]}
     Path("table.json").write_text(json.dumps(table))
     by_hand = {"RANK": str, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": name}
-    return [({}, (Rank.join, name)), ({}, (from_table, "table.json")), (by_hand, (from_launcher,))]
+    return [
+        ({}, (Rank.join, name)),
+        ({}, (Rank.from_table, "table.json")),
+        (by_hand, (Rank.from_launcher,)),
+    ]
 
 
 def test_a_later_claim_fails_and_the_job_reports_it_and_goes_on():
@@ -61,6 +54,16 @@ def test_a_later_claim_fails_and_the_job_reports_it_and_goes_on():
             report = Path("log0").read_text()
             for process in late:
                 assert f"(pid {process.pid} on" in report and "was turned away" in report, report
+
+
+def test_a_claim_does_not_wait_for_a_short_job_to_end():
+    name = uuid.uuid4().hex
+    with Job(2) as job, Job(2) as late:
+        succeed(on(job, Rank.join, name))
+        start(late, Rank.join, name)
+        time.sleep(0.8)
+        on(job, Rank.leave)
+        fail(results(late), INVALID_ARGUMENT, "is already running")
 
 
 def test_a_second_claim_during_start_up_fails_all_who_have_come():
@@ -126,6 +129,14 @@ def test_a_job_on_one_host_needs_no_secret():
     with Job(2, **variables) as job:
         assert succeed(on(job.join(), Rank.layer)) == LAYER
     assert not list(home.iterdir())
+
+    # A caller makes it look for one, which cannot be made there.
+    with Job(2, **variables | {"XDG_CONFIG_HOME": "/dev/null"}) as job:
+        job[0].start(Rank.join, name := uuid.uuid4().hex)
+        while socket.socket().connect_ex(("127.0.0.1", 17493)) != 0:
+            time.sleep(0.01)
+        time.sleep(0.2)
+        succeed([job[1].call(Rank.join, name), job[0].result()])
 
 
 def test_a_limit_on_files():

@@ -47,16 +47,6 @@ def listeners(host):
     return [(address, int(port)) for address, port in pairs]
 
 
-def from_launcher(rank):
-    place = ctypes.byref(rank.comm)
-    return attempt(runtime.mc2_comm_create_from_launcher, None, None, place)
-
-
-def from_table(rank, path):
-    arguments = path.encode(), rank.rank, None, None, ctypes.byref(rank.comm)
-    return attempt(runtime.mc2_comm_create_from_table, *arguments)
-
-
 def make_id(_):
     job_id = ctypes.create_string_buffer(256)
     assert runtime.mc2_job_id_create(job_id) == 0
@@ -100,7 +90,7 @@ def test_each_launcher():
         },
     ):
         with on_hosts([0, 0, 1, 1], **variables) as job:
-            works(job, from_launcher)
+            works(job, Rank.from_launcher)
 
 
 def test_an_id_from_any_rank_and_a_rank_table():
@@ -113,7 +103,7 @@ def test_an_id_from_any_rank_and_a_rank_table():
     table = {"status": "completed", "version": "1.0", "server_list": servers}
     Path("table.json").write_text(json.dumps(table))
     with on_hosts([0, 1, 2]) as job:
-        works(job, from_table, "table.json")
+        works(job, Rank.from_table, "table.json")
 
 
 def test_it_listens_only_on_the_chosen_interface_and_ports():
@@ -147,9 +137,9 @@ def test_two_jobs_share_the_ports_and_never_meet():
         on_hosts([0, 1], MASTER_PORT=1, **variables) as first,
         on_hosts([0, 2], MASTER_PORT=2, **variables) as second,
     ):
-        start([first[0], second[0]], from_launcher)
+        start([first[0], second[0]], Rank.from_launcher)
         time.sleep(0.3)
-        start([second[1], first[1]], from_launcher)
+        start([second[1], first[1]], Rank.from_launcher)
         succeed(results(first + second))
         start(second, Rank.layer, 7)
         assert succeed(on(first, Rank.layer)) == LAYER

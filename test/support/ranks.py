@@ -63,6 +63,13 @@ class Rank:
         arguments = job.encode(), self.rank, self.size, None, place
         return attempt(runtime.mc2_comm_create, *arguments)
 
+    def from_launcher(self):
+        return attempt(runtime.mc2_comm_create_from_launcher, None, None, ctypes.byref(self.comm))
+
+    def from_table(self, path):
+        arguments = path.encode(), self.rank, None, None, ctypes.byref(self.comm)
+        return attempt(runtime.mc2_comm_create_from_table, *arguments)
+
     def leave(self):
         start = time.monotonic()
         runtime.mc2_comm_destroy(self.comm)

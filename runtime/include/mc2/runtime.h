@@ -260,7 +260,8 @@ typedef struct mc2_tensor {
   uint64_t flags; ///< Must be 0. A later release will announce new fields here.
 } mc2_tensor;
 
-/// Loads a library made by ops-compile. It stays loaded.
+/// Loads a library made by ops-compile. It stays loaded. A file that has been
+/// replaced gives a new library, beside the old one.
 MC2_API mc2_status mc2_library_open(const char *path,
                                     const mc2_library **out_library);
 
