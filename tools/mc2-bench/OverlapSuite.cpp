@@ -28,7 +28,8 @@ struct Sizes {
 /// the first.
 constexpr std::array linkSizes{Sizes{1024, 8192, 2048}, Sizes{4096, 4096, 1024},
                                Sizes{512, 4096, 1024}};
-constexpr std::array hostSizes{Sizes{2, 4096, 1024}, Sizes{256, 4096, 1024}};
+constexpr std::array fullSpeedSizes{Sizes{2, 4096, 1024},
+                                    Sizes{256, 4096, 1024}};
 
 struct FusedOp {
   const char *name, *collective;
@@ -43,8 +44,10 @@ constexpr std::array fusedOps{
 /// One rank's tensors, and the ways to compute on them.
 class Layer {
 public:
-  Layer(Communicator &comm, const FusedOp &op, Sizes sizes)
-      : comm(comm), op(op), rows(sizes.rows),
+  /// `clearText` has the same ranks as `comm`, and no encryption.
+  Layer(Communicator &comm, Communicator &clearText, const FusedOp &op,
+        Sizes sizes)
+      : comm(comm), clearText(clearText), op(op), rows(sizes.rows),
         depth(op.gathers ? sizes.narrow : sizes.wide / ranks),
         columns(op.gathers ? sizes.wide / ranks : sizes.narrow),
         x(sample(comm.rank() + 1, MC2_F32,
@@ -60,12 +63,13 @@ public:
                        columns * (op.gathers ? ranks : 1));
   }
 
-  void fused() { multiply(ours, op.name, x, y); }
+  void fused() { multiply(comm, ours, op.name, x, y); }
+  void unencrypted() { multiply(clearText, ours, op.name, x, y); }
   void unrestartable() {
-    multiply(Library::of(mc2_unrestartable_ops_library), op.name, x, y);
+    multiply(comm, Library::of(mc2_unrestartable_ops_library), op.name, x, y);
   }
   void compute() {
-    multiply(ours, "matmul", op.gathers ? between : x,
+    multiply(comm, ours, "matmul", op.gathers ? between : x,
              op.gathers ? y : between);
   }
   void transfer() {
@@ -87,7 +91,8 @@ public:
   /// The ranks hold the halves of the tree, so all ways give the same bits.
   void check() {
     std::string expected;
-    for (auto way : {&Layer::inTurn, &Layer::fused, &Layer::unrestartable}) {
+    for (auto way : {&Layer::inTurn, &Layer::fused, &Layer::unrestartable,
+                     &Layer::unencrypted}) {
       std::fill_n(y.data(), y.bytes(), std::byte());
       (this->*way)();
       if (!expected.empty() && digest(y) != expected)
@@ -107,19 +112,19 @@ public:
   }
 
 private:
-  void multiply(const Library &library, std::string_view name,
-                const Tensor &lhs, const Tensor &out) {
+  void multiply(Communicator &group, const Library &library,
+                std::string_view name, const Tensor &lhs, const Tensor &out) {
     mc2_tensor from = lhs.view(), w{.packed = packed.get()}, to = out.view();
     std::array<const mc2_tensor *, 6> tensors{&from,   &w,  nullptr,
                                               nullptr, &to, nullptr};
-    call(library, name, &comm,
+    call(library, name, &group,
          std::span(tensors).first(library.find(name).parameters.size()),
          oneThread);
   }
 
   static constexpr CallOptions oneThread{.threads = 1};
   const Library &ours = Library::of(mc2_ops_library);
-  Communicator &comm;
+  Communicator &comm, &clearText;
   const FusedOp &op;
   int64_t rows, depth, columns;
   Tensor x, between, y;
@@ -128,27 +133,30 @@ private:
 
 } // namespace
 
-static void onRanks(bool onTwoServers,
-                    const std::function<void(Communicator &)> &body) {
+static void
+onRanks(bool onTwoServers,
+        const std::function<void(Communicator &, Communicator &)> &body) {
   std::string name = uniqueJobName();
   std::array<std::future<void>, ranks> threads;
   for (int rank = 0; rank < ranks; ++rank)
     threads[rank] = std::async(std::launch::async, [&, rank] {
-      Communicator comm(
-          {name, rank, ranks},
-          loadSettings(std::array{
-              fmt::format("MC2_SERVER_ID={}", onTwoServers ? rank : 0),
-              std::string("HCCL_OP_RETRY_ENABLE=L1:1")}));
-      body(comm);
+      Settings settings = loadSettings(
+          std::array{fmt::format("MC2_SERVER_ID={}", onTwoServers ? rank : 0),
+                     std::string("HCCL_OP_RETRY_ENABLE=L1:1")});
+      Communicator comm({name, rank, ranks}, settings);
+      settings.encryptsData = false;
+      Communicator clearText({name, rank, ranks}, settings);
+      body(comm, clearText);
     });
   for (std::future<void> &thread : threads)
     thread.get();
 }
 
 /// Returns a line that says how much was hidden, on rank 0.
-static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
-                                 Sizes sizes, int rounds, Report &report) {
-  Layer layer(comm, op, sizes);
+static std::string runOnSlowLink(Communicator &comm, Communicator &clearText,
+                                 const FusedOp &op, Sizes sizes, int rounds,
+                                 Report &report) {
+  Layer layer(comm, clearText, op, sizes);
   layer.check();
   // In each round anew, because a shared machine's speed drifts.
   std::vector<double> rates;
@@ -158,32 +166,43 @@ static std::string runOnSlowLink(Communicator &comm, const FusedOp &op,
     if (comm.rank() == 0)
       limitRate(rates.back());
   };
-  std::vector<Times> times =
-      layer.time({&Layer::fused, &Layer::fused, &Layer::unrestartable,
-                  &Layer::inTurn, &Layer::compute, &Layer::transfer},
-                 rounds, matchRateToCompute);
+  std::vector<Times> times = layer.time(
+      {&Layer::fused, &Layer::fused, &Layer::unrestartable, &Layer::inTurn,
+       &Layer::compute, &Layer::transfer, &Layer::unencrypted},
+      rounds, matchRateToCompute);
   if (comm.rank() != 0)
     return "";
   report.add(layer.name(), times[0], times[1],
              {times.begin() + 2, times.end()});
-  std::vector<double> hidden(rounds);
-  for (int round = 0; round < rounds; ++round)
-    hidden[round] = (times[3][round] - times[0][round]) /
-                    std::min(times[4][round], times[5][round]);
-  return fmt::format("{} hides {:.0f}% of the shorter half, at {:.0f} MB/s\n",
-                     layer.name(), 100 * median(hidden), median(rates) / 1e6);
+  auto percentHidden = [&](const Times &fused) {
+    std::vector<double> hidden(rounds);
+    for (int round = 0; round < rounds; ++round)
+      hidden[round] = (times[3][round] - fused[round]) /
+                      std::min(times[4][round], times[5][round]);
+    return 100 * median(hidden);
+  };
+  return fmt::format("{} hides {:.0f}% of the shorter half ({:.0f}% in clear "
+                     "text), at {:.0f} MB/s\n",
+                     layer.name(), percentHidden(times[0]),
+                     percentHidden(times[6]), median(rates) / 1e6);
 }
 
-static void runOnOneHost(Communicator &comm, const FusedOp &op, int rounds,
-                         Report &report) {
-  for (Sizes sizes : hostSizes) {
-    Layer layer(comm, op, sizes);
+/// On one host, or on a link with no limit.
+static void runAtFullSpeed(Communicator &comm, Communicator &clearText,
+                           const FusedOp &op, int rounds, Report &report) {
+  bool isLink = comm.spansServers();
+  for (Sizes sizes : fullSpeedSizes) {
+    Layer layer(comm, clearText, op, sizes);
     layer.check();
-    std::vector<Times> times = layer.time(
-        {&Layer::fused, &Layer::fused, &Layer::unrestartable}, rounds);
+    std::vector<Times> times =
+        layer.time({&Layer::fused, &Layer::fused,
+                    isLink ? &Layer::unencrypted : &Layer::unrestartable},
+                   rounds);
+    std::vector<Times> peers(5);
+    (isLink ? peers.back() : peers.front()) = times[2];
     if (comm.rank() == 0)
-      report.add(layer.name() + " host", times[0], times[1],
-                 {times[2], {}, {}, {}});
+      report.add(layer.name() + (isLink ? " fast link" : " host"), times[0],
+                 times[1], peers);
   }
 }
 
@@ -193,23 +212,29 @@ void runOverlapSuite(const SuiteOptions &options) {
     enterOwnNetwork();
     std::FILE *notes = options.notes();
     fmt::print(notes,
-               "Two ranks, on a link as slow as they compute or on one host; "
+               "Two ranks, on a fast link, on one as slow as they compute, or "
+               "on one host; "
                "medians of {} rounds.\n",
                options.rounds());
-    Report report({"no restart", "in turn", "compute", "transfer"},
-                  options.json);
+    Report report(
+        {"no restart", "in turn", "compute", "transfer", "clear text"},
+        options.json);
     std::array<std::string, ranks> summaries;
-    onRanks(/*onTwoServers=*/true, [&](Communicator &comm) {
+    onRanks(/*onTwoServers=*/true, [&](Communicator &comm,
+                                       Communicator &clearText) {
+      for (const FusedOp &op : fusedOps)
+        runAtFullSpeed(comm, clearText, op, options.rounds(), report);
       for (const FusedOp &op : fusedOps)
         for (Sizes sizes :
              std::span(linkSizes).first(options.isQuick ? 1 : linkSizes.size()))
-          summaries[comm.rank()] +=
-              runOnSlowLink(comm, op, sizes, options.rounds(), report);
+          summaries[comm.rank()] += runOnSlowLink(comm, clearText, op, sizes,
+                                                  options.rounds(), report);
     });
-    onRanks(/*onTwoServers=*/false, [&](Communicator &comm) {
-      for (const FusedOp &op : fusedOps)
-        runOnOneHost(comm, op, options.rounds(), report);
-    });
+    onRanks(/*onTwoServers=*/false,
+            [&](Communicator &comm, Communicator &clearText) {
+              for (const FusedOp &op : fusedOps)
+                runAtFullSpeed(comm, clearText, op, options.rounds(), report);
+            });
     report.finish();
     fmt::print(notes, "\n{}", summaries.front());
     std::fflush(stdout);

@@ -12,7 +12,7 @@ import sys
 
 from programs import refuses, succeeds
 
-ON_A_LINK = ["no restart", "in turn", "compute", "transfer"]
+ON_A_LINK = ["no restart", "in turn", "compute", "transfer", "clear text"]
 PEERS = {
     "matmul": 4 * ["oneDNN", "OpenBLAS"],
     "unpacked": 8 * ["oneDNN", "OpenBLAS"],
@@ -27,7 +27,7 @@ PEERS = {
     "model": ["PyTorch", "gloo"],
     "moe": ["gloo"],
     "quant": 2 * ["bf16"] + ["oneDNN"],
-    "overlap": 3 * ON_A_LINK + 6 * ["no restart"],
+    "overlap": 6 * ["clear text"] + 3 * ON_A_LINK + 6 * ["no restart"],
 }
 
 for suite in sys.argv[1:]:
