@@ -34,6 +34,8 @@ struct StoredTensor {
   const std::byte *data;
   bool columnMajor = false;
   bool bigEndian = false;
+  /// In a mask, a very negative number means the same as -infinity.
+  bool isMask = false;
   /// Otherwise, a u8 is a number.
   bool holdsTruthValues = false;
   /// Keeps `data` mapped.

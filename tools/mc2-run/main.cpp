@@ -116,6 +116,15 @@ static Options parseOptions(CommandLine line) {
   return options;
 }
 
+/// Empty if this process is to start the ranks itself.
+static std::optional<Job> findJob(const Options &options) {
+  std::optional<Job> job = jobFromLauncher(readSettings());
+  bool asksForRanks = options.ranks || !options.request.split.empty();
+  if (job && asksForRanks && (job->size == 1 || isInSlurmShell()))
+    job.reset();
+  return job;
+}
+
 static int countRanks(const Options &options, const std::optional<Job> &job) {
   auto parts = static_cast<int>(options.request.split.size());
   int ranks = job ? job->size : options.ranks.value_or(std::max(parts, 1));
@@ -159,7 +168,8 @@ static std::vector<std::string> loadArguments(const Library &library,
                                         parseScalar(name, source, wanted));
       continue;
     }
-    const StoredTensor &tensor = stored.at(name);
+    StoredTensor &tensor = stored.at(name);
+    tensor.isMask = name == "mask";
     // Unasked, they could well be quantised weights that lack their scale.
     if (!options.type && isFloat(wanted) && !isFloat(tensor.type) &&
         !tensor.holdsTruthValues)
@@ -179,7 +189,7 @@ static void run(Options options) {
   const Library &library = options.library.empty()
                                ? Library::of(mc2_ops_library)
                                : Library::open(options.library);
-  std::optional<Job> job = jobFromLauncher(readSettings());
+  std::optional<Job> job = findJob(options);
   options.request.ranks = countRanks(options, job);
   // Join first: if this rank's input is bad, the others then see it leave.
   std::optional<Communicator> comm;

@@ -105,6 +105,14 @@ class Files(unittest.TestCase):
         full = attend("causal=false", "causal=False", "scale=+0.5", "scale=.5", "scale=5E-1")
         self.assertEqual((len(causal), len(full), len(causal | full)), (1, 1, 2))
 
+    def test_a_mask_may_overflow(self):
+        q, hides = mixed(1, 1, 1, 2, 4), np.array([[[[False, True]] * 2]])
+        found = [
+            run_op("attention", "--dtype=f16", q=q, k=q, v=q, mask=np.where(hides, lowest, 0))
+            for lowest in (-np.inf, -1e9)
+        ]
+        assert_same_bits(*found)
+
     def test_transposing_npy(self):
         values = mixed(1, 3, 5)
         for order in "CF":

@@ -84,6 +84,15 @@ class Ops(unittest.TestCase):
         for op in "all_reduce", "reduce_scatter":
             assert_same_bits(run_op(op, "-n", 3, x=x.reshape(12, 50)), (x[0] + x[1]) + x[2])
 
+    def test_in_the_shells_of_slurm_it_starts_its_own_ranks(self):
+        expected = reference("f32")
+        job = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "3"}
+        for step, tasks in ("4294967290", "1"), ("0", "1"), ("0", "3"):
+            shell = {"SLURM_STEP_ID": step, "SLURM_STEP_NUM_TASKS": tasks, "SLURM_PTY_PORT": "9"}
+            for ranks in 2, 3:
+                done = succeeds("mc2-run", "matmul_all_reduce", *FILES, "-n", ranks, **job, **shell)
+                self.assertEqual(done.stdout, expected)
+
     def test_under_a_launcher_rank_0_prints(self):
         expected = reference("f32")
         ranks = launch(*3 * [["matmul_reduce_scatter", *FILES]])
