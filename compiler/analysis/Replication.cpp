@@ -110,10 +110,32 @@ static int64_t rankOf(Value value) {
   return type ? type.getRank() : 0;
 }
 
+/// These classes of sizes, and those that a reshape has merged into them.
+static BitVector withFactors(SetVector<unsigned> classes,
+                             const SizeAnalysis &sizes) {
+  BitVector found(sizes.getDimensions().size());
+  for (size_t next = 0; next < classes.size(); ++next) {
+    found.set(classes[next]);
+    if (auto formula = sizes.getDimensions()[classes[next]].formula;
+        formula && formula->operation == '*')
+      classes.insert_range(std::array{formula->left, formula->right});
+  }
+  return found;
+}
+
 /// The classes of sizes that are a rank's part of a whole.
 static BitVector findSplitDimensions(func::FuncOp function,
                                      const SizeAnalysis &sizes) {
-  BitVector split(sizes.getDimensions().size());
+  // Each rank sends its own tokens to the experts.
+  SetVector<unsigned> tokens;
+  for (auto exchange : function.getOps<ExchangeOp>()) {
+    if (exchange.getIds())
+      tokens.insert(sizes.dimensionOf(exchange.getIds(), 0));
+    if (exchange.involvesExperts())
+      tokens.insert_range(std::array{sizes.dimensionOf(exchange.getInput(), 0),
+                                     sizes.dimensionOf(exchange.getOut(), 0)});
+  }
+  BitVector split = withFactors(tokens, sizes);
   for (auto [index, dimension] : llvm::enumerate(sizes.getDimensions())) {
     if (dimension.shareOf || dimension.leaf || dimension.sumOf)
       split.set(index);
@@ -167,15 +189,7 @@ static BitVector findDimensions(func::FuncOp function,
         equal.insert(*rows);
     }
   }
-  BitVector dimensions(sizes.getDimensions().size());
-  for (size_t next = 0; next < equal.size(); ++next) {
-    dimensions.set(equal[next]);
-    // The same holds for the dimensions that a reshape has merged.
-    if (auto formula = sizes.getDimensions()[equal[next]].formula;
-        formula && formula->operation == '*')
-      equal.insert_range(std::array{formula->left, formula->right});
-  }
-  return dimensions;
+  return withFactors(equal, sizes);
 }
 
 Replication::Replication(func::FuncOp function, const SizeAnalysis &sizes)

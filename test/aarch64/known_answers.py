@@ -23,6 +23,12 @@ def digest_of(program, *options, **tensors):
     return succeeds(*program, *options, *as_arguments(**tensors)).stdout.split()[4]
 
 
+def fit(values, dtype):
+    """mc2-run refuses a finite value that would become infinite."""
+    largest = {"f32": np.inf, "bf16": 255 * 2.0**120, "f16": 65504}[dtype]
+    return np.where(abs(values) > largest, np.copysign(np.float32(np.inf), values), values)
+
+
 def calls_for(case, dtype):
     """The ops that must give a row of the table, with their operands."""
     sizes = [int(size) for size in re.findall(r"\d+", case)]
@@ -72,8 +78,9 @@ for call, given in [
     (["sample"], {"logits": x, "seeds": counts, "positions": counts, "top_k": counts * 9}),
 ]:
     for dtype in TYPES:
-        here = digest_of(["mc2-run"], *call, "--dtype", dtype, **given)
-        assert digest_of(EMULATED, *call, "--dtype", dtype, **given) == here, (call, dtype)
+        fitted = given | {"x": fit(everything, dtype)} if given.get("x") is everything else given
+        here = digest_of(["mc2-run"], *call, "--dtype", dtype, **fitted)
+        assert digest_of(EMULATED, *call, "--dtype", dtype, **fitted) == here, (call, dtype)
 
 example = source / "examples/custom_op"
 sources = example / "capped_layer.mlir", example / "cap.cpp", "-DDTYPE=f32"
