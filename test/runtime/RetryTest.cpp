@@ -4,8 +4,16 @@
 #include "test/support/PlainOps.h"
 #include "test/support/RunOp.h"
 
+#include <filesystem>
 #include <fmt/format.h>
 #include <latch>
+
+/// If a retry is abandoned just as libfabric's tcp provider has accepted a
+/// connection, and before it has read the request, the provider loses both.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char *__lsan_default_suppressions() {
+  return "leak:libfabric.so";
+}
 
 namespace mc2::test {
 namespace {
@@ -48,6 +56,20 @@ TEST(Retry, MendsACutAtEveryStep) {
       if (bytes < payloadEnd)
         EXPECT_EQ(comm.count(MC2_COUNTER_RERUNS), 1) << bytes;
     });
+}
+
+TEST(Retry, LeavesNoDescriptorOpen) {
+  auto countAfterARetry = [] {
+    onServers(2, 2, retrySettings({cutAfter(postingEnd)}),
+              [](Communicator &comm) {
+                EXPECT_TRUE(runPlain(comm, smallSum));
+                EXPECT_EQ(comm.count(MC2_COUNTER_RETRIES), 1);
+              });
+    return std::ranges::distance(
+        std::filesystem::directory_iterator("/proc/self/fd"));
+  };
+  auto first = countAfterARetry();
+  EXPECT_EQ(countAfterARetry(), first);
 }
 
 TEST(Retry, WithoutItEveryRankGetsAnErrorFromThisCallOrTheNext) {
