@@ -79,8 +79,8 @@ static double toDouble(uint64_t magnitude) {
 static void setFloat(const StoredTensor &stored, double value, Tensor &tensor,
                      int64_t index) {
   tensor.set(index, value);
-  if (std::isinf(tensor.get(index)) && !std::isinf(value) &&
-      !(stored.isMask && value < 0))
+  bool masksOut = stored.isMask && value < 0;
+  if (std::isinf(tensor.get(index)) && !std::isinf(value) && !masksOut)
     reject("{} holds {:g}, which is outside the range of {}", stored.name,
            value, nameOf(tensor.type()));
 }

@@ -21,10 +21,9 @@ struct Search {
 static int hashIfItHoldsAddress(dl_phdr_info *file, size_t, void *closure) {
   auto &search = *static_cast<Search *>(closure);
   auto bytesOf = [&](const ElfW(Phdr) & segment) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives no other
-    // form.
-    const auto *start =
-        reinterpret_cast<const std::byte *>(file->dlpi_addr + segment.p_vaddr);
+    uintptr_t address = file->dlpi_addr + segment.p_vaddr;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto *start = reinterpret_cast<const std::byte *>(address);
     bool isConstant = segment.p_type == PT_LOAD && !(segment.p_flags & PF_W);
     return std::span(start, isConstant ? segment.p_filesz : 0);
   };

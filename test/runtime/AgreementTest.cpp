@@ -13,9 +13,8 @@ namespace {
 
 using namespace runtime;
 
-const Parameter matrix{.dims = {0, 1}};
-
 TEST(Fingerprint, IgnoresStridesAndSeesEveryRowAndColumn) {
+  const Parameter matrix{.dims = {0, 1}};
   for (auto [rows, columns] : {std::pair<int64_t, int64_t>{7, 5},
                                {1, 50'000},
                                {9, 4000},

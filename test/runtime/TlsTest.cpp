@@ -35,7 +35,7 @@ bool connect(End &client, End &server) {
          server.tls.isEstablished();
 }
 
-const Token key = Token::of("a key");
+constexpr Token key{{0x6d63322074657374, 0x206b657920313238}};
 
 TEST(Tls, NeitherTheKeyNorTheTextTravels) {
   End client(Tls::Client, key), server(Tls::Server, key);
