@@ -1,4 +1,4 @@
-# Builds kernel libraries with ops-compile. See docs/operators.md.
+# Builds kernel libraries with ops-compile. See docs/reference/operators.md.
 include_guard(GLOBAL)
 
 # Holds each op's options as a property. Commands read them through generator

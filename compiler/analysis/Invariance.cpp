@@ -463,7 +463,8 @@ LogicalResult Checker::run() {
     InFlightDiagnostic error = reject(&op);
     error << "'" << op.getName() << "' is unknown to the check of invariance, "
           << "so nothing can be proved about its result";
-    error.attachNote() << "docs/programs.md lists the ops that kernels take";
+    error.attachNote()
+        << "docs/guide/programs.md lists the ops that kernels take";
   }
   // Sizes are not followed through them, which would lead to false reports.
   if (!rejected.empty())

@@ -1,4 +1,5 @@
-// The list of a library's kernels. docs/kernel-libraries.md has the format.
+// The list of a library's kernels. docs/reference/kernel-libraries.md has the
+// format.
 #ifndef MC2_COMPILER_EMIT_MANIFEST_H
 #define MC2_COMPILER_EMIT_MANIFEST_H
 

@@ -197,9 +197,10 @@ Value Pinner::apply(Operation *op, ValueRange operands) {
           ? applyWide(op, wide, isa<FloatType>(type) ? b.getF32Type() : type)
           : nullptr;
   if (!result)
-    return refuse(op, "has no pinned form, so its bits could depend on the "
-                      "CPU or its libm; docs/programs.md lists the ops that "
-                      "have one");
+    return refuse(op,
+                  "has no pinned form, so its bits could depend on the "
+                  "CPU or its libm; docs/guide/programs.md lists the ops that "
+                  "have one");
   return type.isF32() ? result : b.round(result, type);
 }
 

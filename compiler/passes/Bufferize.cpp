@@ -61,8 +61,9 @@ static LogicalResult verifyLowerable(func::FuncOp function) {
     });
     if (!hasElements || !isOrderedOp(&op) ||
         op.getNumResults() < isa<DestinationStyleOpInterface>(op))
-      return op.emitOpError("cannot be lowered: docs/programs.md lists the ops "
-                            "and types that kernels take");
+      return op.emitOpError(
+          "cannot be lowered: docs/guide/programs.md lists the ops "
+          "and types that kernels take");
   }
   return success();
 }

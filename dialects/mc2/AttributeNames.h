@@ -6,7 +6,7 @@
 
 namespace mc2::attr {
 
-// Written by authors; see docs/operators.md.
+// Written by authors; see docs/reference/operators.md.
 inline constexpr llvm::StringLiteral name = "mc2.name";
 inline constexpr llvm::StringLiteral shard = "mc2.shard";
 inline constexpr llvm::StringLiteral replicated = "mc2.replicated";

@@ -75,7 +75,7 @@ def MC2_MathOp : MC2_Op<"math", [
     Pure, SameOperandsAndResultType, Elementwise, Scalarizable]> {
   let summary = "One of the contract's math routines";
   let description = [{
-    Applies a routine of docs/numerics.md to a scalar, or to each element of a
+    Applies a routine of docs/reference/numerics.md to a scalar, or to each element of a
     tensor: in f32, rounded once. Unlike the ops of `math`, it is never folded,
     since that would use the host's libm.
 

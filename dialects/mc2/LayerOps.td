@@ -174,7 +174,7 @@ def MC2_AttentionOp : MC2_Op<"attention", [Pure, AttrSizedOperandSegments]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     `q` is `batch x heads x queries x d`. `k` and `v` are `batch x groups x keys`
-    by d and e; consecutive heads share a group. docs/numerics.md has the
+    by d and e; consecutive heads share a group. docs/reference/numerics.md has the
     arithmetic. Query i of sequence b sees key j unless one of these hides it:
 
     | Operand | Hides the key if |
@@ -228,7 +228,7 @@ def MC2_SampleOp : MC2_Op<"sample", [Pure]> {
   let description = [{
     `logits` is `requests x vocabulary`, and the other operands have an element
     for each request. A draw depends on those and on the row, and on nothing
-    else; docs/numerics.md says how. A temperature of 0 picks the largest logit.
+    else; docs/reference/numerics.md says how. A temperature of 0 picks the largest logit.
     A `top_k` of 0 and a `top_p` of 1 keep all tokens.
   }];
   let arguments = SampleOperands;

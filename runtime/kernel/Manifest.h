@@ -1,5 +1,5 @@
-// What a kernel library says about its kernels. docs/kernel-libraries.md
-// describes the JSON form.
+// What a kernel library says about its kernels.
+// docs/reference/kernel-libraries.md describes the JSON form.
 #ifndef MC2_RUNTIME_KERNEL_MANIFEST_H
 #define MC2_RUNTIME_KERNEL_MANIFEST_H
 

@@ -1,5 +1,6 @@
 // The thread that serves a communicator's links to other hosts, and mends them.
-// docs/hosts.md describes the protocol, and test/runtime/restart.pml models it.
+// docs/guide/hosts.md describes the protocol, and test/runtime/restart.pml
+// models it.
 #ifndef MC2_RUNTIME_NET_NETWORK_H
 #define MC2_RUNTIME_NET_NETWORK_H
 

@@ -1,4 +1,5 @@
-// The table of settings, which drives parsing, mc2-info and docs/settings.md.
+// The table of settings, which drives parsing, mc2-info and
+// docs/reference/settings.md.
 #ifndef MC2_RUNTIME_SETTINGS_VARIABLES_H
 #define MC2_RUNTIME_SETTINGS_VARIABLES_H
 

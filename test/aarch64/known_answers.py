@@ -16,7 +16,7 @@ from tensors import TYPES, as_arguments, mixed, run_widened
 source, build = map(Path, sys.argv[1:])
 (SYSROOT,) = re.findall(r"CMAKE_SYSROOT:.*=(.*)", (build / "aarch64/CMakeCache.txt").read_text())
 EMULATED = "qemu-aarch64", "-L", SYSROOT, build / "aarch64/bin/mc2-run"
-NUMERICS = (source / "docs/numerics.md").read_text()
+NUMERICS = (source / "docs/reference/numerics.md").read_text()
 
 
 def digest_of(program, *options, **tensors):

@@ -11,7 +11,9 @@ from pathlib import Path
 from programs import succeeds
 
 source, build, cc = sys.argv[1:]
-(TUTORIAL,) = re.findall(r"```sh\n(.*?)```", Path(source, "docs/tutorial.md").read_text(), re.S)
+(TUTORIAL,) = re.findall(
+    r"```sh\n(.*?)```", Path(source, "docs/guide/tutorial.md").read_text(), re.S
+)
 OTHERS = """
 examples=$P/share/doc/MC2/examples
 export PKG_CONFIG_PATH=$P/lib/pkgconfig LD_LIBRARY_PATH=$P/lib XDG_CACHE_HOME=$PWD/cache

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 source = Path(sys.argv[1])
-readme, pages = source / "README.md", sorted(source.glob("docs/*.md"))
+readme, pages = source / "README.md", sorted(source.glob("docs/**/*.md"))
 
 
 def prose(page):
@@ -20,7 +20,9 @@ def anchors(page):
 
 
 broken = [
-    f"README.md: no {page.name}" for page in pages if f"docs/{page.name}" not in prose(readme)
+    f"README.md: no {page.name}"
+    for page in pages
+    if str(page.relative_to(source)) not in prose(readme)
 ]
 for page in readme, *pages:
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):

@@ -18,7 +18,7 @@ from programs import succeeds
 SOURCE, BUILD = Path(os.environ["SOURCE"]), Path(os.environ["BUILD"])
 MODELS = BUILD / "models"
 SNIPPETS = {}
-for page in SOURCE / "README.md", *SOURCE.glob("docs/*.md"):
+for page in SOURCE / "README.md", *SOURCE.glob("docs/**/*.md"):
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language not in ("", "mermaid"):
             key = f"{page.stem} {language}"

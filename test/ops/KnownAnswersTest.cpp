@@ -1,4 +1,5 @@
-// The known answers of docs/numerics.md, from every op in every set-up.
+// The known answers of docs/reference/numerics.md, from every op in every
+// set-up.
 #include "test/support/RunOp.h"
 
 #include <cmath>

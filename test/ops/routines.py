@@ -1,7 +1,7 @@
 """The math routines keep their bits on every target, and their stated errors."""
 
 # RUN: rm -rf %t && mkdir %t && cd %t
-# RUN: %python %s %{source}/docs/numerics.md
+# RUN: %python %s %{source}/docs/reference/numerics.md
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""The sampler's draws are those of docs/numerics.md, whatever else is in the batch."""
+"""The sampler's draws are those of docs/reference/numerics.md, whatever else is in the batch."""
 
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: %python %s

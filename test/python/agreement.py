@@ -271,7 +271,7 @@ def test_the_manual_lists_what_each_bundled_op_compares():
         kernel["op"]: {each["name"] for each in kernel["parameters"] if each.get("replicated")}
         for kernel in manifest["kernels"]
     }
-    page = (Path(__file__).parents[2] / "docs/agreement.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/agreement.md").read_text()
     rows = re.findall(r"^\| (`.*`) \| (`.*`) \|$", page, re.M)
     listed = {
         op: set(re.findall(r"`(\w+)`", operands))

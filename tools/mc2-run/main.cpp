@@ -23,7 +23,7 @@ Shards whole tensors, runs OP on them, and prints the digest of the result. Unde
 mpirun, torchrun or srun, it is one rank of that job.
 
 OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
-       rms_norm, softmax, attention, ... (docs/operators.md), or one of --library
+       rms_norm, softmax, attention, ... (docs/reference/operators.md), or one of --library
 NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source;
        for a matmul with an int8 w also scale, offset and group
 FILE   a.npy, or a.npz, model.safetensors or model.safetensors.index.json with

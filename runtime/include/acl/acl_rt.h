@@ -1,5 +1,5 @@
 // The part of CANN's runtime that programs for HCCL use, on host memory. A
-// device is only a number, and a stream is a thread. See docs/hccl.md.
+// device is only a number, and a stream is a thread. See docs/guide/hccl.md.
 #ifndef MC2_ACL_RT_H
 #define MC2_ACL_RT_H
 

@@ -2,7 +2,7 @@
 //
 // Each puts a task on `stream` and returns; arrays of counts are copied first.
 // The task is the function of mc2/runtime.h with the like name, and its failure
-// comes from aclrtSynchronizeStream. See docs/hccl.md.
+// comes from aclrtSynchronizeStream. See docs/guide/hccl.md.
 #ifndef MC2_HCCL_H
 #define MC2_HCCL_H
 

@@ -56,7 +56,7 @@ func.func @sizes_conflict(%x: tensor<?x?xf32>, %a: tensor<8x4xf32>,
 // -----
 
 func.func @foreign_op(%x: tensor<4xf32>, %i: index, %element: f32) -> tensor<4xf32> {
-  // expected-error @+1 {{'tensor.insert' op cannot be lowered: docs/programs.md lists the ops}}
+  // expected-error @+1 {{'tensor.insert' op cannot be lowered: docs/guide/programs.md lists the ops}}
   %y = tensor.insert %element into %x[%i] : tensor<4xf32>
   return %y : tensor<4xf32>
 }

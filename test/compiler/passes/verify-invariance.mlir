@@ -267,7 +267,7 @@ func.func @rows_sharded(%comm: !mc2.comm, %x: !M {mc2.shard = 0}, %w: !M) -> !M 
 
 func.func @unknown(%x: tensor<8xf32>, %shape: tensor<2xi32>) -> tensor<2x4xf32> {
   // expected-error @+2 {{'tensor.reshape' is unknown to the check of invariance}}
-  // expected-note @+1 {{docs/programs.md lists the ops}}
+  // expected-note @+1 {{docs/guide/programs.md lists the ops}}
   %y = tensor.reshape %x(%shape) : (tensor<8xf32>, tensor<2xi32>) -> tensor<2x4xf32>
   return %y : tensor<2x4xf32>
 }

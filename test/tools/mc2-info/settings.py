@@ -1,6 +1,6 @@
 """What mc2-info shows, recommends and warns of."""
 
-# RUN: %python %s %{source}/docs/settings.md
+# RUN: %python %s %{source}/docs/reference/settings.md
 
 import json
 import re

@@ -1,5 +1,5 @@
 // The compiler as a library. Link with -lmc2_jit -lmc2_runtime. See
-// docs/jit.md.
+// docs/guide/jit.md.
 #ifndef MC2_JIT_H
 #define MC2_JIT_H
 
