@@ -2,20 +2,18 @@
 
 import itertools
 import os
-import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-from . import _core
-from ._errors import InvalidArgumentError, InvalidTypeError
+from . import _core, _torch_seam
+from ._errors import InvalidTypeError
 
 Settings = Mapping[str, str | int | float] | None
 
 _numbers = itertools.count()
 _by_name: "weakref.WeakValueDictionary[str, Communicator]" = weakref.WeakValueDictionary()
-_by_group: "weakref.WeakKeyDictionary[Any, Communicator]" = weakref.WeakKeyDictionary()
 
 
 def _as_list(settings: Settings) -> list[str]:
@@ -65,27 +63,7 @@ class Communicator:
     @classmethod
     def from_torch(cls, process_group: Any = None, *, settings: Settings = None) -> Self:
         """Joins the ranks of a process group, by default all. It carries only the handshake."""
-        import torch
-        import torch.distributed as dist
-
-        if not dist.is_initialized():
-            raise InvalidArgumentError(
-                "torch.distributed is not initialised; call init_process_group first, "
-                "or use Communicator.from_env"
-            )
-        rank, size = dist.get_rank(process_group), dist.get_world_size(process_group)
-        if rank < 0:
-            raise InvalidArgumentError(f"rank {dist.get_rank()} is not in the process group")
-
-        def gather(own: bytes) -> bytes:
-            card = torch.frombuffer(bytearray(own), dtype=torch.uint8)
-            cards = [torch.empty_like(card) for _ in range(size)]
-            work = dist.all_gather(cards, card, process_group, async_op=True)
-            while not work.is_completed():  # PyTorch's own wait shuts out Ctrl-C.
-                time.sleep(0.001)
-            work.wait()
-            return bytes(torch.cat(cards).tolist())
-
+        gather, rank, size = _torch_seam.layer.rendezvous_through(process_group)
         handle = _core.Communicator.with_all_gather(gather, rank, size, _as_list(settings))
         return cls._around(handle)
 
@@ -129,6 +107,10 @@ class Communicator:
         raise InvalidTypeError("a communicator belongs to its process, and cannot be pickled")
 
 
+def find_by_name(name: str) -> Communicator | None:
+    return _by_name.get(name)
+
+
 def handle_of(comm: Communicator) -> _core.Communicator:
     if not isinstance(comm, Communicator):
         raise InvalidTypeError(f"comm is a {type(comm).__name__}, but must be an mc2.Communicator")
@@ -144,27 +126,3 @@ def failing_together(comm: Communicator) -> Iterator[None]:
     except Exception as error:
         handle.abort(str(error))
         raise
-
-
-def resolve(group: Any) -> Communicator:
-    """From a communicator, one of PyTorch's process groups, or the name of either."""
-    if isinstance(group, Communicator):
-        return group
-    if isinstance(group, str) and (comm := _by_name.get(group)):
-        return comm
-    import torch.distributed as dist
-
-    if isinstance(group, str):
-        try:
-            group = dist.distributed_c10d._resolve_process_group(group)  # type: ignore[attr-defined, arg-type]
-        except RuntimeError:
-            raise InvalidArgumentError(
-                f"no communicator or process group has the name {group!r}"
-            ) from None
-    if not isinstance(group, dist.ProcessGroup):
-        raise InvalidTypeError(
-            f"a {type(group).__name__} is not a communicator, a process group, or the name of one"
-        )
-    if group not in _by_group:
-        _by_group[group] = Communicator.from_torch(group)
-    return _by_group[group]

@@ -1,4 +1,4 @@
-"""Activations in int8, and their exact products with int8 weights."""
+"""Activations in int8, and their exact matmuls with int8 weights."""
 
 import functools
 import zlib

@@ -1,14 +1,14 @@
 """Libraries of compiled ops."""
 
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from . import _core
+from . import _core, _torch_seam
 from ._communicator import Communicator, handle_of
 from ._errors import InvalidTypeError
+from ._torch_seam import is_tracked
 
 Array = TypeVar("Array")
 
@@ -26,27 +26,11 @@ def type_name(dtype: Any) -> str:
     return text.removeprefix("torch.").replace("float", "f").replace("int", "i")
 
 
-def is_tracked(*arguments: Any) -> bool:
-    """Whether PyTorch's autograd or compiler must see a call with these arguments."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return False
-    if torch.compiler.is_compiling() or torch.autograd.forward_ad._current_level >= 0:
-        return True
-    if torch.is_grad_enabled():
-        for argument in arguments:  # A generator would take as long as a small op.
-            if getattr(argument, "requires_grad", False):
-                return True
-    return False
-
-
 def run(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """For an op with no gradient. Asking for one is an error, and not a silent zero."""
     if not is_tracked(*arguments):
         return function(*arguments)
-    from .torch._custom_ops import run_without_gradient
-
-    return run_without_gradient(name, function, *arguments)
+    return _torch_seam.layer.run_without_gradient(name, function, *arguments)
 
 
 class Op:

@@ -1,4 +1,4 @@
-"""Matrix products, alone and fused with collectives.
+"""Matmuls, alone and fused with collectives.
 
 `w` is K x N with any strides, or packed, or quantised. Where no rows are scattered or gathered,
 x may have any leading dimensions. In a sum over ranks, the bias counts once, whether all ranks pass
@@ -7,17 +7,17 @@ If x is `QuantizedTokens`, the bias is int32, and is added before the scales app
 """
 
 import contextlib
-import sys
 from typing import Any, Literal, cast, overload
 
-from . import _core, _int8
+from . import _core, _int8, _torch_seam
 from ._communicator import Communicator, failing_together, handle_of
 from ._errors import InvalidArgumentError
 from ._experts import GROUPED_MATMUL
 from ._int8 import QuantizedTokens
-from ._library import Array, bundled, is_tracked, run
+from ._library import Array, bundled, run
 from ._quantized import QuantizedWeights, with_values
 from ._splits import as_slices, even_split
+from ._torch_seam import is_tracked, needs_custom_op
 
 Weights = Any | _core.Packed | QuantizedWeights
 
@@ -83,18 +83,6 @@ def _multiply(op: _core.Op, comm: Communicator | None, x: Any, w: Any, *terms: A
     return run(op.name, op, handle, x, w, *terms)
 
 
-def _needs_custom_op(*operands: Any) -> bool:
-    return is_tracked(*operands) and all(
-        each is None or isinstance(each, sys.modules["torch"].Tensor) for each in operands
-    )
-
-
-def _custom_ops() -> Any:
-    from .torch import _custom_ops
-
-    return _custom_ops
-
-
 def _name_of(comm: Communicator) -> str:
     if not isinstance(comm, Communicator):
         handle_of(comm)
@@ -146,8 +134,8 @@ def matmul(
     if not is_quantized and not is_tracked(x, w, bias, residual):
         # The way below would add a quarter to a small call.
         return cast(Array, MATMUL(None, x, w, bias, residual))
-    if _needs_custom_op(x, w, bias, residual):
-        return cast(Array, _custom_ops().matmul(x, w, bias, residual, None))
+    if needs_custom_op(x, w, bias, residual):
+        return cast(Array, _torch_seam.layer.matmul(x, w, bias, residual, None))
     return cast(Array, _multiply(MATMUL, None, x, w, bias, residual))
 
 
@@ -167,8 +155,9 @@ def matmul_all_reduce(
     """
     if per_rank_scales:
         return cast(Array, _on_int8(MATMUL_ALL_REDUCE, comm, x, w, bias, residual, per_rank=True))
-    if _needs_custom_op(x, w, bias, residual):
-        return cast(Array, _custom_ops().matmul_all_reduce(x, w, bias, residual, _name_of(comm)))
+    if needs_custom_op(x, w, bias, residual):
+        y = _torch_seam.layer.matmul_all_reduce(x, w, bias, residual, _name_of(comm))
+        return cast(Array, y)
     return cast(Array, _multiply(MATMUL_ALL_REDUCE, comm, x, w, bias, residual))
 
 
@@ -185,8 +174,8 @@ def matmul_reduce_scatter(
     if per_rank_scales:
         y = _on_int8(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual, per_rank=True)
         return cast(Array, y)
-    if _needs_custom_op(x, w, bias, residual):
-        y = _custom_ops().matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
+    if needs_custom_op(x, w, bias, residual):
+        y = _torch_seam.layer.matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
         return cast(Array, y)
     return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual))
 
@@ -224,8 +213,8 @@ def all_gather_matmul(
 
     With `return_gathered`, it gets all of x as well.
     """
-    if _needs_custom_op(x, w, bias, residual):
-        results = _custom_ops().all_gather_matmul(x, w, bias, residual, _name_of(comm))
+    if needs_custom_op(x, w, bias, residual):
+        results = _torch_seam.layer.all_gather_matmul(x, w, bias, residual, _name_of(comm))
         return results if return_gathered else results[0]
     op = ALL_GATHER_MATMUL if return_gathered else _ALL_GATHER_MATMUL_ALONE
     return _multiply(op, comm, x, w, bias, residual)

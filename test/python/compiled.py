@@ -9,7 +9,7 @@ import random
 import mc2.torch
 import pytest
 import torch
-from mc2.torch._lowering import compile_region
+from mc2.torch._compile.lowering import compile_region
 from models import assert_same_bits, digest, every_way, run, the_one, tiny, tokens
 from torch import nn
 from torch.nn import functional as F

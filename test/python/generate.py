@@ -14,7 +14,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from mc2._generate import main
+from mc2._generate.command import main
 from models import digest, run, tiny
 from programs import succeeds
 

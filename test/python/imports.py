@@ -79,6 +79,38 @@ def test_pytorch_is_optional():
     assert result.stdout == "[slice(0, 2, None)]\n" and "mc2[torch]" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "first_call",
+    [
+        "mc2.matmul(x, x).sum().backward(); assert x.grad.tolist() == [[4, 4]] * 2",
+        "assert mc2.softmax(x).grad_fn",
+        "assert torch.compile(mc2.matmul, backend='eager', fullgraph=True)(x, x).sum() == 8",
+        "assert torch.compile(mc2.softmax, backend='eager')(x).sum() == 2",
+    ],
+    ids=["gradient", "no-gradient", "compiled", "compiled-with-a-break"],
+)
+def test_the_first_tracked_call_loads_the_pytorch_layer(first_call):
+    program = f"""if True:
+        import sys, mc2, torch
+        x = torch.ones(2, 2)
+        mc2.matmul(x, x)
+        assert "mc2.torch" not in sys.modules
+        x.requires_grad_()
+        {first_call}
+    """
+    succeeds(sys.executable, "-c", program)
+
+
+def test_mc2_generate_starts_without_pytorch():
+    program = (
+        "import sys; sys.modules['torch'] = None; "
+        "from mc2._generate.command import main; sys.exit(main())"
+    )
+    assert "--prompt" in succeeds(sys.executable, "-c", program, "--help").stdout
+    result = run(sys.executable, "-c", program, "model", "--prompt", "Hi")
+    assert result.returncode == 1 and "pip install 'mc2[generate]'" in result.stderr
+
+
 def test_the_package_is_installed_with_its_types_and_programs():
     package = importlib.resources.files("mc2")
     assert Path(package).is_relative_to(sys.prefix)

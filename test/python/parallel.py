@@ -12,7 +12,7 @@ import mc2.torch
 import pytest
 import torch
 from mc2.torch import freeze, full_state_dict, invariant, parallelize
-from mc2.torch._plans import LLAMA_FAMILY
+from mc2.torch._parallel.plans import LLAMA_FAMILY
 from models import VOCABULARY, assert_same_bits, digest, every_way, run, the_one, tiny, tokens
 from torch import nn
 

@@ -17,8 +17,8 @@ import math
 import mc2.torch
 import numpy as np
 import torch
-from mc2.torch._kernels import KERNELS
-from mc2.torch._routes import ROUTES
+from mc2.torch._overrides.kernels import KERNELS
+from mc2.torch._overrides.routes import ROUTES
 from torch.nn import functional as F
 
 aten = torch.ops.aten

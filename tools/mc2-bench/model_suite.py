@@ -23,7 +23,7 @@ import mc2
 import torch
 import torch.distributed as dist
 import transformers
-from mc2.torch import _sharded_layers
+from mc2.torch._parallel import sharded_layers
 from suite_server import TYPES, serve, take_turns
 from torch import Tensor
 from torch.nn import functional
@@ -82,18 +82,18 @@ class OverGloo(torch.nn.Module):
         self.kind, self.weight, self.sizes = type(layer), layer.weight, layer.shards["weight"].sizes
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.kind is _sharded_layers.VocabularyParallel:
+        if self.kind is sharded_layers.VocabularyParallel:
             own = x - sum(self.sizes[: dist.get_rank()])
             is_elsewhere = (own < 0) | (own >= len(self.weight))
             y = functional.embedding(own.masked_fill(is_elsewhere, 0), self.weight)
             y.masked_fill_(is_elsewhere.unsqueeze(-1), 0)
         else:
             y = functional.linear(x, self.weight)
-        if self.kind is _sharded_layers.GatheringColumnParallel:
+        if self.kind is sharded_layers.GatheringColumnParallel:
             parts = [torch.empty_like(y) for _ in self.sizes]
             dist.all_gather(parts, y)
             return torch.cat(parts, -1)
-        if self.kind is not _sharded_layers.ColumnParallel:
+        if self.kind is not sharded_layers.ColumnParallel:
             dist.all_reduce(y)
         return y
 
@@ -102,7 +102,7 @@ def shard_over_gloo(model: Any, comm: mc2.Communicator) -> None:
     dist.init_process_group("gloo")
     for name, module in list(mc2.torch.parallelize(model, comm).named_modules()):
         vars(module).pop("forward", None)  # It would bring our kernels.
-        if isinstance(module, _sharded_layers.ShardedLayer):
+        if isinstance(module, sharded_layers.ShardedLayer):
             model.set_submodule(name, OverGloo(module))
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from .._communicator import Communicator, failing_together, resolve
+from .._communicator import Communicator, failing_together
 from .._errors import InvalidArgumentError, NotSupportedError
+from ..torch._process_groups import resolve
 
 ON_THE_WIRE = "int8 on the wire"
 SECOND_GROUP = "a second group of ranks"

@@ -55,7 +55,7 @@ def npu_alltoallv_gmm(
     permute_out_flag: bool = False,
     comm_mode: str | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The experts' products, that of the shared expert, and the rows that arrived."""
+    """The results of the experts' matmuls, that of the shared expert, and the rows that arrived."""
     with checking("npu_alltoallv_gmm", hcom, gmm_x=gmm_x, gmm_weight=gmm_weight) as check:
         check.require_size("ep_world_size", ep_world_size)
         _refuse_tensors_of_counts(check, send_counts_tensor, recv_counts_tensor)

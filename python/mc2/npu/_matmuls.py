@@ -11,7 +11,7 @@ from .._communicator import Communicator
 from .._errors import InvalidArgumentError, InvalidTypeError
 from .._int8 import QuantizedTokens
 from .._quantized import QuantizedWeights
-from ..torch import _custom_ops
+from ..torch._autograd import custom_ops
 from ._arguments import ON_THE_WIRE, Arguments, checking
 
 _FOR_FP8 = {
@@ -75,7 +75,7 @@ def _sum_over_ranks(
     given = torch.tensor([term is not None for term, _ in terms.values()])
     is_anywhere = _collectives.all_reduce(given, comm, "max").tolist()
     return [
-        _custom_ops.all_reduce(
+        custom_ops.all_reduce(
             torch.full(shape, -0.0, dtype=dtype) if term is None else term, comm.name
         )
         if is_needed
@@ -196,7 +196,7 @@ def npu_mm_reduce_scatter_base(
 def _widened_for_bias(
     comm: Communicator, x: Tensor, w: Tensor, bias: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """bf16 comes with a bias in f32. Widening the rest changes no bit of the product."""
+    """bf16 comes with a bias in f32. Widening the rest changes no bit of the matmul."""
     if x.dtype is not w.dtype or x.dtype not in (torch.bfloat16, torch.float16):
         return x, w, bias
     is_wide = torch.tensor(bias is not None and bias.dtype is torch.float32)

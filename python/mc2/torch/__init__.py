@@ -8,9 +8,10 @@ except ModuleNotFoundError as error:
 
 from ._check import InvarianceReport, check_invariance
 from ._frozen import freeze, unfreeze
-from ._invariant import invariant
-from ._parallel import parallelize
-from ._training import clip_grad_norm_, full_state_dict
+from ._overrides.invariant import invariant
+from ._parallel.parallelize import parallelize
+from ._training.clipping import clip_grad_norm_
+from ._training.state_dicts import full_state_dict
 
 __all__ = [
     "InvarianceReport",

@@ -9,10 +9,10 @@ import torch.distributed._functional_collectives  # noqa: F401  It registers the
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from .._communicator import resolve
-from .._matmuls import ALL_GATHER_MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
-from ._frozen import packed_or_live
-from ._graphs import are_equal, is_float, replace, value_of
+from ..._matmuls import ALL_GATHER_MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
+from .._frozen import packed_or_live
+from .._process_groups import resolve
+from .graphs import are_equal, is_float, replace, value_of
 
 _collectives = torch.ops._c10d_functional
 
@@ -83,19 +83,19 @@ def _fuse_sum(wait: Node, collective: Node, alone: Any, fused: Any) -> None:
 
 
 def _fuse_gather(wait: Node, collective: Node) -> None:
-    product = min(wait.users, default=None)
-    if not product or not _is_matmul(product) or product.args[3] is not None:
+    matmul = min(wait.users, default=None)
+    if not matmul or not _is_matmul(matmul) or matmul.args[3] is not None:
         return
-    x, w, bias = product.args[:3]
+    x, w, bias = matmul.args[:3]
     if x is not wait or w is wait:
         return
     graph = wait.graph
-    with graph.inserting_before(product):
+    with graph.inserting_before(matmul):
         operands = (collective.args[0], w, bias, collective.args[-1])
         both = graph.call_function(all_gather_matmul, operands)
         gathered = graph.call_function(operator.getitem, (both, 1))
     gathered.meta = wait.meta
-    replace(product, operator.getitem, both, 0)
+    replace(matmul, operator.getitem, both, 0)
     wait.replace_all_uses_with(gathered)
     graph.erase_node(wait)
     graph.erase_node(collective)

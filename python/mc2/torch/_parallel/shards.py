@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from .._collectives import all_gather
-from .._communicator import Communicator
+from ..._collectives import all_gather
+from ..._communicator import Communicator
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree
 
-from .._errors import NotInvariantError
-from . import _pointwise, _products, _reductions, _safe_ops  # noqa: F401  They fill KERNELS.
-from ._kernels import EXACT, KERNELS, stock
-from ._routes import ROUTES
+from ..._errors import NotInvariantError
+from . import matmuls, pointwise, reductions, safe_ops  # noqa: F401  They fill KERNELS.
+from .kernels import EXACT, KERNELS, stock
+from .routes import ROUTES
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -138,10 +138,10 @@ def _list_refusals() -> list[Override]:
     keys = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 
     def judge(op: Any) -> Callable[..., Any]:
-        if not _safe_ops.moves_or_is_exact(op):
+        if not safe_ops.moves_or_is_exact(op):
             return lambda *arguments, **named: NotImplemented
         return lambda *arguments, **named: (
-            NotImplemented if _safe_ops.has_unsafe_form(op, arguments, named) else EXACT
+            NotImplemented if safe_ops.has_unsafe_form(op, arguments, named) else EXACT
         )
 
     return [
@@ -149,8 +149,8 @@ def _list_refusals() -> list[Override]:
         for op in _all_ops()
         if op not in covered
         and any(_has_kernel(op, key) for key in keys)
-        and not _safe_ops.delegates(op)
-        and (not _safe_ops.moves_or_is_exact(op) or _safe_ops.may_have_unsafe_form(op))
+        and not safe_ops.delegates(op)
+        and (not safe_ops.moves_or_is_exact(op) or safe_ops.may_have_unsafe_form(op))
         and any("Tensor" in str(argument.type) for argument in op._schema.arguments)
     ]
 

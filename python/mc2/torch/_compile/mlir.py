@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.fx import Node
 
-from ._graphs import value_of
-from ._regions import (
+from .graphs import value_of
+from .regions import (
     ARITHMETIC,
     ROW_SUMS,
     SOFTMAXES,

@@ -1,6 +1,6 @@
 """PyTorch's composite ops, on one route each.
 
-PyTorch picks a route by strides and sizes: a linear layer's bias joins the product only if x is
+PyTorch picks a route by strides and sizes: a linear layer's bias joins the matmul only if x is
 contiguous, which the last token of a batch of one is, and that of a larger batch is not. Routes
 round differently, so ours depend on nothing but the number of dimensions.
 
@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._matmuls import MATMUL
-from . import _custom_ops
-from ._frozen import FLOATS, packed_or_live
+from ..._matmuls import MATMUL
+from .._autograd import custom_ops
+from .._frozen import FLOATS, packed_or_live
 
 aten = torch.ops.aten
 
 #: x of any shape, K x N weights, and a bias.
-Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
 def autocast(*tensors: Any) -> tuple[Any, ...]:
@@ -45,28 +45,28 @@ def _are_covered(*tensors: Tensor) -> bool:
     return True
 
 
-def _eager_product(x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
-    if _custom_ops.is_unobserved(x, w, bias):
+def _eager_matmul(x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
+    if custom_ops.is_unobserved(x, w, bias):
         return MATMUL(None, x, packed_or_live(w), bias)  # type: ignore[no-any-return]
     rows = x.unsqueeze(0) if x.ndim == 1 else x.flatten(0, -2)
     y = torch.mm(rows, w) if bias is None else torch.addmm(bias, rows, w)
     return aten._unsafe_view(y, (*x.shape[:-1], w.shape[1]))  # type: ignore[no-any-return]
 
 
-def matmul(input: Tensor, other: Tensor, product: Product = _eager_product) -> Any:
+def matmul(input: Tensor, other: Tensor, multiply: Multiply = _eager_matmul) -> Any:
     if not _are_covered(input, other):
         return NotImplemented
     x, w = autocast(input, other)
     if x.dtype is not w.dtype:
         return NotImplemented
     if w.ndim == 1:
-        return product(x, w.unsqueeze(1), None).squeeze(-1)
+        return multiply(x, w.unsqueeze(1), None).squeeze(-1)
     if w.ndim == 2:
-        return product(x, w, None)
+        return multiply(x, w, None)
     if x.ndim == 1:
-        return product(w.mT, x.unsqueeze(1), None).squeeze(-1)
+        return multiply(w.mT, x.unsqueeze(1), None).squeeze(-1)
     if x.ndim == 2:
-        return product(w.mT, x.t(), None).mT.contiguous()
+        return multiply(w.mT, x.t(), None).mT.contiguous()
     batch = x.shape[:-2]
     if batch != w.shape[:-2]:
         batch = torch.broadcast_shapes(batch, w.shape[:-2])
@@ -76,7 +76,7 @@ def matmul(input: Tensor, other: Tensor, product: Product = _eager_product) -> A
 
 
 def linear(
-    input: Tensor, weight: Tensor, bias: Tensor | None = None, product: Product = _eager_product
+    input: Tensor, weight: Tensor, bias: Tensor | None = None, multiply: Multiply = _eager_matmul
 ) -> Any:
     if not _are_covered(input, weight) or weight.ndim > 2:
         return NotImplemented
@@ -84,10 +84,10 @@ def linear(
     if x.dtype is not weight.dtype or (bias is not None and bias.dtype is not x.dtype):
         return NotImplemented
     if weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1]):
-        if product is _eager_product and _custom_ops.is_unobserved(x, weight, bias):
+        if multiply is _eager_matmul and custom_ops.is_unobserved(x, weight, bias):
             return MATMUL(None, x, packed_or_live(weight, is_transposed=True), bias)
-        return product(x, weight.t(), bias)
-    y = matmul(x, weight.t(), product)
+        return multiply(x, weight.t(), bias)
+    y = matmul(x, weight.t(), multiply)
     return y if bias is None else y + bias
 
 
@@ -116,7 +116,7 @@ def _attend_in_any_shape(
 
     if mask is not None:
         mask = fold(mask.expand(*mask.shape[:-2], q.shape[-2], k.shape[-2]))
-    y: Tensor = _custom_ops.attention(fold(q), fold(k), fold(v), mask, *options)
+    y: Tensor = custom_ops.attention(fold(q), fold(k), fold(v), mask, *options)
     return y.view(*leading, *y.shape[2:])
 
 
@@ -131,7 +131,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    if dropout_p or not _are_covered(query, key, value) or _custom_ops.is_transformed():
+    if dropout_p or not _are_covered(query, key, value) or custom_ops.is_transformed():
         return NotImplemented
     q, k, v, mask = autocast(query, key, value, attn_mask)
     if min(q.ndim, k.ndim, v.ndim) < 2:
@@ -147,7 +147,7 @@ def scaled_dot_product_attention(
         and (enable_gqa or q.shape[1] == k.shape[1])
         and (mask is None or (mask.ndim == 4 and mask.shape[3] == k.shape[2]))
     ):
-        y = _custom_ops.attention(q, k, v, mask, is_causal, scale)
+        y = custom_ops.attention(q, k, v, mask, is_causal, scale)
     else:
         y = _attend_in_any_shape(q, k, v, mask, enable_gqa, is_causal, scale)
     return y if y.dtype is dtype else y.to(dtype)

@@ -1,4 +1,4 @@
-"""Tensor parallelism for whole models."""
+"""Shards a model in place, as its plan says."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._collectives import all_reduce
-from .._communicator import Communicator, handle_of
-from .._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
-from ._frozen import FLOATS, Model, forget, freeze, is_frozen
-from ._invariant import run_invariantly
-from ._plans import Plan, plan_by_names, plan_language_model
-from ._sharded_layers import ShardedLayer
-from ._shards import Shard
+from ..._collectives import all_reduce
+from ..._communicator import Communicator, handle_of
+from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
+from .._frozen import FLOATS, Model, forget, freeze, is_frozen
+from .._overrides.invariant import run_invariantly
+from .plans import Plan, plan_by_names, plan_language_model
+from .sharded_layers import ShardedLayer
+from .shards import Shard
 
 
 def _collect_shards(model: nn.Module, plan: Plan) -> dict[nn.Parameter, Shard]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ._frozen import FLOATS
+from .._frozen import FLOATS
 
 
 def value_of(node: Node) -> Tensor:

@@ -1,4 +1,4 @@
-"""The backend for `torch.compile`. Its results have the bits of `invariant()`."""
+"""The entry point that `torch.compile` calls, and the order of our passes."""
 
 import functools
 import operator
@@ -14,22 +14,23 @@ from torch.fx import Graph, GraphModule, Node
 from torch.nn import functional
 from torch.utils import _pytree
 
-from .._errors import InvalidArgumentError
-from . import _custom_ops, _routes, _safe_ops
-from ._fuse_collectives import fuse_collectives
-from ._graphs import are_equal, is_float, replace, value_of
-from ._invariant import run_invariantly
-from ._lowering import lower_regions
-from ._pointwise import simple_power
-from ._reductions import layer_norm_of_rows
-from ._simplify import call_directly, drop_repeated_views, shorten_conversions
+from ..._errors import InvalidArgumentError
+from .._autograd import custom_ops
+from .._overrides import routes, safe_ops
+from .._overrides.invariant import run_invariantly
+from .._overrides.pointwise import simple_power
+from .._overrides.reductions import layer_norm_of_rows
+from .fuse_collectives import fuse_collectives
+from .graphs import are_equal, is_float, replace, value_of
+from .lowering import lower_regions
+from .simplify import call_directly, drop_repeated_views, shorten_conversions
 
 aten = torch.ops.aten
 _MATMUL = torch.ops.mc2.matmul.default
 _FAST_PATHS = (aten._native_multi_head_attention, aten._transformer_encoder_layer_fwd)
 
 
-def _product(x: Tensor, w: Tensor, bias: Tensor | None) -> Any:
+def _traced_matmul(x: Tensor, w: Tensor, bias: Tensor | None) -> Any:
     return _MATMUL(x, w, bias, None, None)
 
 
@@ -41,13 +42,13 @@ def _routed(route: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..
     return routed
 
 
-_matmul = _routed(functools.partial(_routes.matmul, product=_product), torch.matmul)
+_matmul = _routed(functools.partial(routes.matmul, multiply=_traced_matmul), torch.matmul)
 _ROUTED: dict[Any, Callable[..., Any]] = {
     functional.linear: _routed(
-        functools.partial(_routes.linear, product=_product), functional.linear
+        functools.partial(routes.linear, multiply=_traced_matmul), functional.linear
     ),
     functional.scaled_dot_product_attention: _routed(
-        _routes.scaled_dot_product_attention, functional.scaled_dot_product_attention
+        routes.scaled_dot_product_attention, functional.scaled_dot_product_attention
     ),
     torch.matmul: _matmul,
     operator.matmul: _matmul,
@@ -95,8 +96,8 @@ def _needs_our_kernels(node: Node) -> bool:
     values = _pytree.tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     if not any(isinstance(each, Tensor) and each.is_floating_point() for each in values):
         return False
-    is_exact = _safe_ops.moves_or_is_exact(op) or op.overloadpacket in (aten.add, aten.sub)
-    return not is_exact or _safe_ops.has_unsafe_form(op, node.args, node.kwargs)
+    is_exact = safe_ops.moves_or_is_exact(op) or op.overloadpacket in (aten.add, aten.sub)
+    return not is_exact or safe_ops.has_unsafe_form(op, node.args, node.kwargs)
 
 
 def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
@@ -109,7 +110,7 @@ def _compile_forward(module: GraphModule, examples: Sequence[Any]) -> Any:
     drop_repeated_views(graph)
     for node in graph.nodes:
         if node.op == "call_function":
-            node.target = _custom_ops.IMPLEMENTATIONS.get(node.target, node.target)
+            node.target = custom_ops.IMPLEMENTATIONS.get(node.target, node.target)
     needs_our_kernels = any(map(_needs_our_kernels, graph.nodes))
     call_directly(graph)
     module.recompile()

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from ._graphs import are_equal, is_float, value_of
-from ._pointwise import GELUS, UNARY
-from ._reductions import layer_norm_of_rows
+from .._overrides.pointwise import GELUS, UNARY
+from .._overrides.reductions import layer_norm_of_rows
+from .graphs import are_equal, is_float, value_of
 
 aten = torch.ops.aten
 

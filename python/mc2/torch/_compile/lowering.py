@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.fx import Graph
 
-from .. import _core
-from .._jit import compile_library
-from ._frozen import packed_or_live
-from ._graphs import unusual_order, value_of
-from ._mlir import Function
-from ._regions import ARITHMETIC, Kind, Region, find_regions
+from ... import _core
+from ..._jit import compile_library
+from .._frozen import packed_or_live
+from .graphs import unusual_order, value_of
+from .mlir import Function
+from .regions import ARITHMETIC, Kind, Region, find_regions
 
 aten = torch.ops.aten
 _log = logging.getLogger("mc2.compile")

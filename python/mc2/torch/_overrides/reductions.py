@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._layers import LAYER_NORM, ROW_OPS
-from ._frozen import FLOATS
-from ._kernels import EXACT, kernel, stock
+from ..._layers import LAYER_NORM, ROW_OPS
+from .._frozen import FLOATS
+from .kernels import EXACT, kernel, stock
 
 aten = torch.ops.aten
 

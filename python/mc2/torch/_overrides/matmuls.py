@@ -1,4 +1,4 @@
-"""Kernels for ATen's matrix products, convolutions and attention."""
+"""Kernels for ATen's matmuls, convolutions and attention."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
-from .._errors import InvalidArgumentError
-from .._matmuls import MATMUL, SEQUENCE_MATMUL
-from . import _routes
-from ._frozen import FLOATS, packed_or_live
-from ._kernels import kernel, stock
+from ..._errors import InvalidArgumentError
+from ..._matmuls import MATMUL, SEQUENCE_MATMUL
+from .._frozen import FLOATS, packed_or_live
+from . import routes
+from .kernels import kernel, stock
 
 aten = torch.ops.aten
 
@@ -25,9 +25,9 @@ def _are_covered(x: Tensor, w: Tensor, dims: int, w_dims: int | None = None) -> 
     )
 
 
-def _scale_and_add(product: Tensor, term: Tensor, beta: Any, alpha: Any) -> Tensor:
-    """`product` is f32. With a beta of 0, PyTorch ignores even a NaN in the term."""
-    y = product if alpha == 1 else product * alpha
+def _scale_and_add(result: Tensor, term: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """`result` is a matmul's, in f32. With a beta of 0, PyTorch ignores even a NaN in the term."""
+    y = result if alpha == 1 else result * alpha
     return (y if beta == 0 else y + term.float().expand_as(y) * beta).to(term.dtype)
 
 
@@ -154,6 +154,6 @@ def _flash_attention(q: Tensor, k: Tensor, v: Tensor, *others: Any, **named: Any
     op = aten._scaled_dot_product_flash_attention_for_cpu.default
     results = stock(op)(q, k, v, *others, **named)
     mask, scale = named.get("attn_mask"), named.get("scale")
-    y = _routes.scaled_dot_product_attention(q, k, v, mask, *others, scale=scale, enable_gqa=True)
+    y = routes.scaled_dot_product_attention(q, k, v, mask, *others, scale=scale, enable_gqa=True)
     results[0].copy_(y)
     return results

@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._communicator import Communicator
-from . import _custom_ops
-from ._routes import autocast
-from ._shards import Shard
+from ..._communicator import Communicator
+from .._autograd import custom_ops
+from .._overrides.routes import autocast
+from .shards import Shard
 
 
 class ShardedLayer(nn.Module):
@@ -48,7 +48,7 @@ class ColumnParallel(_ShardedLinear):
     idle_columns = 0
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = _custom_ops.matmul(*self._operands(x), None, self.comm.name)
+        y: Tensor = custom_ops.matmul(*self._operands(x), None, self.comm.name)
         return functional.pad(y, (0, self.idle_columns)) if self.idle_columns else y
 
 
@@ -58,7 +58,7 @@ class GatheringColumnParallel(ColumnParallel):
     def forward(self, x: Tensor) -> Tensor:
         y = super().forward(x)
         if self.comm.size > 1:
-            y = _custom_ops.gather_columns(y, list(self.shards["weight"].sizes), self.comm.name)
+            y = custom_ops.gather_columns(y, list(self.shards["weight"].sizes), self.comm.name)
         return y
 
 
@@ -68,7 +68,7 @@ class RowParallel(_ShardedLinear):
     def forward(self, x: Tensor) -> Tensor:
         if not self.weight.numel():
             x = x[..., :0]  # It may have been given idle columns.
-        y: Tensor = _custom_ops.matmul_all_reduce(*self._operands(x), None, self.comm.name)
+        y: Tensor = custom_ops.matmul_all_reduce(*self._operands(x), None, self.comm.name)
         return y
 
 
@@ -90,5 +90,13 @@ class VocabularyParallel(ShardedLayer):
         found = functional.embedding(own.masked_fill(is_elsewhere, 0), self.weight, padding)
         # Adding -0 changes no bit.
         terms = found.masked_fill(is_elsewhere.unsqueeze(-1), -0.0)
-        y: Tensor = _custom_ops.all_reduce(terms, self.comm.name)
+        y: Tensor = custom_ops.all_reduce(terms, self.comm.name)
         return y
+
+
+def find_shards(model: nn.Module) -> tuple[Communicator | None, dict[Tensor, Shard]]:
+    layers = [layer for layer in model.modules() if isinstance(layer, ShardedLayer)]
+    shards: dict[Tensor, Shard] = {
+        layer.get_parameter(name): shard for layer in layers for name, shard in layer.shards.items()
+    }
+    return layers[0].comm if layers else None, shards

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _core
-from ._communicator import Communicator
-from ._errors import Error, InvalidArgumentError, NotSupportedError
-from ._spawn import MAX_RANKS, spawn
+from .. import _core
+from .._communicator import Communicator
+from .._errors import Error, InvalidArgumentError, NotSupportedError
+from .._spawn import MAX_RANKS, spawn
 
 DTYPES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16"}
 
@@ -58,7 +58,8 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _run_rank(comm: Communicator, options: argparse.Namespace) -> None:
-    from .torch._generation import generate
+    # Importing PyTorch takes seconds, and neither --help nor a parent of ranks needs it.
+    from .generation import generate
 
     generate(comm, options)
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from torch import nn
 
-from .._errors import InvalidArgumentError, NotSupportedError
-from .._splits import even_split, split
-from ._frozen import is_linear
-from ._sharded_layers import (
+from ..._errors import InvalidArgumentError, NotSupportedError
+from ..._splits import even_split, split
+from .._frozen import is_linear
+from .sharded_layers import (
     ColumnParallel,
     GatheringColumnParallel,
     RowParallel,
     ShardedLayer,
     VocabularyParallel,
 )
-from ._shards import Shard
+from .shards import Shard
 
 STYLES: dict[str, type[ShardedLayer]] = {
     "colwise": ColumnParallel,

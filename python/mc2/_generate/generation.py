@@ -16,9 +16,9 @@ import transformers
 from .._communicator import Communicator
 from .._errors import InvalidArgumentError
 from .._layers import sample
-from ._frozen import freeze
-from ._invariant import invariant
-from ._parallel import parallelize
+from ..torch._frozen import freeze
+from ..torch._overrides.invariant import invariant
+from ..torch._parallel.parallelize import parallelize
 
 
 @dataclass

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._layers import ROUTINES
-from ._frozen import FLOATS
-from ._kernels import EXACT, KERNELS, as_tensors, kernel
+from ..._layers import ROUTINES
+from .._frozen import FLOATS
+from .kernels import EXACT, KERNELS, as_tensors, kernel
 
 aten = torch.ops.aten
 

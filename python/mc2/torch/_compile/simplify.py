@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from ._graphs import value_of
+from .graphs import value_of
 
 aten = torch.ops.aten
 _CONVERT = torch.ops.prims.convert_element_type.default

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._communicator import resolve
-from .._errors import NotSupportedError
-from .._layers import ATTENTION
-from .._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
-from .._splits import as_slices, even_split
-from ._frozen import packed_or_live
+from ..._errors import NotSupportedError
+from ..._layers import ATTENTION
+from ..._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
+from ..._splits import as_slices, even_split
+from .._frozen import packed_or_live
+from .._process_groups import resolve
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -92,7 +92,7 @@ def _weight_gradients(needs: tuple[bool, ...], x: Tensor, gradient: Tensor) -> G
     )
 
 
-def _fake_product(x: Tensor, w: Tensor, *others: object) -> Tensor:
+def _fake_matmul(x: Tensor, w: Tensor, *others: object) -> Tensor:
     torch._check(w.dim() == 2, lambda: f"w has {w.dim()} dimensions, but must have 2")
     torch._check(
         x.shape[-1] == w.shape[0], lambda: f"x has {x.shape[-1]} columns, but w {w.shape[0]} rows"
@@ -104,15 +104,15 @@ def _matmul_backward(
     gradient: Tensor, needs: tuple[bool, ...], x: Tensor, w: Tensor, *others: Any
 ) -> Gradients:
     shared_by = others[2] if len(others) > 2 else None
-    product = matmul if shared_by is None else matmul_all_reduce
+    multiply = matmul if shared_by is None else matmul_all_reduce
     return (
-        product(gradient, w.t(), None, None, shared_by) if needs[0] else None,
+        multiply(gradient, w.t(), None, None, shared_by) if needs[0] else None,
         *_weight_gradients(needs, x, gradient),
         gradient if needs[3] else None,
     )
 
 
-@_custom_op(_fake_product, _matmul_backward)
+@_custom_op(_fake_matmul, _matmul_backward)
 def matmul(
     x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, shared_by: str | None
 ) -> Tensor:
@@ -126,7 +126,7 @@ def _matmul_all_reduce_backward(
     return _matmul_backward(gradient, needs, x, w)
 
 
-@_custom_op(_fake_product, _matmul_all_reduce_backward)
+@_custom_op(_fake_matmul, _matmul_all_reduce_backward)
 def matmul_all_reduce(
     x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, comm: str
 ) -> Tensor:
@@ -136,7 +136,7 @@ def matmul_all_reduce(
 
 def _fake_matmul_reduce_scatter(x: Tensor, w: Tensor, *others: Any) -> Tensor:
     comm = resolve(others[2])
-    return _fake_product(x, w)[: even_split(x.shape[0], comm.size)[comm.rank]].clone()
+    return _fake_matmul(x, w)[: even_split(x.shape[0], comm.size)[comm.rank]].clone()
 
 
 def _matmul_reduce_scatter_backward(
@@ -162,7 +162,7 @@ def matmul_reduce_scatter(
 
 def _fake_all_gather_matmul(x: Tensor, w: Tensor, *others: object) -> tuple[Tensor, Tensor]:
     gathered = x.new_empty((torch.library.get_ctx().new_dynamic_size(), x.shape[1]))
-    return _fake_product(gathered, w), gathered
+    return _fake_matmul(gathered, w), gathered
 
 
 def _all_gather_matmul_backward(
@@ -252,23 +252,3 @@ def attention(
         mask, keep = None, mask
     y: Tensor = ATTENTION(None, q, k, v, scale, is_causal, None, positions, mask, keep)
     return y
-
-
-class _WithoutGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        ctx.op = name
-        return function(*arguments)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        raise NotSupportedError(
-            f"this call of mc2's {ctx.op} has no gradient. Matmuls have one, unless their "
-            "weights are packed, and so have PyTorch's own ops under mc2.torch.invariant()"
-        )
-
-
-def run_without_gradient(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(run_without_gradient)(name, function, *arguments)
-    return _WithoutGradient.apply(name, function, *arguments)
