@@ -19,6 +19,8 @@ SOURCE, BUILD = Path(os.environ["SOURCE"]), Path(os.environ["BUILD"])
 MODELS = BUILD / "models"
 SNIPPETS = {}
 for page in SOURCE / "README.md", *SOURCE.glob("docs/**/*.md"):
+    if page.parent.name == "generated" or page.name == "walkthrough.md":
+        continue  # They show fragments of IR, which are not programs.
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language not in ("", "mermaid"):
             key = f"{page.stem} {language}"
@@ -28,6 +30,7 @@ needs_models = pytest.mark.skipif(
     not all((MODELS / name).exists() for name in ("SmolLM2-135M-Instruct", "gpt2")),
     reason="build/models does not have the pretrained models",
 )
+needs_gpt2 = pytest.mark.skipif(not (MODELS / "gpt2").exists(), reason="build/models has no GPT-2")
 
 
 @pytest.fixture(autouse=True)
@@ -71,11 +74,18 @@ def test_no_snippet_is_left_out():
     assert set(SNIPPETS) == here | elsewhere
 
 
+@needs_gpt2
+def test_before_and_after():
+    snippet = SNIPPETS["README python 0"]
+    assert python(snippet).split() == re.findall(r"# (\w+)", snippet) == ["False", "True"]
+
+
 @needs_models
 def test_models():
     ids = "import torch; ids = torch.arange(32).reshape(4, 8)"
     check = SNIPPETS["pytorch python 1"].splitlines()[0].removeprefix(">>> ")
-    printed = python(SNIPPETS["README python 0"], ids, check, SNIPPETS["pytorch python 0"])
+    *loading, compiling = SNIPPETS["pytorch python 0"].splitlines()
+    printed = python(*loading, ids, check, compiling)
     assert printed.startswith("invariant")
 
 
@@ -87,13 +97,13 @@ def test_generation():
     assert "Name three rivers." in shell(SNIPPETS["pytorch sh 0"])
 
 
-@needs_models
+@needs_gpt2
 def test_layer_of_gpt2():
     curl = f'curl() {{ ln -s "{MODELS}/gpt2/${{2##*/}}" .; }}\n'
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    lines = shell(curl + SNIPPETS["README sh 2"], PATH=path).splitlines()
+    lines = shell(curl + SNIPPETS["mc2-run sh 1"], PATH=path).splitlines()
     assert lines == 4 * lines[:1]
-    assert f"`{lines[0]}`" in (SOURCE / "README.md").read_text()
+    assert f"`{lines[0]}`" in (SOURCE / "docs/reference/mc2-run.md").read_text()
 
 
 def test_arrays():
@@ -125,15 +135,10 @@ def test_cmake_and_hccl():
     Path("activations.cpp").write_text(SNIPPETS["elements cpp 0"])
     Path("main.c").write_text('#include "my_ops.h"\nint main() { return !my_ops_two_layers; }')
     head = "cmake_minimum_required(VERSION 3.25)\nproject(P C)\nadd_executable(my_program main.c)\n"
-    for snippet in (
-        SNIPPETS["README cmake 0"],
-        "find_package(MC2)\n" + SNIPPETS["operators cmake 0"],
-    ):
-        Path("CMakeLists.txt").write_text(head + snippet)
-        succeeds("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
-        succeeds("cmake", "--build", "out")
-        assert '"type": "bf16"' in Path("out/my_ops.json").read_text()
-        shutil.rmtree("out")
+    Path("CMakeLists.txt").write_text(head + "find_package(MC2)\n" + SNIPPETS["operators cmake 0"])
+    succeeds("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    succeeds("cmake", "--build", "out")
+    assert '"type": "bf16"' in Path("out/my_ops.json").read_text()
 
 
 def test_element_function():
