@@ -11,7 +11,12 @@ add_ops_compile_options; by default ASCEND_COMPUTE_UNIT, or host")
 # The family of a SoC, given its own name or that of a chip.
 function(_mc2_soc_family name out)
   string(TOLOWER "${name}" lower)
-  file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/socs.def lines REGEX "^MC2_SOC")
+  # The table is installed beside this file, and lies in abi/ before that.
+  set(table ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/socs.def)
+  if(NOT EXISTS ${table})
+    set(table ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../abi/socs.def)
+  endif()
+  file(STRINGS ${table} lines REGEX "^MC2_SOC")
   set(families)
   foreach(line IN LISTS lines)
     string(REGEX MATCH "\"(.*)\", \"(.*)\"" line "${line}")

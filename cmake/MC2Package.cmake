@@ -16,7 +16,7 @@ install(FILES
   ${generated}/MC2Config.cmake
   ${generated}/MC2ConfigVersion.cmake
   ${CMAKE_CURRENT_LIST_DIR}/MC2Ops.cmake
-  ${CMAKE_CURRENT_LIST_DIR}/socs.def
+  ${PROJECT_SOURCE_DIR}/abi/socs.def
   DESTINATION ${package_folder})
 
 file(RELATIVE_PATH programs_from_data
@@ -44,12 +44,18 @@ mc2_pkg_config(mc2 "The mc2 runtime" -lmc2_runtime)
 mc2_pkg_config(mc2-jit "The mc2 compiler as a library" "-lmc2_jit -lmc2_runtime")
 mc2_pkg_config(mc2-hccl "HCCL's C API on host memory" "-lhccl -lascendcl")
 
-mc2_tablegen(mc2_op_reference dialects/mc2/Ops.td docs/mc2-dialect.md "-gen-dialect-doc -dialect=mc2")
-mc2_tablegen(mc2_runtime_op_reference dialects/mc2rt/Ops.td docs/mc2rt-dialect.md
-  "-gen-dialect-doc -dialect=mc2rt")
-mc2_tablegen(mc2_pass_reference compiler/passes/Passes.td docs/passes.md -gen-pass-doc)
 add_custom_target(mc2_docs ALL)
-add_dependencies(mc2_docs mc2_op_reference mc2_runtime_op_reference mc2_pass_reference)
+function(mc2_reference_page name source flags)
+  mc2_tablegen(mc2_docs_${name} ${source} docs/${name}.md ${flags})
+  add_dependencies(mc2_docs mc2_docs_${name})
+endfunction()
+foreach(dialect mc2 mc2k mc2rt)
+  mc2_reference_page(${dialect}-dialect dialects/${dialect}/Ops.td
+    "-gen-dialect-doc -dialect=${dialect} -op-include-regex=^${dialect}[.]")
+endforeach()
+mc2_reference_page(mc2cpu-dialect compiler/backends/cpu/schedule/Schedules.td -gen-dialect-doc)
+mc2_reference_page(ordered-op-interface dialects/mc2/OrderedOpInterface.td -gen-op-interface-docs)
+mc2_reference_page(passes compiler/backends/AllPasses.td -gen-pass-doc)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/docs/ TYPE DOC FILES_MATCHING PATTERN *.md)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 

@@ -9,10 +9,21 @@ find_program(MC2_LINKER ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_library(mc2_mlir INTERFACE)
 target_include_directories(mc2_mlir SYSTEM INTERFACE
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(mc2_mlir INTERFACE MLIR LLVM)
+target_link_libraries(mc2_mlir INTERFACE MLIR LLVM mc2_headers)
 # MLIR's templates are slow to optimise, and the time goes to LLVM anyway.
 target_compile_options(mc2_mlir INTERFACE
   -fno-exceptions $<$<CONFIG:Release>:-O1>)
+
+# mc2_compiler_library(<name> SOURCES <file>... [USES <name>...])
+#
+# Makes mc2_<name>, the library of one folder of the compiler.
+function(mc2_compiler_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  list(TRANSFORM arg_USES PREPEND mc2_)
+  add_library(mc2_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(mc2_${name} PUBLIC mc2_mlir ${arg_USES})
+  target_precompile_headers(mc2_${name} REUSE_FROM mc2_precompiled)
+endfunction()
 
 # mc2_tablegen(<target> <file.td> <output> <flags> [<output> <flags>...])
 function(mc2_tablegen target source)

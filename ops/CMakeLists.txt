@@ -41,11 +41,9 @@ add_ops_library(mc2_ops SOURCES
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libmc2_ops.so TYPE LIB)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mc2_ops.h TYPE INCLUDE)
 
-set(targets avx512,avx2,generic)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
-  set(targets neon,generic)
+set(MC2_OPS_TARGETS "" CACHE STRING
+  "The targets of the bundled ops, separated by commas; by default all for this machine")
+if(MC2_OPS_TARGETS)
+  add_ops_compile_options(ALL OPTIONS --target=${MC2_OPS_TARGETS})
 endif()
-set(MC2_OPS_TARGETS ${targets} CACHE STRING
-  "The CPU targets of the bundled ops, separated by commas")
-add_ops_compile_options(ALL OPTIONS --target=${MC2_OPS_TARGETS})
 add_ops_compile_options(ALL OPTIONS -DAICORE_EXCEPTION_RESTART)

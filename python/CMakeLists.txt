@@ -23,4 +23,6 @@ set_target_properties(mc2_python PROPERTIES
   OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 if(SKBUILD)
   install(TARGETS mc2_python DESTINATION .)
+else()
+  install(TARGETS mc2_python DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endif()

@@ -27,13 +27,11 @@ target_link_libraries(mc2_support
   PUBLIC mc2_headers fmt::fmt Threads::Threads
   PRIVATE OpenSSL::Crypto)
 
+add_library(mc2_device STATIC device/cpu/CpuDevice.cpp device/cpu/CpuQueue.cpp)
+target_link_libraries(mc2_device PUBLIC mc2_support)
+
 # The runtime with its C++ interface, for our own tools and tests.
 add_library(mc2_runtime_core STATIC
-  collectives/Algorithms.cpp
-  collectives/Blocks.cpp
-  collectives/Collectives.cpp
-  collectives/Reduction.cpp
-  collectives/Transfers.cpp
   comm/Communicator.cpp
   comm/Exchange.cpp
   comm/RowMover.cpp
@@ -41,6 +39,37 @@ add_library(mc2_runtime_core STATIC
   comm/Slots.cpp
   comm/Trace.cpp
   comm/Waiter.cpp
+  comm/collectives/Algorithms.cpp
+  comm/collectives/Blocks.cpp
+  comm/collectives/Collectives.cpp
+  comm/collectives/Reduction.cpp
+  comm/collectives/Transfers.cpp
+  comm/net/ControlLinks.cpp
+  comm/net/DataLinks.cpp
+  comm/net/Fabric.cpp
+  comm/net/FabricLibrary.cpp
+  comm/net/Gate.cpp
+  comm/net/Network.cpp
+  comm/net/Recovery.cpp
+  comm/net/RetryRules.cpp
+  comm/net/Updates.cpp
+  comm/ranks/Peers.cpp
+  comm/ranks/RankInfo.cpp
+  comm/ranks/SharedMemory.cpp
+  comm/ranks/Signature.cpp
+  comm/sockets/Address.cpp
+  comm/sockets/Channel.cpp
+  comm/sockets/LocalSocket.cpp
+  comm/sockets/Socket.cpp
+  comm/sockets/Tcp.cpp
+  comm/sockets/Tls.cpp
+  comm/startup/Job.cpp
+  comm/startup/Launcher.cpp
+  comm/startup/NameHold.cpp
+  comm/startup/RankTable.cpp
+  comm/startup/Rendezvous.cpp
+  comm/startup/Secret.cpp
+  comm/startup/Startup.cpp
   kernel/Agreement.cpp
   kernel/Arguments.cpp
   kernel/Call.cpp
@@ -49,48 +78,23 @@ add_library(mc2_runtime_core STATIC
   kernel/Library.cpp
   kernel/Manifest.cpp
   kernel/Migration.cpp
-  net/ControlLinks.cpp
-  net/DataLinks.cpp
-  net/Fabric.cpp
-  net/FabricLibrary.cpp
-  net/Gate.cpp
-  net/Network.cpp
-  net/Recovery.cpp
-  net/RetryRules.cpp
-  net/Updates.cpp
   plan/Plan.cpp
-  ranks/Card.cpp
-  ranks/Peers.cpp
-  ranks/SharedMemory.cpp
-  ranks/Signature.cpp
   settings/Profile.cpp
   settings/Settings.cpp
   settings/StrayVariables.cpp
   settings/Values.cpp
   settings/Variables.cpp
-  sockets/Address.cpp
-  sockets/Channel.cpp
-  sockets/LocalSocket.cpp
-  sockets/Socket.cpp
-  sockets/Tcp.cpp
-  sockets/Tls.cpp
-  startup/Job.cpp
-  startup/Launcher.cpp
-  startup/Meeting.cpp
-  startup/NameHold.cpp
-  startup/RankTable.cpp
-  startup/Secret.cpp
-  startup/Startup.cpp
   support/Hash.cpp
   support/Json.cpp
   threads/Cpu.cpp
   threads/CpuQuota.cpp
   threads/Tasks.cpp
   threads/ThreadPool.cpp)
+target_precompile_headers(mc2_runtime_core PRIVATE Precompiled.h)
 target_include_directories(mc2_runtime_core SYSTEM PRIVATE
   ${MC2_FABRIC_HEADERS} ${MC2_XXHASH_HEADERS})
 target_link_libraries(mc2_runtime_core
-  PUBLIC mc2_support
+  PUBLIC mc2_device
   PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL ${CMAKE_DL_LIBS})
 
 # mc2_public_library(<target> <name> <symbols> <source>...)
@@ -115,12 +119,12 @@ mc2_public_library(mc2_runtime runtime mc2_*
 target_link_libraries(mc2_runtime PRIVATE mc2_runtime_core)
 
 mc2_public_library(ascendcl ascendcl "acl*; mc2_acl_*"
-  acl/Events.cpp acl/Memory.cpp acl/Process.cpp acl/Streams.cpp)
-target_link_libraries(ascendcl PRIVATE mc2_runtime mc2_support)
+  compat/acl/Events.cpp compat/acl/Memory.cpp compat/acl/Process.cpp compat/acl/Streams.cpp)
+target_link_libraries(ascendcl PRIVATE mc2_runtime mc2_device)
 
 mc2_public_library(hccl hccl Hccl*
-  hccl/Collectives.cpp hccl/Comm.cpp hccl/Communicators.cpp)
+  compat/hccl/Collectives.cpp compat/hccl/Comm.cpp compat/hccl/Communicators.cpp)
 target_link_libraries(hccl PUBLIC ascendcl PRIVATE mc2_runtime mc2_support)
 
 install(TARGETS mc2_headers EXPORT MC2Targets)
-install(DIRECTORY include/ TYPE INCLUDE PATTERN kernel_abi.h EXCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)

@@ -9,7 +9,6 @@ add_executable(mc2-reference reference/main.cpp)
 target_link_libraries(mc2-reference PRIVATE mc2_reference)
 
 add_executable(mc2-ops-tests
-  harness/TensorTest.cpp
   ops/CollectivesTest.cpp
   ops/EdgeCasesTest.cpp
   ops/Int8Test.cpp
@@ -17,8 +16,11 @@ add_executable(mc2-ops-tests
   ops/KnownAnswersTest.cpp
   ops/LevelsTest.cpp
   ops/MemoryTest.cpp
-  ops/TrafficTest.cpp)
+  ops/TrafficTest.cpp
+  tools/common/TensorTest.cpp)
 target_link_libraries(mc2-ops-tests PRIVATE mc2_harness mc2_test_support)
+target_precompile_headers(mc2-ops-tests PRIVATE
+  ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h <gmock/gmock.h>)
 set_target_properties(mc2-ops-tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${MC2_UNIT_TEST_FOLDER})
 

@@ -32,13 +32,17 @@ config.environment["OPENBLAS_NUM_THREADS"] = "1"
 
 config.environment["MC2_TEST_MODELS"] = str(build / "models")
 config.environment["HF_HUB_OFFLINE"] = "1"
-for name in ("HOME", "HF_HOME", "HF_HUB_CACHE", "MC2_TEST_ALL"):
+for name in ("HOME", "HF_HOME", "HF_HUB_CACHE", "MC2_TEST_FULL"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
 python = shlex.quote(sys.executable)
 package_python = f"env XDG_CACHE_HOME=%t.cache {shlex.quote(str(build / 'venv/bin/python'))}"
+# Tests of the compiler alone may run before the runtime is built, so it cannot be asked.
+flags = Path("/proc/cpuinfo").read_text().split()
+tuned_target = "avx2" if "avx2" in flags else "neon" if "asimd" in flags else "generic"
 config.substitutions += [
+    ("%{tuned-target}", tuned_target),
     ("%refuses", f"{python} {shlex.quote(str(source / 'test/support/programs.py'))}"),
     ("%python", python),
     ("%pytest", f"{package_python} -m pytest -q -p no:cacheprovider --basetemp %t.tmp"),
@@ -62,8 +66,8 @@ if platform.machine() == "x86_64":
 if (build / "aarch64" / "bin" / "mc2-run").exists():
     config.available_features.add("aarch64")
 
-if (build / "address" / "bin" / "mc2-fuzz").exists():
-    config.available_features.add("fuzzer")
+if os.environ.get("MC2_TEST_FULL"):
+    config.available_features.add("full")
 
 if (build / "venv" / "bin" / "mc2-generate").exists():
     config.available_features.add("python-package")

@@ -1,7 +1,9 @@
-foreach(tool mc2-opt ops-compile)
-  add_executable(${tool} ${tool}/main.cpp)
-  target_link_libraries(${tool} PRIVATE mc2_compiler)
-endforeach()
+add_subdirectory(common)
+
+add_executable(mc2-opt mc2-opt/main.cpp)
+target_link_libraries(mc2-opt PRIVATE mc2_pipelines)
+add_executable(ops-compile ops-compile/main.cpp)
+target_link_libraries(ops-compile PRIVATE mc2_driver)
 add_executable(MC2::ops-compile ALIAS ops-compile)
 
 foreach(tool mc2-accuracy mc2-demo mc2-run)

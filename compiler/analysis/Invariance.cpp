@@ -1,10 +1,10 @@
 #include "compiler/analysis/Invariance.h"
 
 #include "compiler/analysis/Roles.h"
-#include "compiler/support/ExactOps.h"
-#include "compiler/support/Names.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
+#include "dialects/mc2/ParameterNames.h"
+#include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -18,10 +18,9 @@ bool isOrderedOp(Operation *op) {
   if (isExactKind(op))
     return llvm::all_of(op->getOperandTypes(), isInteger) &&
            llvm::all_of(op->getResultTypes(), isInteger);
-  return isa<MapOp, ReduceOp, GatherOp, ExchangeOp, GroupedOp, AttendOp, DrawOp,
-             DecodeOp, CountRowsOp, BarrierOp, ShareSizeOp, TotalSizeOp,
-             RequireOp, arith::ConstantOp, func::ReturnOp, tensor::EmptyOp,
-             tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
+  return isa<OrderedOpInterface, CountRowsOp, BarrierOp, ShareSizeOp,
+             TotalSizeOp, RequireOp, arith::ConstantOp, func::ReturnOp,
+             tensor::EmptyOp, tensor::CastOp, tensor::DimOp, tensor::ExtractOp,
              tensor::ExtractSliceOp, tensor::InsertSliceOp,
              tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
 }
@@ -64,7 +63,8 @@ private:
   /// `op` does `what` to a dimension with `role`: "reduces across" ...
   void begin(Operation *op, const Twine &what, const Role &role,
              bool allowsSequence = false);
-  void visitLoops(Operation *op);
+  void visitOrdered(OrderedOpInterface op);
+  void visitLoops(OrderedOpInterface op);
   void visitReduction(ReduceOp op);
   void visitRankSum(ReduceOp op);
   void visitShape(Operation *op);
@@ -189,8 +189,8 @@ void Checker::visitReduction(ReduceOp op) {
   begin(op, "reduces across", role, /*allowsSequence=*/true);
 }
 
-void Checker::visitLoops(Operation *op) {
-  Access result = getAccesses(op).back();
+void Checker::visitLoops(OrderedOpInterface op) {
+  Access result = op.getAccesses().back();
   DenseSet<unsigned> dimensions;
   for (unsigned loop = 0; loop < result.map.getNumDims(); ++loop) {
     Role role = roles.ofLoop(op, loop);
@@ -200,21 +200,16 @@ void Checker::visitLoops(Operation *op) {
         begin(op, "pairs each token with the others in", role);
       continue;
     }
-    if (isa<DecodeOp>(op))
-      continue; // A row picks its group of scales.
-    if (isa<GroupedOp>(op) && !getAccesses(op).front().axisOf(loop))
-      continue; // Or its weights.
-    auto attention = dyn_cast<AttendOp>(op);
-    // Attention picks a group of heads; it does not reduce them.
-    if (attention && attention.getAccesses()[1].loopOf(1) == loop)
-      role.split = false;
+    LoopKind kind = op.getLoopKind(loop);
+    if (kind == LoopKind::Lookup)
+      continue;
+    role.split &= kind != LoopKind::Group;
     if (!isa<ReduceOp>(op))
       begin(op, "reduces across", role,
-            attention ? attention.getAccesses()[1].loopOf(2) == loop
-                      : isa<MapOp>(op));
+            /*allowsSequence=*/kind == LoopKind::Chain);
     current[OnLocalSum] = {op, "", role, nullptr};
   }
-  if (auto reduction = dyn_cast<ReduceOp>(op))
+  if (auto reduction = dyn_cast<ReduceOp>(*op))
     visitReduction(reduction);
 }
 
@@ -240,6 +235,25 @@ static bool comesFromInput(Value index) {
       sources.insert_range(op->getOperands());
   }
   return false;
+}
+
+void Checker::visitOrdered(OrderedOpInterface op) {
+  if (!op.getAccesses().empty())
+    visitLoops(op);
+  for (Value operand : op->getOperands())
+    if (operand.getType().isIntOrIndex())
+      begin(op, "depends on the size of", roles.of(operand));
+  if (std::optional<IndexUse> use = op.getIndexUse()) {
+    Role role = roles.ofLoop(op, use->loop);
+    // Only the caller can say where a rank's part lies.
+    role.split &= use->offset && !comesFromInput(use->offset);
+    begin(op, "depends on an element's index in", role);
+  }
+  if (std::optional<Axis> joined = op.getJoinedAxis()) {
+    Role role = roles.of(joined->value, joined->position);
+    begin(op, "gathers out of order",
+          {.split = role.interleaved, .origin = role.origin});
+  }
 }
 
 void Checker::visitLookup(tensor::ExtractOp lookup, Operation *outer) {
@@ -309,22 +323,9 @@ void Checker::visitSlice(Operation *op, const Slice &slice) {
 void Checker::visitShape(Operation *op) {
   if (std::optional<Slice> slice = Slice::of(op))
     visitSlice(op, *slice);
-  if (auto gather = dyn_cast<GatherOp>(op)) {
-    Role role = roles.of(gather.getInput());
-    begin(op, "gathers out of order",
-          {.split = role.interleaved, .origin = role.origin});
-  }
-  if (auto exchange = dyn_cast<ExchangeOp>(op)) {
-    if (exchange.getKind() == ExchangeKind::CountTokens)
-      begin(op, "counts the tokens of", {.batch = true});
-    // Rows or columns of the ranks are joined in rank order.
-    if (exchange.getInput() && !exchange.involvesExperts()) {
-      bool joinsColumns = exchange.getKind() == ExchangeKind::SplitRows;
-      Role role = roles.of(exchange.getInput(), joinsColumns ? 1 : 0);
-      begin(op, "gathers out of order",
-            {.split = role.interleaved, .origin = role.origin});
-    }
-  }
+  if (auto exchange = dyn_cast<ExchangeOp>(op);
+      exchange && exchange.getKind() == ExchangeKind::CountTokens)
+    begin(op, "counts the tokens of", {.batch = true});
   if (roles.mixesTokens(op))
     begin(op, "regroups the elements of different tokens in", {.batch = true});
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
@@ -345,14 +346,9 @@ static bool isTokenCount(Value counts) {
 static bool onlyPlacesRows(OpOperand &operand) {
   if (!isTokenCount(operand.get()))
     return false;
-  Operation *op = operand.getOwner();
-  if (auto exchange = dyn_cast<ExchangeOp>(op))
-    return operand.get() != exchange.getIds() &&
-           llvm::is_contained({exchange.getBySource(), exchange.getByExpert()},
-                              operand.get());
-  if (auto grouped = dyn_cast<GroupedOp>(op))
-    return &operand == &grouped.getCountsMutable();
-  return isa<CountRowsOp>(op);
+  auto op = dyn_cast<OrderedOpInterface>(operand.getOwner());
+  return op ? op.getOperandKind(operand) == OperandKind::Counts
+            : isa<CountRowsOp>(operand.getOwner());
 }
 
 void Checker::visit(Operation *op) {
@@ -373,20 +369,8 @@ void Checker::visit(Operation *op) {
       if (!isMeant(&inner))
         visitBody(&inner, op);
   }
-  if (!getAccesses(op).empty())
-    visitLoops(op);
-  if (auto attention = dyn_cast<AttendOp>(op);
-      attention && attention.getCausal())
-    begin(op, "depends on the size of", roles.of(attention.getCausal()));
-  if (auto decoding = dyn_cast<DecodeOp>(op)) {
-    for (Value size : {decoding.getGroup(), decoding.getFirstRow()})
-      begin(op, "depends on the size of", roles.of(size));
-    Role rows = roles.of(decoding.getW());
-    // Only the caller can say where a rank's part lies.
-    rows.split &= !isZeroInteger(decoding.getGroup()) &&
-                  !comesFromInput(decoding.getFirstRow());
-    begin(op, "depends on an element's index in", rows);
-  }
+  if (auto ordered = dyn_cast<OrderedOpInterface>(op))
+    visitOrdered(ordered);
   if (auto lookup = dyn_cast<tensor::ExtractOp>(op)) {
     visitLookup(lookup, op);
     for (Value index : lookup.getIndices())

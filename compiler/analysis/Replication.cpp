@@ -81,22 +81,15 @@ LogicalResult markOperandsOfWholeLayers(func::FuncOp function) {
 /// between ranks without being parts of one tensor.
 static BitVector findOwnDescriptions(func::FuncOp function) {
   SetVector<Value> scales, counts;
-  for (Operation &op : function.getOps()) {
-    if (auto decode = dyn_cast<DecodeOp>(op))
-      scales.insert_range(decode->getOperands().drop_front().drop_back());
-    if (auto grouped = dyn_cast<GroupedOp>(op))
-      counts.insert(grouped.getCounts());
-    if (auto exchange = dyn_cast<ExchangeOp>(op)) {
-      for (Value operand :
-           std::array<Value, 4>{exchange.getBySource(), exchange.getByExpert(),
-                                exchange.getIds(), exchange.getActive()})
-        if (operand)
-          counts.insert(operand);
-      // A rank says how many experts it has, and how much room.
-      if (auto empty = exchange.getOut().getDefiningOp<tensor::EmptyOp>())
-        counts.insert_range(empty.getDynamicSizes());
-    }
-  }
+  for (auto op : function.getOps<OrderedOpInterface>())
+    for (OpOperand &operand : op->getOpOperands())
+      if (OperandKind kind = op.getOperandKind(operand);
+          kind != OperandKind::Data)
+        (kind == OperandKind::Scales ? scales : counts).insert(operand.get());
+  // A rank says how many experts it has, and how much room.
+  for (auto exchange : function.getOps<ExchangeOp>())
+    if (auto empty = exchange.getOut().getDefiningOp<tensor::EmptyOp>())
+      counts.insert_range(empty.getDynamicSizes());
   // Ids may be computed from a router's weights, which are no rank's own.
   BitVector own = findLocalSources(function, counts);
   for (BlockArgument argument : function.getArguments())
@@ -178,17 +171,17 @@ static BitVector findDimensions(func::FuncOp function,
     for (int64_t axis = fromAxis; axis < rankOf(tensor); ++axis)
       equal.insert(sizes.dimensionOf(tensor, axis));
   };
-  for (Operation &op : function.getOps()) {
-    if (auto gather = dyn_cast<GatherOp>(op))
-      add(gather.getOut(), 0);
-    if (auto sum = dyn_cast<ReduceOp>(op); sum && sum.getComm()) {
-      std::optional<unsigned> scattered = sum.getResizedLoop();
-      add(sum.getOut(), scattered ? 1 : 0);
-      if (std::optional<unsigned> rows =
-              scattered ? sizes.dimensionOfLoop(sum, *scattered) : std::nullopt)
+  for (auto op : function.getOps<OrderedOpInterface>())
+    if (op.getResultOnRanks() == ResultOnRanks::Same)
+      for (Value out : op.asDestinationStyle().getDpsInits())
+        add(out, 0);
+  for (auto sum : function.getOps<ReduceOp>())
+    if (std::optional<unsigned> scattered = sum.getResizedLoop();
+        scattered && sum.getComm()) {
+      add(sum.getOut(), 1);
+      if (std::optional<unsigned> rows = sizes.dimensionOfLoop(sum, *scattered))
         equal.insert(*rows);
     }
-  }
   return withFactors(equal, sizes);
 }
 

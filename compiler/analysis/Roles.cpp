@@ -1,8 +1,8 @@
 #include "compiler/analysis/Roles.h"
 
-#include "compiler/support/ExactOps.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
+#include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -172,9 +172,8 @@ void Roles::visit(Operation *op) {
     for (size_t group = 0; group < regrouping->groups.size(); ++group)
       regroup(op, *regrouping, group);
   // Rows that are sorted by expert are tokens, in no order that lasts.
-  auto exchange = dyn_cast<ExchangeOp>(op);
-  if (isa<CountRowsOp, GroupedOp>(op) ||
-      (exchange && exchange.involvesExperts()))
+  if (auto ordered = dyn_cast<OrderedOpInterface>(op);
+      ordered ? ordered.hasRowsByExpert() : isa<CountRowsOp>(op))
     add(sizes.dimensionOf(op->getResult(0)), {.batch = true});
   if (std::optional<Slice> slice = Slice::of(op))
     for (auto [wholeAxis, axis] : llvm::enumerate(slice->axes)) {
@@ -226,12 +225,12 @@ bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
       continue;
     }
     Operation *op = value.getDefiningOp();
-    auto reduction = dyn_cast<ReduceOp>(op);
-    if (isa<ShareSizeOp, ExchangeOp>(op) ||
-        (reduction && reduction.getCollective() == Collective::ReduceScatter))
+    auto ordered = dyn_cast<OrderedOpInterface>(op);
+    ResultOnRanks result =
+        ordered ? ordered.getResultOnRanks() : ResultOnRanks::FollowsOperands;
+    if (result == ResultOnRanks::Differs || isa<ShareSizeOp>(op))
       return false;
-    if (isa<tensor::EmptyOp, GatherOp, TotalSizeOp>(op) ||
-        (reduction && reduction.getComm()))
+    if (result == ResultOnRanks::Same || isa<tensor::EmptyOp, TotalSizeOp>(op))
       continue;
     values.insert_range(op->getOperands());
     getUsedValuesDefinedAbove(op->getRegions(), values);

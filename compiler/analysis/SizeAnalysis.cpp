@@ -88,9 +88,9 @@ void SizeAnalysis::tie(Value tensor, ArrayRef<OpFoldResult> sizes) {
   }
 }
 
-void SizeAnalysis::tie(Value tensor, Value other, int64_t fromAxis) {
+void SizeAnalysis::tie(Value tensor, Value other) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
-  for (int64_t axis = fromAxis; type && axis < type.getRank(); ++axis) {
+  for (int64_t axis = 0; type && axis < type.getRank(); ++axis) {
     unsigned id = idOf(tensor, axis);
     classes.join(id, idOf(other, axis));
   }
@@ -142,21 +142,17 @@ void SizeAnalysis::relate(const Regrouping &regrouping) {
   }
 }
 
-void SizeAnalysis::relate(ExchangeOp op) {
-  auto join = [&](Value left, int64_t leftAxis, Value right, int64_t axis) {
-    unsigned id = idOf(left, leftAxis);
-    classes.join(id, idOf(right, axis));
-  };
-  Value input = op.getInput(), ids = op.getIds(), out = op.getOut();
-  if (ids)
-    join(ids, 0, op.getActive(), 0);
-  if (!op.involvesExperts())
-    return;
-  join(input, 1, out, cast<ShapedType>(out.getType()).getRank() - 1);
-  if (ids && op.getKind() == ExchangeKind::ToExperts)
-    join(ids, 0, input, 0);
-  else if (ids)
-    tie(ids, out);
+void SizeAnalysis::relate(OrderedOpInterface op) {
+  if (!op.getAccesses().empty())
+    relateLoops(op);
+  for (auto [left, right, isTotal] : op.getSizeRelations()) {
+    unsigned id = idOf(left.value, left.position),
+             other = idOf(right.value, right.position);
+    if (isTotal)
+      facts.push_back({&Dimension::totalOf, id, other, op.getLoc()});
+    else
+      classes.join(id, other);
+  }
 }
 
 void SizeAnalysis::noteSum(Value size, Value integers) {
@@ -201,8 +197,8 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
     for (OpResult each : op->getResults())
       tie(each, styled.getTiedOpOperand(each)->get());
 
-  if (!getAccesses(op).empty())
-    relateLoops(op);
+  if (auto ordered = dyn_cast<OrderedOpInterface>(op))
+    relate(ordered);
   if (std::optional<Regrouping> regrouping = Regrouping::of(op))
     relate(*regrouping);
   if (std::optional<Slice> slice = Slice::of(op)) {
@@ -247,12 +243,6 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
           classes.join(idOf(result), idOf(source));
       })
       .Case([&](tensor::CastOp cast) { tie(result, cast.getSource()); })
-      .Case([&](GatherOp gather) {
-        tie(result, gather.getInput(), /*fromAxis=*/1);
-        facts.push_back({&Dimension::totalOf, idOf(result),
-                         idOf(gather.getInput()), location});
-      })
-      .Case([&](ExchangeOp exchange) { relate(exchange); })
       .Case([&](CountRowsOp count) { noteSum(result, count.getCounts()); })
       .Case([&](tensor::ExtractOp scalar) {
         if (scalar.getIndices().empty() &&

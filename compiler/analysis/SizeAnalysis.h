@@ -8,7 +8,7 @@
 
 namespace mc2 {
 
-class ExchangeOp;
+class OrderedOpInterface;
 
 /// An op that merges dimensions, or splits them.
 struct Regrouping {
@@ -73,10 +73,10 @@ private:
   unsigned idOfSize(mlir::OpFoldResult size, mlir::Location location);
   void declare(mlir::Value value);
   void tie(mlir::Value tensor, llvm::ArrayRef<mlir::OpFoldResult> sizes);
-  void tie(mlir::Value tensor, mlir::Value other, int64_t fromAxis = 0);
+  void tie(mlir::Value tensor, mlir::Value other);
   void relateLoops(mlir::Operation *op);
   void relate(const Regrouping &regrouping);
-  void relate(ExchangeOp op);
+  void relate(OrderedOpInterface op);
   void noteSum(mlir::Value size, mlir::Value integers);
   mlir::LogicalResult visit(mlir::Operation *op);
   mlir::LogicalResult collectFacts();

@@ -1,12 +1,12 @@
 #include "compiler/driver/Compilation.h"
 
+#include "abi/ElementTypes.h"
+#include "compiler/artifact/KernelModule.h"
+#include "compiler/artifact/UnmarkedParts.h"
 #include "compiler/elements/ElementFunctions.h"
 #include "compiler/elements/ElementSource.h"
-#include "compiler/emit/KernelModule.h"
-#include "compiler/emit/UnmarkedParts.h"
 #include "compiler/frontend/Parser.h"
 #include "compiler/support/Checkpoint.h"
-#include "compiler/target/CpuTarget.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
@@ -24,12 +24,12 @@ namespace {
 
 class Compilation {
 public:
-  Compilation(StringRef path, const Options &options, const Backend &backend,
+  Compilation(StringRef path, const Options &options, const HostCompiler &host,
               raw_ostream &diagnostics)
-      : path(path), options(options), backend(backend),
+      : path(path), options(options), host(host),
         context(MLIRContext::Threading::DISABLED),
         printDiagnostics(sourceFiles, &context, diagnostics),
-        kernels(backend, llvmContext, options.recorded), out(result.bytes) {
+        kernels(host, llvmContext, options.recorded), out(result.bytes) {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
@@ -57,7 +57,7 @@ private:
   LogicalResult verifyHoldsKernels(ModuleOp module);
   std::vector<std::string> chooseTargets(ModuleOp module);
   LogicalResult runStages(ModuleOp module, Stage from, Stage to,
-                          StringRef target);
+                          const Target *target = nullptr);
   llvm::Error emitCode();
   void print(ModuleOp module);
   void save(StringRef ending, function_ref<void(raw_ostream &)> write);
@@ -70,7 +70,7 @@ private:
 
   StringRef path;
   const Options &options;
-  const Backend &backend;
+  const HostCompiler &host;
   MLIRContext context;
   llvm::SourceMgr sourceFiles;
   SourceMgrDiagnosticHandler printDiagnostics;
@@ -119,14 +119,14 @@ std::vector<std::string> Compilation::chooseTargets(ModuleOp module) {
   if (auto generatedFor = module->getAttrOfType<StringAttr>(attr::target))
     return {generatedFor.str()};
   std::vector<std::string> all;
-  for (const CpuTarget &target : getCpuTargets())
-    if (target.architecture.value_or(hostArchitecture) == hostArchitecture)
-      all.push_back(target.name.str());
+  for (const Target &target : allTargets)
+    if (target.runsOn(hostArchitecture))
+      all.emplace_back(target.name);
   return all;
 }
 
 LogicalResult Compilation::runStages(ModuleOp module, Stage from, Stage to,
-                                     StringRef target) {
+                                     const Target *target) {
   while (from < to) {
     auto next = static_cast<Stage>(static_cast<int>(from) + 1);
     PassManager passes(&context);
@@ -161,7 +161,7 @@ void Compilation::print(ModuleOp module) {
 /// Those that are the same for all targets.
 LogicalResult Compilation::runCommonStages(ModuleOp module) {
   if (failed(runStages(module, Stage::Input,
-                       std::min(options.stage, Stage::Ordered), "")))
+                       std::min(options.stage, Stage::Ordered))))
     return failure();
   for (const FixedShape &shape : options.shapes)
     if (options.stage >= Stage::Ordered && failed(specialize(module, shape)))
@@ -170,7 +170,7 @@ LogicalResult Compilation::runCommonStages(ModuleOp module) {
     return success();
   UnmarkedParts parts(module);
   if (failed(runStages(module, Stage::Ordered,
-                       std::min(options.stage, Stage::Overlapped), "")))
+                       std::min(options.stage, Stage::Kernels))))
     return failure();
   parts.addToManifests(module);
   return success();
@@ -180,7 +180,7 @@ LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
   for (StringRef file : source.files.keys())
     result.filesRead.insert(file.str());
   save("input.mlir", [&](raw_ostream &text) { text << source.text; });
-  if (options.product == Product::Preprocessed) {
+  if (options.kind == Output::Preprocessed) {
     out << (result.bytes.empty() ? "" : "\n// -----\n\n") << source.text;
     return success();
   }
@@ -189,22 +189,23 @@ LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
       failed(defineElementFunctions(*module, source.elementBitcodes)) ||
       hasFatalWarning || failed(runCommonStages(*module)))
     return failure();
-  if (options.stage <= Stage::Overlapped) {
+  if (options.stage <= Stage::Kernels) {
     print(*module);
     return success();
   }
-  for (const std::string &target : chooseTargets(*module)) {
-    if (const CpuTarget *cpu = findCpuTarget(target);
-        cpu && cpu->architecture.value_or(backend.getArchitecture()) !=
-                   backend.getArchitecture())
+  for (const std::string &name : chooseTargets(*module)) {
+    const Target *target = findTarget(name);
+    if (!target)
+      return module->emitError(describeUnknownTarget(name));
+    if (!target->runsOn(host.getArchitecture()))
       return module->emitError()
-             << "was generated for " << target << "; pass --target " << target;
+             << "was generated for " << name << "; pass --target " << name;
     OwningOpRef<ModuleOp> variant = module->clone();
-    if (failed(runStages(*variant, Stage::Overlapped, options.stage, target)))
+    if (failed(runStages(*variant, Stage::Kernels, options.stage, target)))
       return failure();
-    if (options.product == Product::Mlir)
+    if (options.kind == Output::Mlir)
       print(*variant);
-    else if (failed(report(kernels.add(*variant, target))) ||
+    else if (failed(report(kernels.add(*variant, target->name))) ||
              stopsAtCheckpoint())
       return failure();
   }
@@ -212,20 +213,20 @@ LogicalResult Compilation::compileForType(const PreprocessedSource &source) {
 }
 
 llvm::Error Compilation::emitCode() {
-  if (options.product == Product::Preprocessed ||
-      options.product == Product::Mlir)
+  if (options.kind == Output::Preprocessed || options.kind == Output::Mlir)
     return llvm::Error::success();
   auto module = std::move(kernels).finish();
   if (!module)
     return module.takeError();
   save("ll", [&](raw_ostream &text) { text << **module; });
-  if (options.product == Product::LLVM) {
+  if (options.kind == Output::LLVM) {
     out << **module;
     return llvm::Error::success();
   }
-  auto format = options.product == Product::Assembly ? Backend::Format::Assembly
-                                                     : Backend::Format::Object;
-  return backend.emit(**module, format).moveInto(result.bytes);
+  auto format = options.kind == Output::Assembly
+                    ? HostCompiler::Format::Assembly
+                    : HostCompiler::Format::Object;
+  return host.emit(**module, format).moveInto(result.bytes);
 }
 
 std::optional<std::vector<PreprocessedSource>>
@@ -236,18 +237,18 @@ preprocessForTypes(StringRef path, const Options &options,
       llvm::any_of(options.preprocessor.flags, [](StringRef flag) {
         return flag.split('=').first == "-DDTYPE" || flag == "-UDTYPE";
       });
-  for (StringRef type : {"f32", "bf16", "f16"}) {
+  for (mc2_dtype type : kernelFloats) {
     PreprocessorOptions preprocessor = options.preprocessor;
     if (!sources.empty())
       preprocessor.flags.emplace_back("-w");
     if (!isTypeGiven)
-      preprocessor.flags.push_back(("-DDTYPE=" + type).str());
+      preprocessor.flags.push_back("-DDTYPE=" + std::string(nameOf(type)));
     std::optional<PreprocessedSource> source =
         preprocess(path, preprocessor, diagnostics);
     if (!source)
       return std::nullopt;
     // A declaration is private. Without one, Clang has nothing to add.
-    if (options.product != Product::Preprocessed &&
+    if (options.kind != Output::Preprocessed &&
         StringRef(source->text).contains("private"))
       for (const std::string &elements : options.elementSources) {
         auto bitcode = compileElementSource(elements, preprocessor.flags,
@@ -276,9 +277,10 @@ std::optional<Compiled> Compilation::run(ArrayRef<PreprocessedSource> sources) {
 
 std::optional<Compiled> compile(StringRef path,
                                 ArrayRef<PreprocessedSource> sources,
-                                const Options &options, const Backend &backend,
+                                const Options &options,
+                                const HostCompiler &host,
                                 raw_ostream &diagnostics) {
-  return Compilation(path, options, backend, diagnostics).run(sources);
+  return Compilation(path, options, host, diagnostics).run(sources);
 }
 
 } // namespace mc2

@@ -2,8 +2,8 @@
 #ifndef MC2_COMPILER_DRIVER_COMPILATION_H
 #define MC2_COMPILER_DRIVER_COMPILATION_H
 
+#include "compiler/artifact/HostCompiler.h"
 #include "compiler/driver/Options.h"
-#include "compiler/emit/Backend.h"
 
 #include <map>
 #include <set>
@@ -27,7 +27,8 @@ preprocessForTypes(llvm::StringRef path, const Options &options,
 /// stopped at a checkpoint.
 std::optional<Compiled> compile(llvm::StringRef path,
                                 llvm::ArrayRef<PreprocessedSource> sources,
-                                const Options &options, const Backend &backend,
+                                const Options &options,
+                                const HostCompiler &host,
                                 llvm::raw_ostream &diagnostics);
 
 } // namespace mc2

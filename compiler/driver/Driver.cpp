@@ -1,9 +1,9 @@
 #include "compiler/driver/Driver.h"
 
+#include "compiler/artifact/Header.h"
+#include "compiler/artifact/SharedLibrary.h"
 #include "compiler/driver/Compilation.h"
 #include "compiler/driver/Outputs.h"
-#include "compiler/emit/Header.h"
-#include "compiler/emit/SharedLibrary.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -42,10 +42,9 @@ static Architecture chooseArchitecture(const Options &options) {
 }
 
 static Expected<std::vector<OutputFile>>
-link(const Backend &backend, ArrayRef<ObjectFile> objects, StringRef output) {
+link(const HostCompiler &host, ArrayRef<ObjectFile> objects, StringRef output) {
   StringRef fileName = sys::path::filename(output);
-  Expected<SharedLibrary> library =
-      linkSharedLibrary(backend, objects, fileName);
+  Expected<SharedLibrary> library = linkSharedLibrary(host, objects, fileName);
   if (!library)
     return library.takeError();
   std::vector<OutputFile> files{
@@ -80,7 +79,7 @@ static ExitStatus save(const Options &options, std::vector<OutputFile> files,
   return Success;
 }
 
-static ExitStatus build(const Options &options, const Backend &backend) {
+static ExitStatus build(const Options &options, const HostCompiler &host) {
   std::vector<ObjectFile> objects;
   std::set<std::string> filesRead;
   std::vector<OutputFile> stages;
@@ -96,7 +95,7 @@ static ExitStatus build(const Options &options, const Backend &backend) {
                                                   Twine(zero) + " is zero"));
       std::optional<Compiled> compiled;
       if (auto sources = preprocessForTypes(path, options, errs()))
-        compiled = compile(path, *sources, options, backend, errs());
+        compiled = compile(path, *sources, options, host, errs());
       if (!compiled)
         return BadInput;
       *bytes = std::move(compiled->bytes);
@@ -112,11 +111,10 @@ static ExitStatus build(const Options &options, const Backend &backend) {
   }
 
   std::vector<OutputFile> files;
-  if (options.product != Product::SharedLibrary)
+  if (options.kind != Output::SharedLibrary)
     files.push_back(
         {options.output, std::move(objects.front().bytes), "the output"});
-  else if (Error error =
-               link(backend, objects, options.output).moveInto(files)) {
+  else if (Error error = link(host, objects, options.output).moveInto(files)) {
     ExitStatus status = error.isA<LinkerError>() ? Failure : BadInput;
     return report(status, std::move(error));
   }
@@ -128,11 +126,11 @@ int runCompiler(ArrayRef<const char *> arguments) {
   Expected<Options> options = parseOptions(arguments);
   if (!options)
     return report(BadInput, options.takeError());
-  if (options->product == Product::Help) {
+  if (options->kind == Output::Help) {
     outs() << getUsage();
     return Success;
   }
-  if (options->product == Product::Version) {
+  if (options->kind == Output::Version) {
     outs() << "ops-compile " MC2_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
     return Success;
   }
@@ -140,11 +138,11 @@ int runCompiler(ArrayRef<const char *> arguments) {
     WithColor::note(errs(), "ops-compile")
         << "ignoring what only Ascend's compiler takes: "
         << join(options->ignored, " ") << '\n';
-  Expected<Backend> backend =
-      Backend::create(chooseArchitecture(*options), options->optimizationLevel);
-  if (!backend)
-    return report(Failure, backend.takeError());
-  return build(*options, *backend);
+  Expected<HostCompiler> host = HostCompiler::create(
+      chooseArchitecture(*options), options->optimizationLevel);
+  if (!host)
+    return report(Failure, host.takeError());
+  return build(*options, *host);
 }
 
 } // namespace mc2

@@ -14,7 +14,7 @@ using namespace llvm;
 
 namespace mc2 {
 
-StringRef getUsage() {
+std::string getUsage() {
   return R"(usage: ops-compile [options] SOURCE.mlir... [SOURCE.cpp...] [OBJECT.o...] -o OUT
 
 Compiles mc2 operators. Each public function of a source is an op. A source that
@@ -24,10 +24,12 @@ Functions that it only declares are element functions, from the C or C++ sources
   --shared          make libNAME.so, with NAME.h and NAME.json (the default)
   -c, -E            make an object for a later --shared; or only preprocess
   --emit=STAGE      print the code after a stage: input, ordered, fused,
-                    buffers, overlapped, target, llvm-dialect, llvm or asm
+                    buffers, overlapped, kernels, scheduled, target,
+                    llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
   --save-temps      also write each stage, beside the output
-  --target T[,T...] avx512, avx2, neon, generic; by default all for this machine
+  --target T[,T...] )" +
+         listTargets() + R"(; by default all for this machine
   --shape w=KxN     fix the sizes of an argument; ? leaves one open
   --soc NAME        define MC2_SOC_<FAMILY>, such as MC2_SOC_ASCEND910_93
   -D NAME[=VALUE], -U NAME, -I FOLDER
@@ -50,20 +52,22 @@ namespace {
 
 struct Emittable {
   StringRef name;
-  Product product;
+  Output kind;
   Stage stage = Stage::LLVMDialect;
 };
 
-constexpr std::array<Emittable, 9> emittables{{
-    {"input", Product::Mlir, Stage::Input},
-    {"ordered", Product::Mlir, Stage::Ordered},
-    {"fused", Product::Mlir, Stage::Fused},
-    {"buffers", Product::Mlir, Stage::Buffers},
-    {"overlapped", Product::Mlir, Stage::Overlapped},
-    {"target", Product::Mlir, Stage::Target},
-    {"llvm-dialect", Product::Mlir},
-    {"llvm", Product::LLVM},
-    {"asm", Product::Assembly},
+constexpr std::array<Emittable, 11> emittables{{
+    {"input", Output::Mlir, Stage::Input},
+    {"ordered", Output::Mlir, Stage::Ordered},
+    {"fused", Output::Mlir, Stage::Fused},
+    {"buffers", Output::Mlir, Stage::Buffers},
+    {"overlapped", Output::Mlir, Stage::Overlapped},
+    {"kernels", Output::Mlir, Stage::Kernels},
+    {"scheduled", Output::Mlir, Stage::Scheduled},
+    {"target", Output::Mlir, Stage::Target},
+    {"llvm-dialect", Output::Mlir},
+    {"llvm", Output::LLVM},
+    {"asm", Output::Assembly},
 }};
 
 } // namespace
@@ -80,7 +84,7 @@ static Error setStage(Options &options, StringRef name) {
         join(map_range(emittables,
                        [](const Emittable &each) { return each.name; }),
              ", "));
-  options.product = found->product;
+  options.kind = found->kind;
   options.stage = found->stage;
   return Error::success();
 }
@@ -89,7 +93,7 @@ static Error setTargets(Options &options, StringRef list) {
   options.targets.clear();
   options.architecture.reset();
   for (StringRef name : split(list, ',')) {
-    const CpuTarget *target = findCpuTarget(name);
+    const Target *target = findTarget(name);
     if (!target)
       return createStringError(describeUnknownTarget(name));
     if (target->architecture && options.architecture &&
@@ -98,8 +102,8 @@ static Error setTargets(Options &options, StringRef list) {
                                " cannot join " + join(options.targets, ", "));
     if (target->architecture)
       options.architecture = target->architecture;
-    if (!is_contained(options.targets, name))
-      options.targets.push_back(name.str());
+    if (!is_contained(options.targets, target->name))
+      options.targets.emplace_back(target->name);
   }
   return Error::success();
 }
@@ -122,7 +126,7 @@ static Error addShape(Options &options, StringRef text) {
 static Error setSoc(Options &options, StringRef name) {
   constexpr std::array families{
 #define MC2_SOC(family, chips) std::pair<StringRef, StringRef>(family, chips),
-#include "cmake/socs.def"
+#include "abi/socs.def"
 #undef MC2_SOC
   };
   for (auto [family, chips] : families)
@@ -163,14 +167,14 @@ static bool parseAscendOption(Options &options,
 
 /// Returns whether `argument` is an option that has no value.
 static bool parseSwitch(Options &options, StringRef argument) {
-  for (auto [flag, product] : {std::pair{"--shared", Product::SharedLibrary},
-                               {"-c", Product::Object},
-                               {"-E", Product::Preprocessed},
-                               {"--help", Product::Help},
-                               {"-h", Product::Help},
-                               {"--version", Product::Version}})
+  for (auto [flag, kind] : {std::pair{"--shared", Output::SharedLibrary},
+                            {"-c", Output::Object},
+                            {"-E", Output::Preprocessed},
+                            {"--help", Output::Help},
+                            {"-h", Output::Help},
+                            {"--version", Output::Version}})
     if (argument == flag) {
-      options.product = product;
+      options.kind = kind;
       return true;
     }
   if (is_contained({"-O0", "-O1", "-O2", "-O3"}, argument))
@@ -275,7 +279,7 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
   while (!arguments.empty()) {
     if (Error error = parseOne(options, arguments))
       return error;
-    if (options.product == Product::Help || options.product == Product::Version)
+    if (options.kind == Output::Help || options.kind == Output::Version)
       return options;
   }
   if (!options.soc.empty()) {
@@ -284,7 +288,7 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
     options.recorded.insert(options.recorded.begin(),
                             ("--soc=" + options.soc).str());
   }
-  bool links = options.product == Product::SharedLibrary;
+  bool links = options.kind == Output::SharedLibrary;
   if (options.sources.empty() && !options.elementSources.empty())
     return createStringError(
         "element functions need the .mlir source that calls them");
@@ -293,7 +297,7 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
   if (!links && (options.sources.size() != 1 || !options.objects.empty()))
     return createStringError(
         "only --shared takes objects, or more than one source");
-  if (options.output.empty() && (links || options.product == Product::Object))
+  if (options.output.empty() && (links || options.kind == Output::Object))
     return createStringError("no output given; use -o FILE");
   // Other spellings of a path, and included files, show only later.
   if (is_contained(options.sources, options.output))

@@ -2,17 +2,17 @@
 #ifndef MC2_COMPILER_DRIVER_OPTIONS_H
 #define MC2_COMPILER_DRIVER_OPTIONS_H
 
+#include "abi/Targets.h"
 #include "compiler/frontend/Preprocessor.h"
-#include "compiler/passes/Specialize.h"
 #include "compiler/pipelines/Pipelines.h"
-#include "compiler/target/CpuTarget.h"
+#include "compiler/transforms/Specialize.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 namespace mc2 {
 
-enum class Product {
+enum class Output {
   Help,
   Version,
   Preprocessed,
@@ -24,8 +24,8 @@ enum class Product {
 };
 
 struct Options {
-  Product product = Product::SharedLibrary;
-  /// For Product::Mlir.
+  Output kind = Output::SharedLibrary;
+  /// For Output::Mlir.
   Stage stage = Stage::LLVMDialect;
   std::vector<std::string> sources, elementSources, objects;
   /// Those given as @FILE.
@@ -53,7 +53,7 @@ struct Options {
 
 llvm::Expected<Options> parseOptions(llvm::ArrayRef<const char *> arguments);
 
-llvm::StringRef getUsage();
+std::string getUsage();
 
 /// As --emit has it.
 llvm::StringRef nameOf(Stage stage);

@@ -1,7 +1,7 @@
 #include "compiler/elements/ElementFunctions.h"
 
+#include "compiler/builder/TensorBuilder.h"
 #include "compiler/elements/ElementImport.h"
-#include "compiler/ordering/TensorBuilder.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

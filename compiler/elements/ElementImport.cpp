@@ -1,8 +1,8 @@
 #include "compiler/elements/ElementImport.h"
 
-#include "compiler/ordering/Pinning.h"
-#include "compiler/support/ExactOps.h"
+#include "compiler/conversion/to_ordered/Pinning.h"
 #include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

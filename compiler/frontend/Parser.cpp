@@ -120,7 +120,7 @@ OwningOpRef<ModuleOp> parse(const PreprocessedSource &source, StringRef path,
     return nullptr;
 
   OwningOpRef<ModuleOp> module =
-      detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
           &block, &context, FileLineColLoc::get(&context, path, 1, 1));
   if (!module)
     return nullptr;

@@ -1,12 +1,12 @@
 // mc2/jit.h.
 #include "mc2/jit.h"
 
+#include "abi/Targets.h"
 #include "compiler/driver/Compilation.h"
 #include "compiler/jit/Cache.h"
 #include "compiler/jit/ForkGuard.h"
 #include "compiler/jit/Loader.h"
 #include "compiler/support/Checkpoint.h"
-#include "compiler/target/CpuTarget.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -46,7 +46,7 @@ static Expected<Request> parseRequest(const char *path, const char *source,
   Options &options = request.options;
   if (Error error = parseOptions(arguments).moveInto(options))
     return error;
-  if (options.product != Product::Object || options.output != "-" ||
+  if (options.kind != Output::Object || options.output != "-" ||
       options.savesStages || !options.dependencyFile.empty())
     return createStringError("the JIT takes no option that chooses an output");
   if (options.architecture.value_or(hostArchitecture) != hostArchitecture)
@@ -103,15 +103,15 @@ static mc2_status provide(const Request &request, const mc2_library *&library,
   if (library)
     return MC2_OK;
 
-  Expected<Backend> backend =
-      Backend::create(hostArchitecture, options.optimizationLevel);
-  if (!backend)
-    return report(MC2_SYSTEM_ERROR, backend.takeError(), messages);
+  Expected<HostCompiler> host =
+      HostCompiler::create(hostArchitecture, options.optimizationLevel);
+  if (!host)
+    return report(MC2_SYSTEM_ERROR, host.takeError(), messages);
   std::optional<std::string> object =
       options.showsRemarks ? std::nullopt : request.cache.find(key);
   if (!object) {
     std::optional<Compiled> compiled =
-        compile(path, *sources, options, *backend, messages);
+        compile(path, *sources, options, *host, messages);
     if (!compiled)
       return MC2_INVALID_ARGUMENT;
     object = std::move(compiled->bytes);

@@ -1,6 +1,6 @@
 #include "compiler/jit/Loader.h"
 
-#include "compiler/emit/SharedLibrary.h"
+#include "compiler/artifact/SharedLibrary.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"

@@ -2,7 +2,7 @@
 #ifndef MC2_COMPILER_JIT_LOADER_H
 #define MC2_COMPILER_JIT_LOADER_H
 
-#include "mc2/kernel_abi.h"
+#include "abi/kernel_abi.h"
 
 #include "llvm/Support/Error.h"
 

@@ -1,5 +1,7 @@
-#include "compiler/passes/Passes.h"
+#include "compiler/pipelines/Backends.h"
 #include "compiler/pipelines/Pipelines.h"
+#include "compiler/transforms/BufferizationModels.h"
+#include "dialects/mc2k/Ops.h"
 #include "dialects/mc2rt/Ops.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -18,7 +20,6 @@
 #include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/X86Vector/X86VectorDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 
@@ -26,11 +27,13 @@ using namespace mlir;
 
 void mc2::registerDialects(DialectRegistry &registry) {
   registry.insert<
-      MC2Dialect, rt::RTDialect, affine::AffineDialect, arith::ArithDialect,
-      linalg::LinalgDialect, shard::ShardDialect, cf::ControlFlowDialect,
-      func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-      memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
-      ub::UBDialect, vector::VectorDialect, x86vector::X86VectorDialect>();
+      MC2Dialect, kernel::KDialect, rt::RTDialect, affine::AffineDialect,
+      arith::ArithDialect, linalg::LinalgDialect, shard::ShardDialect,
+      cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect,
+      math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+      tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
+  for (const TargetBackend *backend : getBackends())
+    backend->registerDialects(registry);
   registerBufferizationModels(registry);
   arith::registerBufferizableOpInterfaceExternalModels(registry);
   tensor::registerBufferizableOpInterfaceExternalModels(registry);

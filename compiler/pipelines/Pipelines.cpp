@@ -1,6 +1,7 @@
 #include "compiler/pipelines/Pipelines.h"
 
-#include "compiler/passes/Passes.h"
+#include "compiler/Passes.h"
+#include "compiler/pipelines/Backends.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
@@ -15,23 +16,17 @@ using namespace mlir;
 namespace mc2 {
 
 #define GEN_PASS_REGISTRATION
-#include "compiler/passes/Passes.h.inc"
+#include "compiler/Passes.h.inc"
 
-static void buildTargetStage(OpPassManager &passes, StringRef target) {
-  passes.addPass(createCpuCodegenPass({target.str()}));
+static void buildTargetStage(OpPassManager &passes, const Target &target) {
+  const TargetBackend &backend = getBackendOf(target);
+  backend.buildCodegenPipeline(passes, target);
   passes.addPass(func::createDuplicateFunctionEliminationPass());
+  passes.addPass(createExactArithmeticPass({backend.convertsF16(target)}));
   passes.addPass(memref::createExpandStridedMetadataPass());
   passes.addPass(createLowerAffinePass());
   passes.addPass(createCanonicalizerPass());
   passes.addPass(createCSEPass());
-}
-
-static void buildLoweringStage(OpPassManager &passes) {
-  // Parallel regions are outlined while their bodies are still one block. A
-  // kernel can be left from within a loop only once loops are branches.
-  passes.addPass(createLowerRuntimePass());
-  passes.addPass(createSCFToControlFlowPass());
-  passes.addPass(createConvertToLLVMPass());
 }
 
 void buildPipeline(OpPassManager &passes, Stage from, Stage to,
@@ -54,40 +49,62 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
     passes.addNestedPass<func::FuncOp>(createOverlapPass());
     passes.addPass(createRestartPass());
   }
+  if (includes(Stage::Kernels))
+    passes.addPass(createFormKernelsPass());
+  if (to <= Stage::Kernels)
+    return;
+
+  const Target &target = *options.target;
+  if (includes(Stage::Scheduled)) {
+    passes.addPass(createSetTargetPass({std::string(target.name)}));
+    getBackendOf(target).buildSchedulePipeline(passes, target);
+  }
   if (includes(Stage::Target))
-    buildTargetStage(passes, options.target);
+    buildTargetStage(passes, target);
   if (includes(Stage::LLVMDialect))
-    buildLoweringStage(passes);
+    getBackendOf(target).buildLoweringPipeline(passes, target);
 }
 
 namespace {
 
 struct TargetOptions : PassPipelineOptions<TargetOptions> {
-  Option<std::string> target{*this, "target",
-                             llvm::cl::desc("avx512, avx2, neon or generic"),
-                             llvm::cl::init("generic")};
+  Option<std::string> target{
+      *this, "target",
+      llvm::cl::desc("A target's name; by default the portable one"),
+      llvm::cl::init(std::string(allTargets.back().name))};
 };
 
 } // namespace
+
+static void registerStages(StringRef name, StringRef description, Stage from,
+                           Stage to) {
+  PassPipelineRegistration<TargetOptions>(
+      name, description,
+      [=](OpPassManager &passes, const TargetOptions &options) {
+        // A pipeline cannot fail as it is built, so a pass reports a bad name.
+        if (const Target *target = findTarget(options.target.getValue()))
+          buildPipeline(passes, from, to, {target});
+        else
+          passes.addPass(createSetTargetPass({options.target}));
+      });
+}
 
 void registerPassesAndPipelines() {
   registerMC2Passes();
   registerTransformsPasses();
   registerPass([] { return createSCFToControlFlowPass(); });
-  PassPipelineRegistration<TargetOptions>(
-      "mc2-target", "The target stage: mc2-cpu-codegen and its clean-up",
-      [](OpPassManager &passes, const TargetOptions &options) {
-        buildTargetStage(passes, options.target);
-      });
+  for (const TargetBackend *backend : getBackends())
+    backend->registerPasses();
+  registerStages("mc2-schedule", "Form kernels, and schedule them for a target",
+                 Stage::Overlapped, Stage::Scheduled);
+  registerStages("mc2-target",
+                 "Form kernels, schedule them and generate their loops",
+                 Stage::Overlapped, Stage::Target);
   PassPipelineRegistration<>("mc2-lower",
-                             "From the target stage to the LLVM dialect",
-                             buildLoweringStage);
-  PassPipelineRegistration<TargetOptions>(
-      "mc2-compile", "All stages, from a source to the LLVM dialect",
-      [](OpPassManager &passes, const TargetOptions &options) {
-        buildPipeline(passes, Stage::Input, Stage::LLVMDialect,
-                      {options.target});
-      });
+                             "From loops on the host to the LLVM dialect",
+                             buildHostLowering);
+  registerStages("mc2-compile", "All stages, from a source to the LLVM dialect",
+                 Stage::Input, Stage::LLVMDialect);
 }
 
 } // namespace mc2

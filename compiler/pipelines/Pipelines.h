@@ -2,7 +2,7 @@
 #ifndef MC2_COMPILER_PIPELINES_PIPELINES_H
 #define MC2_COMPILER_PIPELINES_PIPELINES_H
 
-#include "llvm/ADT/StringRef.h"
+#include "abi/Targets.h"
 
 namespace mlir {
 class DialectRegistry;
@@ -19,12 +19,16 @@ enum class Stage {
   Fused,
   Buffers,
   Overlapped,
+  /// This is the last stage that is the same for all targets.
+  Kernels,
+  Scheduled,
   Target,
   LLVMDialect
 };
 
 struct PipelineOptions {
-  llvm::StringRef target;
+  /// The stages after Stage::Kernels need it.
+  const Target *target = nullptr;
   bool verifiesInvariance = true;
 };
 

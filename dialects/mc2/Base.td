@@ -12,9 +12,9 @@ def MC2_Dialect : Dialect {
   let summary = "Fused matmul and collective operators, and orders of summation";
   let description = [{
     Sources use the named ops, and upstream's dialects. `mc2-batch-invariance`
-    turns both into `mc2.reduce`, which states its order, `mc2.map`,
-    `mc2.gather`, `mc2.exchange`, `mc2.grouped`, `mc2.attend`, `mc2.draw` and
-    `mc2.decode`; later stages know only those.
+    turns both into ordered ops: `mc2.reduce`, which states its order, `mc2.map`,
+    `mc2.exchange`, and those whose names end in `_into`. Later stages know
+    these through `OrderedOpInterface`.
 
     Every rank runs the same function. Ops that communicate have effects, so
     that no pass drops or reorders them.

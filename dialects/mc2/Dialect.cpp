@@ -1,5 +1,6 @@
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
+#include "dialects/mc2/ShapeChecks.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -11,6 +12,7 @@ using namespace mc2;
 
 #include "dialects/mc2/Dialect.cpp.inc"
 #include "dialects/mc2/Enums.cpp.inc"
+#include "dialects/mc2/OrderedOpInterface.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "dialects/mc2/Attributes.cpp.inc"
@@ -18,18 +20,28 @@ using namespace mc2;
 #define GET_TYPEDEF_CLASSES
 #include "dialects/mc2/Types.cpp.inc"
 
-/// `0.0`, or `i32 0`.
-static ParseResult parseInit(OpAsmParser &parser, TypedAttr &init) {
+ParseResult mc2::parseInit(OpAsmParser &parser, TypedAttr &init) {
   Builder &b = parser.getBuilder();
   bool isInteger = succeeded(parser.parseOptionalKeyword("i32"));
   return parser.parseAttribute(init, isInteger ? Type(b.getI32Type())
                                                : b.getF32Type());
 }
 
-static void printInit(OpAsmPrinter &printer, Operation *, TypedAttr init) {
+void mc2::printInit(OpAsmPrinter &printer, Operation *, TypedAttr init) {
   if (isa<IntegerAttr>(init))
     printer << "i32 ";
   printer.printAttributeWithoutType(init);
+}
+
+Type mc2::withF32(Type type) {
+  Type f32 = Float32Type::get(type.getContext());
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(f32) : f32;
+}
+
+SmallVector<Access> mc2::getAccesses(Operation *op) {
+  auto ordered = dyn_cast<OrderedOpInterface>(op);
+  return ordered ? ordered.getAccesses() : SmallVector<Access>();
 }
 
 #define GET_OP_CLASSES

@@ -2,14 +2,13 @@
 #ifndef MC2_ELEMENT_OPS_TD
 #define MC2_ELEMENT_OPS_TD
 
-include "dialects/mc2/Base.td"
-include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "dialects/mc2/OrderedOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def MC2_MapOp : MC2_Op<"map", [
-    AttrSizedOperandSegments, DestinationStyleOpInterface, SingleBlock,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def MC2_MapOp : MC2_OrderedOp<"map",
+    ["getAccesses", "getLoopKind", "getLayoutNeed"],
+    [AttrSizedOperandSegments, SingleBlock]> {
   let summary = "Computes each element of its results on its own";
   let description = [{
     The first loops are the dimensions of `outs`, and `maps` indexes `ins`. Any
@@ -49,7 +48,6 @@ def MC2_MapOp : MC2_Op<"map", [
     }
     unsigned getLoops();
     unsigned getResultLoops();
-    ::llvm::SmallVector<Access> getAccesses();
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
@@ -71,12 +69,15 @@ def MC2_IndexOp : MC2_Op<"index", [NoMemoryEffect, HasParent<"MapOp">]> {
   let hasVerifier = 1;
 }
 
+def MC2_Floats
+    : AnyTypeOf<[MC2_Float, RankedTensorOf<[MC2_Float]>, VectorOfNonZeroRankOf<[F32]>]>;
+
 def MC2_MathOp : MC2_Op<"math", [
     Pure, SameOperandsAndResultType, Elementwise, Scalarizable]> {
   let summary = "One of the contract's math routines";
   let description = [{
-    Applies a routine of docs/reference/numerics.md to a scalar, or to each element of a
-    tensor: in f32, rounded once. Unlike the ops of `math`, it is never folded,
+    Applies a routine of docs/reference/numerics.md to a scalar, or to each
+    element of a tensor or a vector: in f32, rounded once. Unlike the ops of `math`, it is never folded,
     since that would use the host's libm.
 
     ```mlir
@@ -85,30 +86,31 @@ def MC2_MathOp : MC2_Op<"math", [
   }];
   let arguments = (ins
     MC2_RoutineAttr:$routine,
-    Variadic<AnyTypeOf<[MC2_Float, RankedTensorOf<[MC2_Float]>]>>:$arguments
+    Variadic<MC2_Floats>:$arguments
   );
-  let results = (outs AnyTypeOf<[MC2_Float, RankedTensorOf<[MC2_Float]>]>:$result);
+  let results = (outs MC2_Floats:$result);
   let assemblyFormat = [{
     $routine $arguments attr-dict `:` type($result)
   }];
   let hasVerifier = 1;
 }
 
-def MC2_RoundOp : MC2_Op<"round", [Pure]> {
+def MC2_RoundOp : MC2_Op<"round", [Pure,
+    TypesMatchWith<"the value is the result in f32", "result", "value",
+                   "::mc2::withF32($_self)">]> {
   let summary = "Rounds an f32 to a result";
   let description = [{
     Rounds to nearest even and keeps subnormals. Every NaN becomes the positive
     quiet NaN with no payload, also from f32 to f32: which payload an operation
     passes on differs between CPUs.
   }];
-  let arguments = (ins F32:$value);
-  let results = (outs MC2_Float:$result);
+  let arguments = (ins AnyTypeOf<[F32, VectorOfNonZeroRankOf<[F32]>]>:$value);
+  let results = (outs
+    AnyTypeOf<[MC2_Float, VectorOfNonZeroRankOf<[MC2_Float]>]>:$result);
   let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
-def MC2_YieldOp : MC2_Op<"yield", [
-    Pure, Terminator,
-    ParentOneOf<["MapOp", "ReduceOp", "ReducePartOp", "ReduceJoinOp"]>]> {
+def MC2_YieldOp : MC2_Op<"yield", [Pure, Terminator]> {
   let summary = "The values of a region";
   let arguments = (ins Variadic<MC2_Element>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";

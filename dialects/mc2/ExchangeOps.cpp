@@ -94,6 +94,42 @@ LogicalResult ExchangeOp::verify() {
                              {"out", getOut(), hasChoices ? "tk?" : "??"}})));
 }
 
+OperandKind ExchangeOp::getOperandKind(OpOperand &operand) {
+  auto is = [&](MutableOperandRange range) {
+    return range.size() == 1 && &range[0] == &operand;
+  };
+  if (is(getBySourceMutable()) || is(getByExpertMutable()))
+    return OperandKind::Counts;
+  return is(getIdsMutable()) || is(getActiveMutable()) ? OperandKind::Choices
+                                                       : OperandKind::Data;
+}
+
+bool ExchangeOp::hasRowsByExpert() { return involvesExperts(); }
+
+ResultOnRanks ExchangeOp::getResultOnRanks() { return ResultOnRanks::Differs; }
+
+std::optional<Axis> ExchangeOp::getJoinedAxis() {
+  if (!getInput() || involvesExperts())
+    return std::nullopt;
+  return Axis{getInput(), getKind() == ExchangeKind::SplitRows ? 1 : 0};
+}
+
+SmallVector<SizeRelation> ExchangeOp::getSizeRelations() {
+  Value input = getInput(), ids = getIds(), out = getOut();
+  SmallVector<SizeRelation> relations;
+  if (ids)
+    relations.push_back({{ids, 0}, {getActive(), 0}});
+  if (!involvesExperts())
+    return relations;
+  relations.push_back(
+      {{input, 1}, {out, cast<ShapedType>(out.getType()).getRank() - 1}});
+  if (ids && getKind() == ExchangeKind::ToExperts)
+    relations.push_back({{ids, 0}, {input, 0}});
+  else if (ids)
+    relations.append({{{ids, 0}, {out, 0}}, {{ids, 1}, {out, 1}}});
+  return relations;
+}
+
 template <typename Op>
 static SmallVector<Axes> getGroupedAxes(Op op, Value y) {
   bool isTable = cast<ShapedType>(op.getCounts().getType()).getRank() > 1;
@@ -107,13 +143,33 @@ LogicalResult GroupedMatmulOp::verify() {
   return verifyAxes(*this, getGroupedAxes(*this, getY()));
 }
 
-LogicalResult GroupedOp::verify() {
+LogicalResult GroupedMatmulIntoOp::verify() {
   return success(succeeded(verifyTensorsOrBuffers(*this)) &&
                  succeeded(verifyAxes(*this, getGroupedAxes(*this, getOut()))));
 }
 
-SmallVector<Access> GroupedOp::getAccesses() {
+SmallVector<Access> GroupedMatmulIntoOp::getAccesses() {
   return toAccesses(getGroupedAxes(*this, getOut()), "mnkg");
 }
 
-void GroupedOp::getEffects(Effects &effects) { addEffects(*this, effects); }
+LoopKind GroupedMatmulIntoOp::getLoopKind(unsigned loop) {
+  return getAccesses().front().axisOf(loop) ? LoopKind::Reduction
+                                            : LoopKind::Lookup;
+}
+
+LayoutNeed GroupedMatmulIntoOp::getLayoutNeed(OpOperand &operand) {
+  return &operand == &getWMutable() ? LayoutNeed::AnyStrides
+                                    : LayoutNeed::Matrix;
+}
+
+std::optional<int64_t>
+GroupedMatmulIntoOp::getPackedColumnAxis(OpOperand &operand) {
+  return &operand == &getWMutable() ? std::optional<int64_t>(2) : std::nullopt;
+}
+
+OperandKind GroupedMatmulIntoOp::getOperandKind(OpOperand &operand) {
+  return &operand == &getCountsMutable() ? OperandKind::Counts
+                                         : OperandKind::Data;
+}
+
+bool GroupedMatmulIntoOp::hasRowsByExpert() { return true; }

@@ -2,8 +2,7 @@
 #ifndef MC2_EXCHANGE_OPS_TD
 #define MC2_EXCHANGE_OPS_TD
 
-include "dialects/mc2/Base.td"
-include "dialects/mc2/LayerOps.td"
+include "dialects/mc2/OrderedOpInterface.td"
 
 def MC2_Rows : 2DTensorOf<[MC2_Float]>;
 def MC2_Table : 2DTensorOf<[I64]>;
@@ -138,12 +137,12 @@ def MC2_CombineOp : MC2_Op<"combine"> {
   let hasVerifier = 1;
 }
 
-def MC2_ExchangeOp : MC2_Op<"exchange", [
-    AttrSizedOperandSegments, DestinationStyleOpInterface,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def MC2_ExchangeOp : MC2_OrderedOp<"exchange",
+    ["getOperandKind", "hasRowsByExpert", "getResultOnRanks", "getJoinedAxis",
+     "getSizeRelations"], [AttrSizedOperandSegments]> {
   let summary = "Moves rows between the ranks, into a destination";
   let description = [{
-    What remains of the ops above; see `mc2_exchange` in `mc2/kernel_abi.h`. With
+    What remains of the ops above; see `mc2_exchange` in `abi/kernel_abi.h`. With
     `from_experts` and `ids`, `out` is `tokens x choices x columns`. With
     `count_tokens`, there is no input, and `out` is the table.
 
@@ -204,7 +203,9 @@ def MC2_GroupedMatmulOp : MC2_Op<"grouped_matmul", [
   let hasVerifier = 1;
 }
 
-def MC2_GroupedOp : MC2_IntoOp<"grouped",
+def MC2_GroupedMatmulIntoOp : MC2_IntoOp<"grouped_matmul",
+    ["getAccesses", "getLoopKind", "getLayoutNeed", "getPackedColumnAxis",
+     "getOperandKind", "hasRowsByExpert"],
     [AllElementTypesMatch<["x", "w", "out"]>]> {
   let summary = "`grouped_matmul` into a destination";
   let arguments = (ins MC2_Shaped:$x, MC2_Shaped:$w,

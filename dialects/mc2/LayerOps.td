@@ -2,8 +2,7 @@
 #ifndef MC2_LAYER_OPS_TD
 #define MC2_LAYER_OPS_TD
 
-include "dialects/mc2/Base.td"
-include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "dialects/mc2/OrderedOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -130,23 +129,8 @@ def MC2_BatchMatmulOp : MC2_Op<"batch_matmul", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
-// Attention and sampling, which have code of their own
+// Attention, sampling and dequantisation, which have kernels of their own
 //===----------------------------------------------------------------------===//
-
-class MC2_IntoOp<string mnemonic, list<Trait> traits = []>
-    : MC2_Op<mnemonic, traits # [
-          DestinationStyleOpInterface,
-          DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
-  let results = (outs Optional<AnyRankedTensor>:$result);
-  string outFormat = [{
-    `outs` `(` $out `:` type($out) `)` (`->` type($result)^)?
-  }];
-  let extraClassDeclaration = [{
-    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutMutable(); }
-    ::llvm::SmallVector<Access> getAccesses();
-  }];
-  let hasVerifier = 1;
-}
 
 defvar AttentionOperands = (ins
   MC2_Shaped:$q,
@@ -200,7 +184,8 @@ def MC2_AttentionOp : MC2_Op<"attention", [Pure, AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def MC2_AttendOp : MC2_IntoOp<"attend", [AttrSizedOperandSegments]> {
+def MC2_AttentionIntoOp : MC2_IntoOp<"attention",
+    ["getAccesses", "getLoopKind", "getLayoutNeed"], [AttrSizedOperandSegments]> {
   let summary = "`attention` into a destination";
   let arguments = !con(AttentionOperands, (ins MC2_Shaped:$out));
   let assemblyFormat = AttentionFormat # outFormat;
@@ -237,7 +222,7 @@ def MC2_SampleOp : MC2_Op<"sample", [Pure]> {
   let hasVerifier = 1;
 }
 
-def MC2_DrawOp : MC2_IntoOp<"draw"> {
+def MC2_SampleIntoOp : MC2_IntoOp<"sample", ["getAccesses"]> {
   let summary = "`sample` into a destination";
   let arguments = !con(SampleOperands, (ins MC2_ShapedOf<[I64]>:$out));
   let assemblyFormat = SampleFormat # outFormat;
@@ -275,7 +260,9 @@ def MC2_DequantizeOp : MC2_Op<"dequantize", [Pure,
   let hasVerifier = 1;
 }
 
-def MC2_DecodeOp : MC2_IntoOp<"decode",
+def MC2_DequantizeIntoOp : MC2_IntoOp<"dequantize",
+    ["getAccesses", "getLoopKind", "getLayoutNeed", "getPackedColumnAxis",
+     "getOperandKind", "getIndexUse"],
     [AllElementTypesMatch<["scale", "offset", "out"]>]> {
   let summary = "`dequantize` into a destination";
   let arguments = !con(DequantizeOperands, (ins MC2_Shaped:$out));

@@ -6,42 +6,8 @@
 using namespace mlir;
 using namespace mc2;
 
-LogicalResult mc2::verifyElementType(Operation *op, ShapedType model,
-                                     StringRef name, ShapedType other,
-                                     StringRef modelName) {
-  if (other && other.getElementType() != model.getElementType())
-    return op->emitOpError()
-           << modelName << " holds " << model.getElementType() << " but "
-           << name << " holds " << other.getElementType(); // C2
-  return success();
-}
-
-LogicalResult mc2::verifyResultShape(Operation *op, ShapedType x, ShapedType y,
-                                     Rows rows, bool sameColumns) {
-  if (failed(verifyElementType(op, x, "y", y)))
-    return failure();
-  if (x.getRank() != y.getRank())
-    return op->emitOpError() << "x has " << x.getRank()
-                             << " dimensions but y has " << y.getRank(); // C4
-  for (int64_t axis = 0; axis < x.getRank() - (sameColumns ? 0 : 1); ++axis) {
-    int64_t from = x.getDimSize(axis), to = y.getDimSize(axis);
-    Rows change = axis == 0 ? rows : Rows::Same;
-    if (!differ(from, to) || (change == Rows::Scattered && to < from) ||
-        (change == Rows::Gathered && to > from))
-      continue;
-    return op->emitOpError()
-           << "dimension " << axis << " is " << from << " in x but " << to
-           << " in y"
-           << (change == Rows::Scattered ? ", which is a share of it" // C7
-               : change == Rows::Gathered
-                   ? ", which joins it from all ranks" // C8
-                   : "");                              // C4
-  }
-  return success();
-}
-
 template <typename Op>
-static LogicalResult verifyMatmul(Op op, Rows rows) {
+static LogicalResult verifyMatmul(Op op, RowChange rows) {
   auto typeOf = [](Value value) {
     return value ? cast<ShapedType>(value.getType()) : nullptr;
   };
@@ -86,18 +52,20 @@ static LogicalResult verifyMatmul(Op op, Rows rows) {
   return success();
 }
 
-LogicalResult MatmulOp::verify() { return verifyMatmul(*this, Rows::Same); }
+LogicalResult MatmulOp::verify() {
+  return verifyMatmul(*this, RowChange::Same);
+}
 
 LogicalResult MatmulAllReduceOp::verify() {
-  return verifyMatmul(*this, Rows::Same);
+  return verifyMatmul(*this, RowChange::Same);
 }
 
 LogicalResult MatmulReduceScatterOp::verify() {
-  return verifyMatmul(*this, Rows::Scattered);
+  return verifyMatmul(*this, RowChange::Scattered);
 }
 
 LogicalResult AllGatherMatmulOp::verify() {
-  if (failed(verifyMatmul(*this, Rows::Gathered)))
+  if (failed(verifyMatmul(*this, RowChange::Gathered)))
     return failure();
   if (!getGathered())
     return success();
@@ -111,7 +79,7 @@ LogicalResult AllGatherMatmulOp::verify() {
 }
 
 LogicalResult MatmulAllReduceAddRmsNormOp::verify() {
-  if (failed(verifyMatmul(*this, Rows::Same)))
+  if (failed(verifyMatmul(*this, RowChange::Same)))
     return failure();
   return verifyAxes(*this, {{"y", getY(), "*n"}, {"gamma", getGamma(), "n"}});
 }
@@ -140,16 +108,16 @@ LogicalResult Int8MatmulOp::verify() {
 
 LogicalResult AllReduceOp::verify() {
   return verifyResultShape(*this, getX().getType(), getY().getType(),
-                           Rows::Same,
+                           RowChange::Same,
                            /*sameColumns=*/true);
 }
 
 LogicalResult ReduceScatterOp::verify() {
   return verifyResultShape(*this, getX().getType(), getY().getType(),
-                           Rows::Scattered, /*sameColumns=*/true);
+                           RowChange::Scattered, /*sameColumns=*/true);
 }
 
 LogicalResult AllGatherOp::verify() {
   return verifyResultShape(*this, getX().getType(), getY().getType(),
-                           Rows::Gathered, /*sameColumns=*/true);
+                           RowChange::Gathered, /*sameColumns=*/true);
 }

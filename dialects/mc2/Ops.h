@@ -2,7 +2,7 @@
 #ifndef MC2_DIALECTS_MC2_OPS_H
 #define MC2_DIALECTS_MC2_OPS_H
 
-#include "dialects/mc2/Access.h"
+#include "dialects/mc2/OrderedOpInterface.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -12,6 +12,18 @@
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace mc2 {
+
+/// Returns f32, or for a vector one of f32 with as many lanes.
+mlir::Type withF32(mlir::Type type);
+
+/// A reduction's initial value is written `0.0`, or `i32 0`.
+mlir::ParseResult parseInit(mlir::OpAsmParser &parser, mlir::TypedAttr &init);
+void printInit(mlir::OpAsmPrinter &printer, mlir::Operation *,
+               mlir::TypedAttr init);
+
+} // namespace mc2
 
 #include "dialects/mc2/Dialect.h.inc"
 #include "dialects/mc2/Enums.h.inc"

@@ -1,4 +1,4 @@
-#include "dialects/mc2/Ops.h"
+#include "dialects/mc2/MatmulForms.h"
 #include "dialects/mc2/ShapeChecks.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -8,83 +8,6 @@ using namespace mlir;
 using namespace mc2;
 
 using Effects = SmallVectorImpl<MemoryEffects::EffectInstance>;
-
-void mc2::addEffects(Operation *op, Effects &effects) {
-  for (OpOperand &operand : op->getOpOperands()) {
-    Type type = operand.get().getType();
-    if (isa<CommType>(type) ||
-        (isa<MemRefType>(type) &&
-         cast<DestinationStyleOpInterface>(op).isDpsInit(&operand)))
-      effects.emplace_back(MemoryEffects::Write::get(), &operand);
-    else if (isa<MemRefType>(type))
-      effects.emplace_back(MemoryEffects::Read::get(), &operand);
-  }
-}
-
-LogicalResult mc2::verifyTensorsOrBuffers(Operation *op) {
-  auto styled = cast<DestinationStyleOpInterface>(op);
-  if (styled.hasPureTensorSemantics() ||
-      (styled.hasPureBufferSemantics() && op->getNumResults() == 0))
-    return success();
-  return op->emitOpError() << "mixes tensors and buffers: "
-                           << op->getOperandTypes(); // R5
-}
-
-LogicalResult mc2::verifyAcross(Operation *op, Value comm,
-                                std::optional<Collective> collective) {
-  if (static_cast<bool>(comm) == collective.has_value() &&
-      collective != Collective::AllGather)
-    return success();
-  return op->emitOpError("goes across ranks with a communicator, and either "
-                         "all_reduce or reduce_scatter");
-}
-
-static LogicalResult verifyRegion(Region &region, StringRef name,
-                                  TypeRange arguments, TypeRange results) {
-  Operation *op = region.getParentOp();
-  if (region.getArgumentTypes() != arguments)
-    return op->emitOpError() << name << " takes (" << region.getArgumentTypes()
-                             << "), but must take (" << arguments << ")"; // R4
-  auto yield = dyn_cast<YieldOp>(region.front().back());
-  if (!yield)
-    return op->emitOpError() << name << " must end in mc2.yield, not "
-                             << region.front().back().getName();
-  if (yield.getOperandTypes() != results)
-    return op->emitOpError() << name << " yields " << yield.getOperandTypes()
-                             << ", but must yield " << results; // R4
-  return success();
-}
-
-static SmallVector<Type> elementTypes(ValueRange values) {
-  return llvm::map_to_vector(
-      values, [](Value value) { return getElementTypeOrSelf(value); });
-}
-
-static Type accumulatorType(Region &region) {
-  Operation *op = region.getParentOp();
-  if (auto init = op->getAttrOfType<TypedAttr>("init"))
-    return init.getType();
-  Type part = cast<ReduceJoinOp>(op).getLoad().getArgument(0).getType();
-  return part.isInteger() ? part : Float32Type::get(op->getContext());
-}
-
-static LogicalResult verifyStep(Region &step, ValueRange inputs) {
-  SmallVector<Type> arguments = elementTypes(inputs);
-  arguments.push_back(accumulatorType(step));
-  return verifyRegion(step, "step", arguments, arguments.back());
-}
-
-static LogicalResult verifyCombine(Region &combine) {
-  Type type = accumulatorType(combine);
-  return verifyRegion(combine, "combine", {type, type}, type);
-}
-
-static LogicalResult verifyFinish(Region &finish, ValueRange extras,
-                                  Value out) {
-  SmallVector<Type> arguments = elementTypes(extras);
-  arguments.insert(arguments.begin(), accumulatorType(finish));
-  return verifyRegion(finish, "finish", arguments, getElementTypeOrSelf(out));
-}
 
 //===----------------------------------------------------------------------===//
 // ReduceOp
@@ -97,6 +20,27 @@ SmallVector<Access> ReduceOp::getAccesses() {
   for (auto [index, operand] : llvm::enumerate(getMappedOperands()))
     accesses.push_back({operand, getMap(index)});
   return accesses;
+}
+
+LayoutNeed ReduceOp::getLayoutNeed(OpOperand &operand) {
+  // Packing reads weights with any strides.
+  bool isWeights = getInputs().size() == 2 && operand.getOperandNumber() == 1;
+  return isWeights || (!getComm() && !isMatmul(*this)) ? LayoutNeed::AnyStrides
+                                                       : LayoutNeed::Matrix;
+}
+
+std::optional<int64_t> ReduceOp::getPackedColumnAxis(OpOperand &operand) {
+  if (operand.getOperandNumber() != 1 || !isMatmul(*this) ||
+      getMap(1).getNumResults() != 2)
+    return std::nullopt;
+  return getMap(1).getDimPosition(0) == getReducedLoop() ? 1 : 0;
+}
+
+ResultOnRanks ReduceOp::getResultOnRanks() {
+  if (!getComm())
+    return ResultOnRanks::FollowsOperands;
+  return getCollective() == Collective::AllReduce ? ResultOnRanks::Same
+                                                  : ResultOnRanks::Differs;
 }
 
 HalvingAttr ReduceOp::getTree() {
@@ -198,9 +142,11 @@ LogicalResult ReduceOp::verify() {
 }
 
 LogicalResult ReduceOp::verifyRegions() {
-  return success(succeeded(verifyStep(getStep(), getInputs())) &&
-                 succeeded(verifyCombine(getCombine())) &&
-                 succeeded(verifyFinish(getFinish(), getExtras(), getOut())));
+  Type sum = getInit().getType();
+  return success(
+      succeeded(verifyStep(getStep(), elementTypes(getInputs()), sum)) &&
+      succeeded(verifyCombine(getCombine(), sum)) &&
+      succeeded(verifyFinish(getFinish(), sum, getExtras(), getOut())));
 }
 
 //===----------------------------------------------------------------------===//
@@ -231,6 +177,10 @@ SmallVector<Access> MapOp::getAccesses() {
     accesses.push_back({operand, outMap});
   return accesses;
 }
+
+LoopKind MapOp::getLoopKind(unsigned) { return LoopKind::Chain; }
+
+LayoutNeed MapOp::getLayoutNeed(OpOperand &) { return LayoutNeed::AnyStrides; }
 
 LogicalResult MapOp::verify() {
   if (getOuts().empty())
@@ -280,39 +230,33 @@ LogicalResult MathOp::verify() {
 }
 
 //===----------------------------------------------------------------------===//
-// GatherOp
+// AllGatherIntoOp
 //===----------------------------------------------------------------------===//
 
-void GatherOp::getEffects(Effects &effects) { addEffects(*this, effects); }
+ResultOnRanks AllGatherIntoOp::getResultOnRanks() {
+  return ResultOnRanks::Same;
+}
 
-LogicalResult GatherOp::verify() {
+std::optional<Axis> AllGatherIntoOp::getJoinedAxis() {
+  return Axis{getInput(), 0};
+}
+
+SmallVector<SizeRelation> AllGatherIntoOp::getSizeRelations() {
+  SmallVector<SizeRelation> relations;
+  for (int64_t axis = 0; axis < cast<ShapedType>(getOut().getType()).getRank();
+       ++axis)
+    relations.push_back(
+        {{getOut(), axis}, {getInput(), axis}, /*isTotal=*/axis == 0});
+  return relations;
+}
+
+LogicalResult AllGatherIntoOp::verify() {
   if (failed(verifyTensorsOrBuffers(*this)))
     return failure();
   if (cast<ShapedType>(getInput().getType()).getRank() == 0)
     return emitOpError("needs an input with rows");
   return verifyResultShape(*this, cast<ShapedType>(getInput().getType()),
-                           cast<ShapedType>(getOut().getType()), Rows::Gathered,
+                           cast<ShapedType>(getOut().getType()),
+                           RowChange::Gathered,
                            /*sameColumns=*/true);
-}
-
-//===----------------------------------------------------------------------===//
-// ReducePartOp and ReduceJoinOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult ReducePartOp::verifyRegions() {
-  return success(succeeded(verifyStep(getStep(), {getLhs(), getRhs()})) &&
-                 succeeded(verifyCombine(getCombine())));
-}
-
-LogicalResult ReduceJoinOp::verifyRegions() {
-  Region &load = getLoad();
-  if (load.getNumArguments() != 1 ||
-      !(isa<FloatType>(load.getArgument(0).getType()) ||
-        load.getArgument(0).getType().isInteger(32)))
-    return emitOpError() << "load takes (" << load.getArgumentTypes()
-                         << "), but must take one element of a part";
-  return success(succeeded(verifyRegion(load, "load", load.getArgumentTypes(),
-                                        accumulatorType(load))) &&
-                 succeeded(verifyCombine(getCombine())) &&
-                 succeeded(verifyFinish(getFinish(), getExtras(), getOut())));
 }

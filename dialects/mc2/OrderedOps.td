@@ -2,13 +2,12 @@
 #ifndef MC2_ORDERED_OPS_TD
 #define MC2_ORDERED_OPS_TD
 
-include "dialects/mc2/Base.td"
-include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "dialects/mc2/OrderedOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def MC2_ReduceOp : MC2_Op<"reduce", [
-    AttrSizedOperandSegments, DestinationStyleOpInterface,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def MC2_ReduceOp : MC2_OrderedOp<"reduce",
+    ["getAccesses", "getLayoutNeed", "getPackedColumnAxis", "getResultOnRanks"],
+    [AttrSizedOperandSegments]> {
   let summary = "Reduction in a stated order";
   let description = [{
     `maps` indexes `ins`, `extras` and `outs`, in that order. The one loop
@@ -88,7 +87,6 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
       return ::llvm::cast<::mlir::AffineMapAttr>(getMaps()[operand]).getValue();
     }
     ::mlir::AffineMap getOutMap() { return getMap(getMaps().size() - 1); }
-    ::llvm::SmallVector<Access> getAccesses();
     /// A chain as the halving that never halves. Null for the row order.
     HalvingAttr getTree();
     /// The loop that `outs` lacks.
@@ -101,76 +99,15 @@ def MC2_ReduceOp : MC2_Op<"reduce", [
   let hasRegionVerifier = 1;
 }
 
-def MC2_GatherOp : MC2_Op<"gather", [
-    DestinationStyleOpInterface,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def MC2_AllGatherIntoOp : MC2_IntoOp<"all_gather",
+    ["getResultOnRanks", "getJoinedAxis", "getSizeRelations"]> {
   let summary = "`all_gather` into a destination";
   let arguments = (ins MC2_ShapedOf<[MC2_Float, I8]>:$input,
                        MC2_ShapedOf<[MC2_Float, I8]>:$out, MC2_Comm:$comm);
-  let results = (outs Optional<AnyRankedTensor>:$result);
   let assemblyFormat = [{
     `ins` `(` $input `:` type($input) `)` `outs` `(` $out `:` type($out) `)`
     `across` `(` $comm `)` attr-dict (`->` type($result)^)?
   }];
-  let extraClassDeclaration = [{
-    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutMutable(); }
-  }];
-  let hasVerifier = 1;
-}
-
-def MC2_ReducePartOp : MC2_Op<"reduce_part"> {
-  let summary = "One rank's subtrees of a reduction, for one tile";
-  let description = [{
-    Runs `plan` on the listed `rows` of `lhs` and on the columns of `rhs` from
-    `column` on. Partial result i of row r goes to `out[r, i, :]`, which must
-    have room for whole groups of 64 columns. A chain that another rank began
-    continues from the matrix in `seed`. The regions are those of `mc2.reduce`.
-  }];
-  let arguments = (ins
-    Arg<MC2_Matrix, "", [MemRead]>:$lhs,
-    Arg<MC2_RowTable, "", [MemRead]>:$rows,
-    Arg<MC2_Matrix, "", [MemRead]>:$rhs,
-    Index:$column,
-    MC2_Plan:$plan,
-    MC2_Parts:$seed,
-    Arg<MemRefRankOf<[F32, I32], [3]>, "", [MemWrite]>:$out,
-    MC2_Init:$init,
-    UnitAttr:$transposed
-  );
-  let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$combine);
-  let assemblyFormat = [{
-    `ins` `(` $lhs `[` $rows `]` `,` $rhs `[` $column `]`
-        (`transposed` $transposed^)?
-        `:` type($lhs) `[` type($rows) `]` `,` type($rhs) `)`
-    `outs` `(` $out `:` type($out) `)`
-    `plan` `(` $plan `)` `seed` `(` $seed `)` `init` custom<Init>($init)
-    attr-dict-with-keyword `step` $step `combine` $combine
-  }];
-  let hasRegionVerifier = 1;
-}
-
-def MC2_ReduceJoinOp : MC2_Op<"reduce_join"> {
-  let summary = "Completes a reduction from the parts of all ranks";
-  let description = [{
-    Runs `plan`, whose term i is the i-th matrix in `parts`. `load` turns an
-    element of a part into the value of its subtree; `combine` and `finish` are
-    those of `mc2.reduce`. Each of `extras` is a row, a matrix of one column, or
-    has the shape of `out`.
-  }];
-  let arguments = (ins
-    MC2_Parts:$parts,
-    MC2_Plan:$plan,
-    Arg<Variadic<MemRefRankOf<[MC2_Element], [1, 2]>>, "", [MemRead]>:$extras,
-    Arg<MC2_Matrix, "", [MemWrite]>:$out
-  );
-  let regions = (region SizedRegion<1>:$load, SizedRegion<1>:$combine,
-                        SizedRegion<1>:$finish);
-  let assemblyFormat = [{
-    $parts (`extras` `(` $extras^ `:` type($extras) `)`)?
-    `outs` `(` $out `:` type($out) `)` `plan` `(` $plan `)`
-    attr-dict-with-keyword `load` $load `combine` $combine `finish` $finish
-  }];
-  let hasRegionVerifier = 1;
 }
 
 class MC2_SizeOp<string mnemonic, list<Trait> traits>

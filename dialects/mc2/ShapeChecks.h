@@ -24,12 +24,12 @@ mlir::LogicalResult verifyAcross(mlir::Operation *op, mlir::Value comm,
                                  std::optional<Collective> collective);
 
 /// How the first dimension of a result relates to that of its input.
-enum class Rows { Same, Scattered, Gathered };
+enum class RowChange { Same, Scattered, Gathered };
 
 /// Checks that `y` has the element type and the dimensions of `x`, but for what
 /// `rows` allows. The last dimension is skipped unless `sameColumns`.
 mlir::LogicalResult verifyResultShape(mlir::Operation *op, mlir::ShapedType x,
-                                      mlir::ShapedType y, Rows rows,
+                                      mlir::ShapedType y, RowChange rows,
                                       bool sameColumns);
 
 /// An operand or result, with a letter for each dimension. `*` at the start
@@ -55,6 +55,21 @@ void addEffects(
     llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance> &effects);
 
 mlir::LogicalResult verifyTensorsOrBuffers(mlir::Operation *op);
+
+llvm::SmallVector<mlir::Type> elementTypes(mlir::ValueRange values);
+
+/// Checks the types that a region takes and yields.
+mlir::LogicalResult verifyRegion(mlir::Region &region, llvm::StringRef name,
+                                 mlir::TypeRange arguments,
+                                 mlir::TypeRange results);
+
+// These check the regions of a reduction whose accumulator has the type `sum`.
+mlir::LogicalResult verifyStep(mlir::Region &step,
+                               llvm::SmallVector<mlir::Type> terms,
+                               mlir::Type sum);
+mlir::LogicalResult verifyCombine(mlir::Region &combine, mlir::Type sum);
+mlir::LogicalResult verifyFinish(mlir::Region &finish, mlir::Type sum,
+                                 mlir::ValueRange extras, mlir::Value out);
 
 } // namespace mc2
 

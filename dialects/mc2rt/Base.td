@@ -11,7 +11,7 @@ def RT_Dialect : Dialect {
   let cppNamespace = "::mc2::rt";
   let summary = "Calls that a kernel makes to the runtime";
   let description = [{
-    These ops mirror `mc2/kernel_abi.h`. If one of them fails, say because a
+    These ops mirror `abi/kernel_abi.h`. If one of them fails, say because a
     peer died, the kernel returns at once.
   }];
   let dependentDialects = ["::mc2::MC2Dialect", "::mlir::LLVM::LLVMDialect"];

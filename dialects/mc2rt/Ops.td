@@ -151,21 +151,21 @@ def RT_ExchangeOp : RT_Op<"exchange", [AttrSizedOperandSegments]> {
   }];
 }
 
-class RT_TurnOp<string mnemonic> : RT_Op<mnemonic> {
-  let arguments = (ins Index:$turn);
+class RT_IterationOp<string mnemonic> : RT_Op<mnemonic> {
+  let arguments = (ins Index:$iteration);
   let results = (outs MC2_RowTable:$runs);
-  let assemblyFormat = "$turn attr-dict `:` type($runs)";
+  let assemblyFormat = "$iteration attr-dict `:` type($runs)";
 }
 
-def RT_DueOp : RT_TurnOp<"due"> {
-  let summary = "The rows of the input that a turn of the exchange will read";
+def RT_DueOp : RT_IterationOp<"due"> {
+  let summary = "The rows of the input that an iteration of the exchange will read";
   let description = "Each run of rows is a pair: its first row, and its length.";
 }
 
-def RT_AdvanceOp : RT_TurnOp<"advance"> {
+def RT_AdvanceOp : RT_IterationOp<"advance"> {
   let summary = "Sends one phase of the exchange, and completes the one before";
   let description = [{
-    Gives the runs of rows of `out` that are now complete. There is one more turn
+    Gives the runs of rows of `out` that are now complete. There is one more iteration
     than there are phases.
   }];
 }

@@ -1,13 +1,11 @@
 #include "python/native/Array.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 
 #include <algorithm>
 #include <numeric>
 
 namespace mc2::python {
-
-using runtime::bytesOf;
 
 static nb::handle helpers() {
   // An import lets go of the GIL. Within a static's initialiser, another thread
@@ -20,9 +18,9 @@ static nb::handle helpers() {
 
 /// `kind` is the letter with which the type's name begins.
 static std::optional<mc2_dtype> findType(char kind, int64_t bytes) {
-  for (size_t type = 0; type < runtime::dtypeTraits.size(); ++type)
-    if (runtime::dtypeTraits[type].name.front() == kind &&
-        runtime::dtypeTraits[type].bytes == bytes)
+  for (size_t type = 0; type < mc2::dtypeTraits.size(); ++type)
+    if (mc2::dtypeTraits[type].name.front() == kind &&
+        mc2::dtypeTraits[type].bytes == bytes)
       return static_cast<mc2_dtype>(type);
   return std::nullopt;
 }
@@ -156,11 +154,10 @@ Array Array::empty(mc2_dtype newType, bool newIsBool,
   result.name = "the result";
   result.torch = torch;
   result.foreign = foreign;
-  result.owner =
-      torch ? torch->empty(newType, newIsBool, newSizes)
-            : helpers().attr("empty")(
-                  toTuple(newSizes),
-                  newIsBool ? "bool" : runtime::nameOf(newType).data());
+  result.owner = torch ? torch->empty(newType, newIsBool, newSizes)
+                       : helpers().attr("empty")(
+                             toTuple(newSizes),
+                             newIsBool ? "bool" : mc2::nameOf(newType).data());
   result.read();
   return result;
 }
@@ -182,7 +179,7 @@ int64_t Array::elements(size_t axis) const {
 }
 
 std::string_view Array::typeName() const {
-  return isBool ? "bool" : runtime::nameOf(type);
+  return isBool ? "bool" : mc2::nameOf(type);
 }
 
 bool Array::isDense() const {

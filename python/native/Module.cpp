@@ -1,8 +1,8 @@
 // mc2._core, whose types are in _core.pyi.
 #include "python/native/Communicator.h"
 #include "python/native/Op.h"
+#include "runtime/comm/startup/Launcher.h"
 #include "runtime/plan/Plan.h"
-#include "runtime/startup/Launcher.h"
 #include "runtime/threads/CpuQuota.h"
 
 #include <nanobind/stl/vector.h>

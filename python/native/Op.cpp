@@ -1,10 +1,10 @@
 #include "python/native/Op.h"
 
+#include "abi/ElementTypes.h"
 #include "python/native/Communicator.h"
 #include "python/native/Operand.h"
 #include "runtime/kernel/Arguments.h"
 #include "runtime/kernel/Library.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>

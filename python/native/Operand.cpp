@@ -1,6 +1,6 @@
 #include "python/native/Operand.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // The C API: plain collectives, sends and receives.
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "runtime/capi/Guard.h"
-#include "runtime/collectives/Transfers.h"
+#include "runtime/comm/collectives/Transfers.h"
 
 using namespace mc2::runtime;
 

@@ -1,14 +1,14 @@
 // The C API: the life of a communicator.
 #include "runtime/capi/Guard.h"
-#include "runtime/collectives/Transfers.h"
-#include "runtime/startup/Launcher.h"
-#include "runtime/startup/RankTable.h"
+#include "runtime/comm/collectives/Transfers.h"
+#include "runtime/comm/startup/Launcher.h"
+#include "runtime/comm/startup/RankTable.h"
 
 #include <algorithm>
 
 using namespace mc2::runtime;
 
-/// `describe` gives the job, and perhaps a way to gather cards.
+/// `describe` gives the job, and perhaps a way to gather rank infos.
 template <typename Describe>
 static mc2_status create(const char *const *overrides, mc2_comm **out_comm,
                          Describe describe) {
@@ -18,7 +18,7 @@ static mc2_status create(const char *const *overrides, mc2_comm **out_comm,
     while (overrides && *overrides)
       list.emplace_back(*overrides++);
     Settings settings = readSettings(list);
-    GatherCards gather;
+    GatherRankInfos gather;
     Job job = describe(settings, gather);
     *out_comm = new mc2_comm(job, settings, gather);
   });
@@ -32,7 +32,7 @@ static Job withName(Job job, const char *name) {
 
 mc2_status mc2_comm_create(const char *job, int32_t rank, int32_t size,
                            const char *const *settings, mc2_comm **out_comm) {
-  return create(settings, out_comm, [&](const Settings &, GatherCards &) {
+  return create(settings, out_comm, [&](const Settings &, GatherRankInfos &) {
     return Job{nonNull(job, "job"), rank, size};
   });
 }
@@ -40,19 +40,21 @@ mc2_status mc2_comm_create(const char *job, int32_t rank, int32_t size,
 mc2_status mc2_comm_create_from_launcher(const char *name,
                                          const char *const *settings,
                                          mc2_comm **out_comm) {
-  return create(settings, out_comm, [&](const Settings &parsed, GatherCards &) {
-    return withName(jobFromLauncher(parsed).value_or(Job()), name);
-  });
+  return create(
+      settings, out_comm, [&](const Settings &parsed, GatherRankInfos &) {
+        return withName(jobFromLauncher(parsed).value_or(Job()), name);
+      });
 }
 
 mc2_status mc2_comm_create_from_table(const char *path, int32_t rank,
                                       const char *name,
                                       const char *const *settings,
                                       mc2_comm **out_comm) {
-  return create(settings, out_comm, [&](const Settings &parsed, GatherCards &) {
-    return withName(jobFromRankTable(nonNull(path, "path"), rank, parsed),
-                    name);
-  });
+  return create(
+      settings, out_comm, [&](const Settings &parsed, GatherRankInfos &) {
+        return withName(jobFromRankTable(nonNull(path, "path"), rank, parsed),
+                        name);
+      });
 }
 
 mc2_status mc2_job_id_create(mc2_job_id *out_id) {
@@ -63,7 +65,7 @@ mc2_status mc2_job_id_create(mc2_job_id *out_id) {
 mc2_status mc2_comm_create_from_id(const mc2_job_id *id, int32_t rank,
                                    int32_t size, const char *const *settings,
                                    mc2_comm **out_comm) {
-  return create(settings, out_comm, [&](const Settings &, GatherCards &) {
+  return create(settings, out_comm, [&](const Settings &, GatherRankInfos &) {
     return jobFromId(*nonNull(id, "id"), rank, size);
   });
 }
@@ -74,14 +76,15 @@ mc2_status mc2_comm_create_with_all_gather(mc2_all_gather_function gather,
                                            const char *const *settings,
                                            mc2_comm **out_comm) {
   return create(
-      settings, out_comm, [&](const Settings &, GatherCards &gatherCards) {
+      settings, out_comm,
+      [&](const Settings &, GatherRankInfos &gatherRankInfos) {
         nonNull(gather, "gather");
-        gatherCards = [=](const Card &own) {
-          std::vector<Card> cards(size);
-          if (int result = gather(closure, &own, cards.data(), sizeof own))
+        gatherRankInfos = [=](const RankInfo &own) {
+          std::vector<RankInfo> infos(size);
+          if (int result = gather(closure, &own, infos.data(), sizeof own))
             fail(MC2_SYSTEM_ERROR, "the all-gather callback returned {} on {}",
                  result, own.name());
-          return cards;
+          return infos;
         };
         return Job{"", rank, size};
       });
@@ -103,32 +106,33 @@ static Job jobOfSubset(const Communicator &parent,
   return job;
 }
 
-static std::vector<Card> gatherAmong(Communicator &parent,
-                                     std::span<const int32_t> ranks, Card own,
-                                     const Settings &settings) {
-  std::vector<Card> cards(ranks.size());
+static std::vector<RankInfo> gatherAmong(Communicator &parent,
+                                         std::span<const int32_t> ranks,
+                                         RankInfo own,
+                                         const Settings &settings) {
+  std::vector<RankInfo> infos(ranks.size());
   std::vector<mc2_message> sends, receives;
   for (size_t index = 0; index < ranks.size(); ++index) {
     sends.push_back({&own, sizeof own, MC2_U8, ranks[index]});
-    receives.push_back({&cards[index], sizeof own, MC2_U8, ranks[index]});
+    receives.push_back({&infos[index], sizeof own, MC2_U8, ranks[index]});
   }
   sendAndReceive(parent, sends, receives,
                  {{settings.connectTimeout, "HCCL_CONNECT_TIMEOUT"}});
-  return cards;
+  return infos;
 }
 
 mc2_status mc2_comm_create_subset(mc2_comm *parent, const int32_t *ranks,
                                   int32_t count, const char *const *settings,
                                   mc2_comm **out_comm) {
   return create(settings, out_comm,
-                [&](const Settings &parsed, GatherCards &gather) {
+                [&](const Settings &parsed, GatherRankInfos &gather) {
                   Job job;
                   std::span<const int32_t> members;
                   checkForAll(nonNull(parent, "parent"), [&] {
                     members = toSpan(ranks, count, "ranks");
                     job = jobOfSubset(*parent, members);
                   });
-                  gather = [=, &parsed](const Card &own) {
+                  gather = [=, &parsed](const RankInfo &own) {
                     return gatherAmong(*parent, members, own, parsed);
                   };
                   return job;

@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_COMM_ANNOUNCER_H
 #define MC2_RUNTIME_COMM_ANNOUNCER_H
 
-#include "runtime/net/Gate.h"
+#include "runtime/comm/net/Gate.h"
 
 namespace mc2::runtime {
 

@@ -1,13 +1,14 @@
 // A communicator's life, and that of its calls.
 #include "runtime/comm/Communicator.h"
 
-#include "runtime/net/Network.h"
+#include "runtime/comm/net/Network.h"
 #include "runtime/support/Process.h"
 
 namespace mc2::runtime {
 
-Gate *Communicator::join(const Settings &settings, const GatherCards &gather) {
-  auto prepare = [&](const Card &own) {
+Gate *Communicator::join(const Settings &settings,
+                         const GatherRankInfos &gather) {
+  auto prepare = [&](const RankInfo &own) {
     if (own.listener.family() != AF_UNSPEC)
       Fabric::requireProvider(own.listener);
     if (!settings.tracePath.empty())
@@ -28,14 +29,14 @@ Gate *Communicator::join(const Settings &settings, const GatherCards &gather) {
 }
 
 static int shareOfCores(const Peers &peers) {
-  const Card &own = peers.card(peers.rank());
+  const RankInfo &own = peers.info(peers.rank());
   int rivals = 0, underQuota = 0;
   for (int peer = 0; peer < peers.size(); ++peer) {
-    const Card &card = peers.card(peer);
+    const RankInfo &info = peers.info(peer);
     cpu_set_t common;
-    CPU_AND(&common, &own.cores, &card.cores);
-    rivals += card.host == own.host && CPU_COUNT(&common) != 0;
-    underQuota += card.host == own.host && card.quota.group == own.quota.group;
+    CPU_AND(&common, &own.cores, &info.cores);
+    rivals += info.host == own.host && CPU_COUNT(&common) != 0;
+    underQuota += info.host == own.host && info.quota.group == own.quota.group;
   }
   int64_t share = CPU_COUNT(&own.cores) / std::max(1, rivals);
   if (own.quota.cores != 0)
@@ -44,7 +45,7 @@ static int shareOfCores(const Peers &peers) {
 }
 
 Communicator::Communicator(const Job &job, const Settings &settings,
-                           const GatherCards &gather)
+                           const GatherRankInfos &gather)
     : ownJob(job), generation(forkGeneration()), gate(join(settings, gather)),
       announcer(*peers, gate), waiter(*peers, gate, tracer.get()),
       execLimit{settings.execTimeout, "HCCL_EXEC_TIMEOUT"},

@@ -4,7 +4,7 @@
 
 #include "runtime/comm/Announcer.h"
 #include "runtime/comm/Waiter.h"
-#include "runtime/startup/Startup.h"
+#include "runtime/comm/startup/Startup.h"
 
 namespace mc2::runtime {
 
@@ -23,7 +23,7 @@ public:
   /// says.
   explicit Communicator(const Job &job,
                         const Settings &settings = readSettings(),
-                        const GatherCards &gather = {});
+                        const GatherRankInfos &gather = {});
   ~Communicator();
 
   int rank() const { return peers->rank(); }
@@ -126,7 +126,7 @@ public:
 private:
   friend class Transfers;
 
-  Gate *join(const Settings &settings, const GatherCards &gather);
+  Gate *join(const Settings &settings, const GatherRankInfos &gather);
   void run(std::string_view op, bool isCollective,
            const std::function<void()> &body, Waiter::Limit limit);
   void beginAttempt(Epoch epoch);

@@ -145,8 +145,8 @@ void Exchange::gatherCounts() {
   routes.mostColumns = experts;
   rowMover.begin(*comm, routes, {ownCounts.data(), 1, experts, experts},
                  {allCounts.data(), comm->size(), experts, experts}, MC2_I64);
-  for (int64_t turn = 0; turn <= rowMover.phases(); ++turn)
-    rowMover.advance(turn);
+  for (int64_t iteration = 0; iteration <= rowMover.phases(); ++iteration)
+    rowMover.advance(iteration);
   routes.reset(comm->size());
 }
 

@@ -1,6 +1,6 @@
 #include "runtime/comm/RowMover.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
@@ -154,25 +154,26 @@ const mc2_runs &RowMover::listRuns(std::span<const Stream> streams,
   return runsView = {runs.data(), std::ssize(runs)};
 }
 
-const mc2_runs &RowMover::due(int64_t turn) {
-  return listRuns(routes->sends, turn);
+const mc2_runs &RowMover::due(int64_t iteration) {
+  return listRuns(routes->sends, iteration);
 }
 
 /// Reading stays one round behind, so that a phase's last round travels while
 /// the kernel computes.
-const mc2_runs &RowMover::advance(int64_t turn) {
+const mc2_runs &RowMover::advance(int64_t iteration) {
   int64_t rounds = phaseCount * roundsPerPhase;
-  for (int64_t round = turn * roundsPerPhase;
-       round < std::min((turn + 1) * roundsPerPhase, rounds + 1); ++round) {
+  for (int64_t round = iteration * roundsPerPhase;
+       round < std::min((iteration + 1) * roundsPerPhase, rounds + 1);
+       ++round) {
     if (round < rounds)
       send(round);
     if (round > 0)
       receive(round - 1);
   }
-  copyOwnRows(turn);
+  copyOwnRows(iteration);
   std::span<const int64_t> zeros = routes->unfilled.rows;
-  return listRuns(routes->receives, turn - 1,
-                  zeros.first(turn == phaseCount ? zeros.size() : 0));
+  return listRuns(routes->receives, iteration - 1,
+                  zeros.first(iteration == phaseCount ? zeros.size() : 0));
 }
 
 } // namespace mc2::runtime

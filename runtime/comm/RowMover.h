@@ -31,15 +31,15 @@ struct Routes {
 /// rank. Reusing one avoids allocation.
 class RowMover {
 public:
-  /// `routes` must stay as they are until the last turn.
+  /// `routes` must stay as they are until the last iteration.
   void begin(Communicator &communicator, const Routes &newRoutes,
              const mc2_matrix &newInput, const mc2_matrix &newOutput,
              mc2_dtype type);
 
   // See the functions of mc2_context.
   const int64_t &phases() const { return phaseCount; }
-  const mc2_runs &due(int64_t turn);
-  const mc2_runs &advance(int64_t turn);
+  const mc2_runs &due(int64_t iteration);
+  const mc2_runs &advance(int64_t iteration);
 
 private:
   std::span<const int64_t> rowsOf(const Stream &stream, int64_t phase) const;

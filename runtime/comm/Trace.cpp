@@ -47,14 +47,14 @@ static void keepLocksUntilExit(const FileDescriptor &file,
     fcntl(file.get(), F_DUPFD_CLOEXEC, 0);
 }
 
-Trace::Trace(const std::string &path, const Card &card)
+Trace::Trace(const std::string &path, const RankInfo &info)
     : path(path),
       file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)),
-      rank(card.rank),
+      rank(info.rank),
       heading(
           fmt::format(",\n{{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":{},"
                       "\"args\":{{\"name\":{}}}}}",
-                      rank, quote(card.name()))) {
+                      rank, quote(info.name()))) {
   struct stat status{};
   if (!file || lseek(file.get(), 0, SEEK_END) < 0 ||
       fstat(file.get(), &status) != 0)

@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_COMM_TRACE_H
 #define MC2_RUNTIME_COMM_TRACE_H
 
-#include "runtime/ranks/Card.h"
+#include "runtime/comm/ranks/RankInfo.h"
 #include "runtime/support/Handles.h"
 #include "runtime/support/Waiting.h"
 
@@ -15,7 +15,7 @@ public:
 
   /// Empties the file, unless a process that still runs has traced to it. Fails
   /// if it holds something else than a trace.
-  Trace(const std::string &path, const Card &card);
+  Trace(const std::string &path, const RankInfo &info);
 
   void beginCall();
   void endCall(std::string_view op, std::string_view details);

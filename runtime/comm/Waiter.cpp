@@ -1,6 +1,6 @@
 #include "runtime/comm/Waiter.h"
 
-#include "runtime/net/Gate.h"
+#include "runtime/comm/net/Gate.h"
 #include "runtime/support/Interruption.h"
 
 namespace mc2::runtime {

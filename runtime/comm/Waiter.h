@@ -3,7 +3,7 @@
 #define MC2_RUNTIME_COMM_WAITER_H
 
 #include "runtime/comm/Trace.h"
-#include "runtime/ranks/Peers.h"
+#include "runtime/comm/ranks/Peers.h"
 
 #include <functional>
 

@@ -1,8 +1,8 @@
 #include "runtime/kernel/Agreement.h"
 
-#include "runtime/collectives/Algorithms.h"
+#include "abi/ElementTypes.h"
+#include "runtime/comm/collectives/Algorithms.h"
 #include "runtime/kernel/Fingerprint.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Hash.h"
 
 #include <bit>

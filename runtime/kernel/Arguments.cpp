@@ -1,6 +1,6 @@
 #include "runtime/kernel/Arguments.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Sizes.h"
 

@@ -11,7 +11,7 @@
 
 /// Weights in the layout of one target's kernels.
 struct mc2_packed {
-  mc2::runtime::Mapping memory;
+  mc2::runtime::DeviceMemory memory;
   /// The type and shape of the weights, without data.
   mc2_tensor shape;
   int columnAxis;

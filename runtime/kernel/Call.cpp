@@ -1,9 +1,9 @@
 #include "runtime/kernel/Call.h"
 
+#include "abi/ElementTypes.h"
 #include "runtime/kernel/Agreement.h"
 #include "runtime/kernel/Context.h"
 #include "runtime/kernel/Fingerprint.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/Cpu.h"
 #include "runtime/threads/CpuQuota.h"
@@ -155,9 +155,9 @@ std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
   int64_t matrices = weights.dims == 3 ? weights.sizes[0] : 1;
   int64_t bytes =
       matrices * ceilDiv(weights.sizes[columnAxis], panelColumns) * panelBytes;
-  auto packed = std::make_unique<mc2_packed>(
-      mc2_packed{Mapping::anonymous(std::max<int64_t>(bytes, 1)), weights,
-                 columnAxis, variant.target, packer->layout});
+  auto packed = std::make_unique<mc2_packed>(mc2_packed{
+      cpuDevice().allocate(std::max<int64_t>(bytes, 1), MemoryUse::Resident),
+      weights, columnAxis, variant.target, packer->layout});
   packed->shape.data = nullptr;
   packed->fingerprint = fingerprintOf(parameter, buffers[0]);
   buffers[1] = {packed->memory.data(), nullptr, {bytes}, {1}};

@@ -67,9 +67,11 @@ private:
     rows.begin(*current.comm, *given);
     return &rows.mover().phases();
   }
-  const mc2_runs *onDue(int64_t turn) { return &rows.mover().due(turn); }
-  const mc2_runs *onAdvance(int64_t turn) {
-    return &rows.mover().advance(turn);
+  const mc2_runs *onDue(int64_t iteration) {
+    return &rows.mover().due(iteration);
+  }
+  const mc2_runs *onAdvance(int64_t iteration) {
+    return &rows.mover().advance(iteration);
   }
 
   int64_t onEndAttempt();

@@ -1,6 +1,6 @@
 #include "runtime/kernel/Fingerprint.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 #include "runtime/support/Hash.h"
 #include "runtime/support/Sizes.h"
 

@@ -1,7 +1,8 @@
 #include "runtime/kernel/Manifest.h"
 
+#include "abi/ElementTypes.h"
+#include "abi/ManifestKeys.h"
 #include "runtime/kernel/Migration.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Hash.h"
 #include "runtime/support/Json.h"
@@ -38,7 +39,7 @@ int64_t Formula::evaluate(int64_t leftSize, int64_t rightSize) const {
 
 const Variant &Kernel::variantFor(std::string_view target) const {
   if (!target.empty())
-    requireTarget(target);
+    target = requireTarget(target);
   std::span<const std::string_view> wanted(&target, 1);
   if (target.empty())
     wanted = supportedTargets();
@@ -87,11 +88,11 @@ static int readIndex(const json &value, size_t limit) {
   return value.get<int>();
 }
 
-static std::optional<int> readIndex(const json &object, const char *key,
+static std::optional<int> readIndex(const json &object, const char *field,
                                     size_t limit) {
-  if (!object.contains(key))
+  if (!object.contains(field))
     return std::nullopt;
-  return readIndex(object[key], limit);
+  return readIndex(object[field], limit);
 }
 
 static int64_t readSize(const json &value, int64_t min,
@@ -110,16 +111,16 @@ static int64_t readBits(const json &value) {
 static Dimension readDimension(const json &object, size_t dimensions,
                                size_t parameters) {
   Dimension dimension;
-  if (object.contains("size"))
-    dimension.size = readSize(object["size"], 0);
-  if (object.contains("leaf"))
-    dimension.leaf = readSize(object["leaf"], 1);
-  dimension.totalOf = readIndex(object, "total_of", dimensions);
-  dimension.shareOf = readIndex(object, "share_of", dimensions);
-  dimension.isReplicated = object.value("replicated", false);
-  dimension.sumOf = readIndex(object, "sum_of", parameters);
-  if (object.contains("formula")) {
-    const json &formula = object["formula"];
+  if (object.contains(key::size))
+    dimension.size = readSize(object[key::size], 0);
+  if (object.contains(key::leaf))
+    dimension.leaf = readSize(object[key::leaf], 1);
+  dimension.totalOf = readIndex(object, key::totalOf, dimensions);
+  dimension.shareOf = readIndex(object, key::shareOf, dimensions);
+  dimension.isReplicated = object.value(key::replicated, false);
+  dimension.sumOf = readIndex(object, key::sumOf, parameters);
+  if (object.contains(key::formula)) {
+    const json &formula = object[key::formula];
     std::string operation = formula.at(1);
     require(operation.size() == 1 && operation.find_first_of("+-*/") == 0,
             "unknown operation in " + formula.dump());
@@ -132,33 +133,33 @@ static Dimension readDimension(const json &object, size_t dimensions,
 static Parameter readParameter(const json &object, size_t dimensions,
                                size_t earlierParameters) {
   Parameter parameter;
-  parameter.name = object.at("name");
+  parameter.name = object.at(key::name);
   std::optional<mc2_dtype> type =
-      parseDType(object.at("type").get<std::string>());
-  require(type.has_value(), "unknown type " + object["type"].dump());
+      parseDType(object.at(key::type).get<std::string>());
+  require(type.has_value(), "unknown type " + object[key::type].dump());
   parameter.type = type.value_or(MC2_F32);
-  for (const json &dim : object.at("dims"))
+  for (const json &dim : object.at(key::dims))
     parameter.dims.push_back(readIndex(dim, dimensions));
   size_t rank = parameter.dims.size();
   require(rank <= MC2_MAX_DIMS,
           fmt::format("{} has {} dimensions", parameter.name, rank));
-  parameter.isResult = object.value("result", false);
-  parameter.isOptional = object.value("optional", false);
-  parameter.defaultBits = readBits(object.value("default_bits", json(0)));
-  parameter.takesAnyRowStrides = object.value("any_row_strides", false);
-  parameter.shardAxis = readIndex(object, "shard_axis", rank);
-  parameter.isReplicated = object.value("replicated", false);
-  parameter.columnAxis = readIndex(object, "column_axis", rank);
+  parameter.isResult = object.value(key::result, false);
+  parameter.isOptional = object.value(key::optional, false);
+  parameter.defaultBits = readBits(object.value(key::defaultBits, json(0)));
+  parameter.takesAnyRowStrides = object.value(key::anyRowStrides, false);
+  parameter.shardAxis = readIndex(object, key::shardAxis, rank);
+  parameter.isReplicated = object.value(key::replicated, false);
+  parameter.columnAxis = readIndex(object, key::columnAxis, rank);
   require(!parameter.columnAxis || rank == 2 ||
               (rank == 3 && parameter.columnAxis == 2),
           "packed weights are no matrix");
-  parameter.overwrites = readIndex(object, "overwrites", earlierParameters);
+  parameter.overwrites = readIndex(object, key::overwrites, earlierParameters);
   return parameter;
 }
 
 static mc2_entry_function findEntry(const mc2_library &library,
                                     const json &object) {
-  std::string name = object.at("entry");
+  std::string name = object.at(key::entry);
   for (const mc2_entry &entry : std::span(library.entries, library.entry_count))
     if (name == entry.name)
       return entry.function;
@@ -166,12 +167,12 @@ static mc2_entry_function findEntry(const mc2_library &library,
 }
 
 static Variant readVariant(const mc2_library &library, const json &object) {
-  Variant variant{object.at("target"), findEntry(library, object), {}};
-  for (const json &packer : object.at("packers"))
+  Variant variant{object.at(key::target), findEntry(library, object), {}};
+  for (const json &packer : object.at(key::packers))
     variant.packers.push_back(
-        {packer.at("argument"),
-         {readSize(packer.at("panel_columns"), 1, maxCount),
-          readSize(packer.at("row_group"), 1, maxCount)},
+        {packer.at(key::argument),
+         {readSize(packer.at(key::panelColumns), 1, maxCount),
+          readSize(packer.at(key::rowGroup), 1, maxCount)},
          findEntry(library, packer)});
   return variant;
 }
@@ -228,11 +229,11 @@ static void checkSizeRules(const Kernel &kernel) {
 
 static Kernel readKernel(const mc2_library &library, const json &object) {
   Kernel kernel;
-  kernel.op = object.at("op");
-  kernel.communicates = object.at("communicates");
-  kernel.isRestartable = object.value("restartable", false);
-  const json &dimensions = object.at("dimensions");
-  const json &parameters = object.at("parameters");
+  kernel.op = object.at(key::op);
+  kernel.communicates = object.at(key::communicates);
+  kernel.isRestartable = object.value(key::restartable, false);
+  const json &dimensions = object.at(key::dimensions);
+  const json &parameters = object.at(key::parameters);
   require(std::max(dimensions.size(), parameters.size()) <= maxCount,
           fmt::format(
               "{} has {} dimensions and {} parameters, but may have {} of each",
@@ -245,7 +246,7 @@ static Kernel readKernel(const mc2_library &library, const json &object) {
         readParameter(parameter, dimensions.size(), kernel.parameters.size()));
   checkParameters(kernel);
   checkSizeRules(kernel);
-  for (const json &variant : object.at("variants"))
+  for (const json &variant : object.at(key::variants))
     kernel.variants.push_back(readVariant(library, variant));
   return kernel;
 }
@@ -274,15 +275,15 @@ KernelsByOp readManifest(const mc2_library &library) {
   try {
     // Its plans would come from this runtime, and so would be in the wrong
     // order.
-    if (int64_t version = readSize(manifest.at("contract_version"), 1);
+    if (int64_t version = readSize(manifest.at(key::contractVersion), 1);
         version > MC2_CONTRACT_VERSION)
       reject(
           "the library follows version {} of the numerics contract, but this "
           "runtime has {}",
           version, static_cast<int>(MC2_CONTRACT_VERSION));
-    for (const json &object : manifest.at("kernels")) {
+    for (const json &object : manifest.at(key::kernels)) {
       Kernel kernel = readKernel(library, object);
-      if (std::string code = object.value("code", ""); !code.empty()) {
+      if (std::string code = object.value(key::code, ""); !code.empty()) {
         kernel.code = hashOf(std::as_bytes(std::span(code)));
       } else if (kernel.communicates) {
         if (!wholeLibrary)

@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_KERNEL_WORKSPACE_H
 #define MC2_RUNTIME_KERNEL_WORKSPACE_H
 
-#include "runtime/support/Handles.h"
+#include "runtime/device/Device.h"
 
 #include <algorithm>
 #include <vector>
@@ -16,10 +16,11 @@ public:
   std::byte *push(int64_t bytes) {
     if (used == blocks.size())
       blocks.emplace_back();
-    Mapping &block = blocks[used];
+    DeviceMemory &block = blocks[used];
     if (block.size() < bytes || !block.data()) {
       block = {};
-      block = Mapping::anonymous(std::max<int64_t>(bytes, 4096));
+      block = cpuDevice().allocate(std::max<int64_t>(bytes, 4096),
+                                   MemoryUse::Resident);
     }
     ++used;
     return block.data();
@@ -30,13 +31,13 @@ public:
 
   int64_t reservedBytes() const {
     int64_t bytes = 0;
-    for (const Mapping &block : blocks)
+    for (const DeviceMemory &block : blocks)
       bytes += block.size();
     return bytes;
   }
 
 private:
-  std::vector<Mapping> blocks;
+  std::vector<DeviceMemory> blocks;
   size_t used = 0;
 };
 

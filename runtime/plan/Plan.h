@@ -3,7 +3,7 @@
 #ifndef MC2_RUNTIME_PLAN_PLAN_H
 #define MC2_RUNTIME_PLAN_PLAN_H
 
-#include "mc2/kernel_abi.h"
+#include "abi/kernel_abi.h"
 
 #include <optional>
 #include <span>

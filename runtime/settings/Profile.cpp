@@ -45,7 +45,7 @@ std::span<const Profile> allProfiles() {
 const Profile *findProfile(std::string_view name) {
   constexpr std::array families{
 #define MC2_SOC(family, chips) std::pair(family, chips),
-#include "cmake/socs.def"
+#include "abi/socs.def"
 #undef MC2_SOC
   };
   std::string lower = toLower(name);

@@ -1,5 +1,6 @@
 #include "runtime/settings/Variables.h"
 
+#include "abi/Targets.h"
 #include "runtime/settings/Values.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Waiting.h"
@@ -132,20 +133,19 @@ static constexpr std::array variables{
              parseInterfaces, showInterfaces},
     Variable{"HCCL_IF_BASE_PORT", Communicator, "", "1024 to 65520",
              "All ports that a rank listens on are among the 32 from this one. "
-             "Unset, ranks meet on those from 60000, and use any for the rest",
+             "Unset, the rendezvous is on those from 60000, and links use any",
              parseNumber<&Settings::basePort, 1024, 65520>,
              show<&Settings::basePort>},
     Variable{"MC2_ROOT", Communicator, "", "`HOST:PORT`",
-             "Where rank 0 meets the others, if the launcher does not say",
+             "Where rank 0 holds the rendezvous, if the launcher does not say",
              parseRoot, showRoot},
-    Variable{
-        "MC2_JOB_TOKEN", Communicator, "", "text",
-        "The job's [secret](hosts.md#security), in place of the user's: only "
-        "ranks that share it meet",
-        parseText<&Settings::jobToken, 4096>,
-        [](const Settings &s) {
-          return toText(s.jobToken.empty() ? "" : "(hidden)");
-        }},
+    Variable{"MC2_JOB_TOKEN", Communicator, "", "text",
+             "The job's [secret](../guide/hosts.md#security), in place of the "
+             "user's: only ranks that share it can join",
+             parseText<&Settings::jobToken, 4096>,
+             [](const Settings &s) {
+               return toText(s.jobToken.empty() ? "" : "(hidden)");
+             }},
     Variable{
         "MC2_ENCRYPTION", Communicator, "on", "`on`, `off`",
         "`off` sends tensors between servers as they are, for a fabric "
@@ -172,9 +172,11 @@ static constexpr std::array variables{
              "its cgroup's CPU quota",
              parseNumber<&Settings::threads, 1, maxThreads>,
              show<&Settings::threads>},
-    Variable{"MC2_TARGET", Process, "", "`avx512`, `avx2`, `neon`, `generic`",
+    Variable{"MC2_TARGET", Process, "", "a [target](operators.md#targets)",
              "The instruction set of all ops. Unset, the best that the CPU has",
              [](Value value, Settings &s) {
+               if (const Target *target = findTarget(value.text))
+                 value.text = target->name;
                s.target = supportedTargets()[parseWord(
                    value, supportedTargets(), " on this CPU")];
              },
@@ -187,7 +189,7 @@ static constexpr std::array variables{
              parseNumber<&Settings::deviceCount, 1, maxRanks>,
              show<&Settings::deviceCount>},
     Variable{"MC2_TRACE", Communicator, "", "a file",
-             "Writes a [timeline](runtime.md#tracing) for Perfetto",
+             "Writes a [timeline](../guide/runtime.md#tracing) for Perfetto",
              parseText<&Settings::tracePath, PATH_MAX>,
              show<&Settings::tracePath>},
     Variable{"MC2_LOG", Process, "warning",

@@ -1,5 +1,6 @@
 #include "runtime/threads/Cpu.h"
 
+#include "abi/Targets.h"
 #include "runtime/support/Error.h"
 #include "runtime/threads/FloatMode.h"
 
@@ -15,31 +16,45 @@
 
 namespace mc2::runtime {
 
-static constexpr std::array<std::string_view, 4> knownTargets{
-    "avx512", "avx2", "neon", "generic"};
+namespace {
+
+struct Feature {
+  /// This is LLVM's name, as the table of targets has it.
+  std::string_view name;
+  bool (*isPresent)();
+};
+
+} // namespace
 
 #ifdef __x86_64__
 
-static bool hasF16c() {
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-}
+#define MC2_FEATURE(name)                                                      \
+  Feature {                                                                    \
+    "+" name, [] { return __builtin_cpu_supports(name) != 0; }                 \
+  }
 
-static std::vector<std::string_view> detectTargets() {
-  bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-              hasF16c();
-  bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
-                __builtin_cpu_supports("avx512bw") &&
-                __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512vl");
-  std::vector<std::string_view> targets;
-  if (avx512)
-    targets.emplace_back("avx512");
-  if (avx2)
-    targets.emplace_back("avx2");
-  targets.emplace_back("generic");
-  return targets;
-}
+/// Older versions of libgcc do not detect the last two.
+static constexpr std::array knownFeatures{
+    MC2_FEATURE("avx2"),
+    MC2_FEATURE("fma"),
+    MC2_FEATURE("avx512f"),
+    MC2_FEATURE("avx512bw"),
+    MC2_FEATURE("avx512dq"),
+    MC2_FEATURE("avx512vl"),
+    MC2_FEATURE("avx512vnni"),
+    MC2_FEATURE("avx512bf16"),
+    Feature{"+f16c",
+            [] {
+              unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+              return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+            }},
+    Feature{"+avxvnni", [] {
+              unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+              return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+                     (eax & bit_AVXVNNI);
+            }}};
+
+#undef MC2_FEATURE
 
 /// Sixteen words that pass for an f32, and for two bf16 values, of either sign
 /// in [2^-15, 2^17): near enough to each other for every rounding to show.
@@ -77,42 +92,80 @@ bool hasExactBf16Dot() {
   return exact;
 }
 
-bool hasInt8Dot(std::string_view target) {
-  static const bool hasAvxVnni = [] {
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
-           (eax & bit_AVXVNNI);
-  }();
-  return target == "avx512" ? __builtin_cpu_supports("avx512vnni")
-                            : target == "avx2" && hasAvxVnni;
-}
-
 #else
 
-static std::vector<std::string_view> detectTargets() {
-  return {"neon", "generic"};
-}
+static constexpr std::array knownFeatures{
+    Feature{"+neon", [] { return true; }}};
 
 // BFDOT rounds to odd.
 bool hasExactBf16Dot() { return false; }
 
-bool hasInt8Dot(std::string_view) { return false; }
-
 #endif
 
+/// Whether each feature in `list` is known here, and passes `test`.
+template <typename Test>
+static constexpr bool allFeatures(std::string_view list, Test test) {
+  while (!list.empty()) {
+    std::string_view name = list.substr(0, list.find(','));
+    const auto *found = std::ranges::find(knownFeatures, name, &Feature::name);
+    if (found == knownFeatures.end() || !test(*found))
+      return false;
+    list.remove_prefix(std::min(name.size() + 1, list.size()));
+  }
+  return true;
+}
+
+static constexpr bool knowsFeatures(const Target &target) {
+  auto areKnown = [](std::string_view list) {
+    return allFeatures(list, [](const Feature &) { return true; });
+  };
+  return !target.runsOn(hostArchitecture) ||
+         (areKnown(target.features) && areKnown(target.vectors.bf16Dot) &&
+          areKnown(target.vectors.int8Dot));
+}
+
+static_assert(std::ranges::all_of(allTargets, knowsFeatures),
+              "a target needs a feature that knownFeatures lacks");
+
+static bool hasFeatures(std::string_view list) {
+  return allFeatures(list,
+                     [](const Feature &each) { return each.isPresent(); });
+}
+
+template <typename Test>
+static std::vector<std::string_view> selectTargets(Test test) {
+  std::vector<std::string_view> names;
+  for (const Target &target : allTargets)
+    if (target.runsOn(hostArchitecture) && hasFeatures(target.features) &&
+        test(target))
+      names.push_back(target.name);
+  return names;
+}
+
+bool hasInt8Dot(std::string_view name) {
+  // Asking the CPU takes microseconds in a virtual machine, so it is done once.
+  static const auto &targets =
+      *new auto(selectTargets([](const Target &target) {
+        return !target.vectors.int8Dot.empty() &&
+               hasFeatures(target.vectors.int8Dot);
+      }));
+  return std::ranges::count(targets, name) != 0;
+}
+
 const std::vector<std::string_view> &supportedTargets() {
-  static const std::vector<std::string_view> targets = detectTargets();
+  static const auto &targets =
+      *new auto(selectTargets([](const Target &) { return true; }));
   return targets;
 }
 
-void requireTarget(std::string_view target) {
-  if (std::ranges::count(supportedTargets(), target))
-    return;
-  if (!std::ranges::count(knownTargets, target))
-    reject("unknown target '{}'; the targets are {}", target,
-           fmt::join(knownTargets, ", "));
-  reject("this CPU cannot run target '{}'; it runs {}", target,
-         fmt::join(supportedTargets(), ", "));
+std::string_view requireTarget(std::string_view name) {
+  const Target *target = findTarget(name);
+  if (!target)
+    reject("{}", describeUnknownTarget(name));
+  if (!std::ranges::count(supportedTargets(), target->name))
+    reject("this CPU cannot run target '{}'; it runs {}", name,
+           fmt::join(supportedTargets(), ", "));
+  return target->name;
 }
 
 cpu_set_t allowedCores() {

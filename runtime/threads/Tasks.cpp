@@ -18,8 +18,8 @@ void Tasks::assign(int threads, int64_t count, mc2_task task, void *closure) {
 }
 
 void Tasks::work(int thread) {
-  for (int turn = 0; turn < current.threads; ++turn) {
-    Range &range = ranges[(thread + turn) % current.threads];
+  for (int distance = 0; distance < current.threads; ++distance) {
+    Range &range = ranges[(thread + distance) % current.threads];
     for (int64_t task = range.next++; task < range.end; task = range.next++)
       current.task(current.closure, task, thread);
   }

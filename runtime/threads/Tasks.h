@@ -2,7 +2,7 @@
 #ifndef MC2_RUNTIME_THREADS_TASKS_H
 #define MC2_RUNTIME_THREADS_TASKS_H
 
-#include "mc2/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "mc2/runtime.h"
 
 #include <atomic>

@@ -1,9 +1,14 @@
-"""Under qemu, AArch64 gives every known answer, and the bits of this machine."""
+"""Under qemu, AArch64 gives every known answer, and the bits of this machine.
+
+The short form takes each case in one type, and the long form in all three.
+"""
 
 # REQUIRES: aarch64
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: %python %s %{source} %{build}
 
+import itertools
+import os
 import re
 import sys
 from pathlib import Path
@@ -17,6 +22,11 @@ source, build = map(Path, sys.argv[1:])
 (SYSROOT,) = re.findall(r"CMAKE_SYSROOT:.*=(.*)", (build / "aarch64/CMakeCache.txt").read_text())
 EMULATED = "qemu-aarch64", "-L", SYSROOT, build / "aarch64/bin/mc2-run"
 NUMERICS = (source / "docs/reference/numerics.md").read_text()
+IN_TURN = itertools.cycle(TYPES)
+
+
+def types_for_next_case():
+    return TYPES if os.environ.get("MC2_TEST_FULL") else [next(IN_TURN)]
 
 
 def digest_of(program, *options, **tensors):
@@ -58,7 +68,8 @@ def calls_for(case, dtype):
 answers = re.findall(r"^\| (.*) \| `(\w{16})` \| `(\w{16})` \| `(\w{16})` \|$", NUMERICS, re.M)
 assert len(answers) == 9, answers
 for case, *digests in answers:
-    for dtype, expected in zip(TYPES, digests, strict=True):
+    for dtype in types_for_next_case():
+        expected = digests[TYPES.index(dtype)]
         calls, given = calls_for(case, dtype)
         for call in calls:
             assert digest_of(EMULATED, *call, "--dtype", dtype, **given) == expected, (case, call)
@@ -77,7 +88,7 @@ for call, given in [
     (["rotary_embedding"], {"x": heads[0], "positions": counts[:4] * 40000}),
     (["sample"], {"logits": x, "seeds": counts, "positions": counts, "top_k": counts * 9}),
 ]:
-    for dtype in TYPES:
+    for dtype in types_for_next_case():
         fitted = given | {"x": fit(everything, dtype)} if given.get("x") is everything else given
         here = digest_of(["mc2-run"], *call, "--dtype", dtype, **fitted)
         assert digest_of(EMULATED, *call, "--dtype", dtype, **fitted) == here, (call, dtype)

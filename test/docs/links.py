@@ -8,6 +8,7 @@ from pathlib import Path
 
 source = Path(sys.argv[1])
 readme, pages = source / "README.md", sorted(source.glob("docs/**/*.md"))
+listed = [page for page in pages if page.parent.name != "generated"]
 
 
 def prose(page):
@@ -21,10 +22,10 @@ def anchors(page):
 
 broken = [
     f"README.md: no {page.name}"
-    for page in pages
+    for page in listed
     if str(page.relative_to(source)) not in prose(readme)
 ]
-for page in readme, *pages:
+for page in readme, *listed:
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page

@@ -1,12 +1,12 @@
 // What users write or save.
-#include "harness/Npy.h"
-#include "harness/Npz.h"
-#include "harness/Safetensors.h"
-#include "harness/Scalars.h"
+#include "runtime/comm/startup/RankTable.h"
 #include "runtime/settings/Variables.h"
-#include "runtime/startup/RankTable.h"
 #include "runtime/support/Text.h"
 #include "test/fuzz/Parsers.h"
+#include "tools/common/Npy.h"
+#include "tools/common/Npz.h"
+#include "tools/common/Safetensors.h"
+#include "tools/common/Scalars.h"
 
 #include <sstream>
 #include <sys/mman.h>

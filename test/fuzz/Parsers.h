@@ -23,7 +23,7 @@ void readManifest(std::string_view bytes);
 void readCacheEntry(std::string_view bytes);
 
 void readJobId(std::string_view bytes);
-void readCards(std::string_view bytes);
+void readRankInfos(std::string_view bytes);
 void readControlLink(std::string_view bytes);
 /// The first byte is the size of the pieces in which the rest arrives.
 void readDataLink(std::string_view bytes);

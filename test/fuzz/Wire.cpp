@@ -1,10 +1,10 @@
 // What other ranks send.
-#include "runtime/net/Note.h"
-#include "runtime/net/Updates.h"
-#include "runtime/ranks/Card.h"
-#include "runtime/sockets/Channel.h"
-#include "runtime/sockets/LocalSocket.h"
-#include "runtime/startup/Job.h"
+#include "runtime/comm/net/Note.h"
+#include "runtime/comm/net/Updates.h"
+#include "runtime/comm/ranks/RankInfo.h"
+#include "runtime/comm/sockets/Channel.h"
+#include "runtime/comm/sockets/LocalSocket.h"
+#include "runtime/comm/startup/Job.h"
 #include "test/fuzz/Parsers.h"
 
 namespace mc2::fuzz {
@@ -19,11 +19,11 @@ void readJobId(std::string_view bytes) {
   jobFromId(id, 0, ranks);
 }
 
-void readCards(std::string_view bytes) {
-  std::vector<Card> cards = takeCards(bytes);
-  checkCards(cards, ranks);
-  for (const Card &card : cards)
-    require(!cards[card.rank].listener.describe().empty(), card.name());
+void readRankInfos(std::string_view bytes) {
+  std::vector<RankInfo> infos = takeRankInfos(bytes);
+  checkRankInfos(infos, ranks);
+  for (const RankInfo &info : infos)
+    require(!infos[info.rank].listener.describe().empty(), info.name());
 }
 
 void readControlLink(std::string_view bytes) {

@@ -33,7 +33,7 @@ extern "C" int LLVMFuzzerInitialize(int *count, char ***words) {
       {"manifest", fuzz::readManifest},
       {"cache-entry", fuzz::readCacheEntry},
       {"job-id", fuzz::readJobId},
-      {"cards", fuzz::readCards},
+      {"rank-infos", fuzz::readRankInfos},
       {"control-link", fuzz::readControlLink},
       {"data-link", fuzz::readDataLink}};
   std::vector<std::string> names;

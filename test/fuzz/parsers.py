@@ -4,7 +4,7 @@ Without SECONDS, each gets the same few thousand mutations. FOLDER keeps what th
 and any input that fails.
 """
 
-# REQUIRES: fuzzer
+# REQUIRES: full
 # RUN: rm -rf %t && %python %s %{build} %t
 
 import io
@@ -74,7 +74,7 @@ def manifests():
         )
 
 
-def card(rank, status=0):
+def info(rank, status=0):
     head = struct.pack("<4i2q", 3, rank, 2, 100, 200, 10**6)
     names = b"".join(name.ljust(64, b"\0") for name in (b"host", b"server", b"supernode"))
     listener = struct.pack("<2H4B20x", 2, 7000, 127, 0, 0, 1)
@@ -113,7 +113,7 @@ SEEDS = {
     "manifest": list(manifests()),
     "cache-entry": [b"o\x7fELF", b"f" + b"0123456789abcdef" * 2 + b"\x7fELF"],
     "job-id": [struct.pack("<16s32x64s2i", b"mc2 job id 2", b"127.0.0.1", 60000, 2)],
-    "cards": [card(0) + card(1), card(0) + card(1, status=3)],
+    "rank-infos": [info(0) + info(1), info(0) + info(1, status=3)],
     "control-link": [note(1, 100, b"cut") + note(2, 0, bytes(28)), note(4, 3, b"late")],
     "data-link": [b"\x07" + update(2, 8, 40) + update(1, 8, 120) + update(0, 0, 1)],
 }

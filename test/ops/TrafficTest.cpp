@@ -1,5 +1,5 @@
 // Sums over ranks move hardly more bytes than any algorithm must.
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "test/support/RunOp.h"
 
 namespace mc2::test {

@@ -4,6 +4,7 @@
 # RUN: %pytest %s
 
 import gc
+import os
 import sys
 import threading
 import tracemalloc
@@ -62,6 +63,20 @@ def test_any_strides_work():
         assert_same_bits(mc2.matmul(x, W), contract.matmul(x, W))
     for w in (np.broadcast_to(W[0], W.shape), np.broadcast_to(W[:, :1], W.shape)):
         assert_same_bits(mc2.matmul(X, w), contract.matmul(X, w))
+
+
+def test_a_stack_of_weights_may_have_any_strides():
+    x, stack = X.reshape(2, 3, -1), np.stack([W, W[::-1]])
+    expected = np.stack([contract.matmul(x[each], stack[each]) for each in range(2)])
+    gapped = np.pad(stack, [(0, 0), (0, 5), (0, 0)])[:, :-5]
+    interleaved = stack.transpose(1, 0, 2).copy().transpose(1, 0, 2)
+    ops = mc2.load(Path(os.environ["MC2_TEST_LIBRARIES"], "libmc2_ops.so")).ops
+    grouped = ops["grouped_matmul"]
+    for w in (gapped, interleaved, *layouts(stack)):
+        assert_same_bits(ops["batch_matmul"](x, w), expected)
+        for weights in (w, grouped.pack("w", w)):
+            y = grouped(x=X, w=weights, counts=np.array([3, 3]))
+            assert_same_bits(y, expected.reshape(6, -1))
 
 
 def test_leading_dimensions_and_empty_arrays():

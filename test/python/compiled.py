@@ -4,6 +4,7 @@
 # RUN: %pytest %s
 
 import logging
+import os
 import random
 
 import mc2.torch
@@ -29,17 +30,19 @@ def assert_equals_invariant(function, *operands, **options):
         assert_same_bits(actual, right)
 
 
-@pytest.mark.parametrize(
-    ("kind", "attention", "dtype"),
-    [
+MODELS = [
+    ("gpt2", "eager", torch.bfloat16),
+    ("qwen3_moe", "sdpa", torch.float32),
+]
+if os.environ.get("MC2_TEST_FULL"):
+    MODELS += [
         ("llama", "sdpa", torch.bfloat16),
         ("llama", "eager", torch.float32),
         ("gpt2", "sdpa", torch.float32),
-        ("gpt2", "eager", torch.bfloat16),
-        ("qwen3_moe", "sdpa", torch.float32),
-    ],
-    ids=str,
-)
+    ]
+
+
+@pytest.mark.parametrize(("kind", "attention", "dtype"), MODELS, ids=str)
 @torch.no_grad()
 def test_language_models(kind, attention, dtype):
     with mc2.torch.invariant():

@@ -57,7 +57,7 @@ def compile_with_llvmlite():
 # These four have each package first, and each pair in both orders.
 @pytest.mark.parametrize(
     "order",
-    ORDERS if os.environ.get("MC2_TEST_ALL") else [ORDERS[at] for at in (0, 9, 16, 23)],
+    ORDERS if os.environ.get("MC2_TEST_FULL") else [ORDERS[at] for at in (0, 9, 16, 23)],
     ids="-".join,
 )
 def test_any_order(order, tmp_path):

@@ -1,4 +1,4 @@
-"""SmolLM2 and GPT-2: one prompt, one digest. MC2_TEST_ALL=1 gives the long form."""
+"""SmolLM2 and GPT-2: one prompt, one digest. `tools/dev test --full` runs the long form."""
 
 # REQUIRES: python-package, pretrained-models
 # RUN: %pytest %s
@@ -14,7 +14,7 @@ from models import digest, every_way, on_each_size, pretrained, run, the_one, to
 from programs import succeeds
 from tensors import targets
 
-IS_LONG = bool(os.environ.get("MC2_TEST_ALL"))
+IS_LONG = bool(os.environ.get("MC2_TEST_FULL"))
 ALL_CASES = [
     (name, dtype) for name in ("SmolLM2-135M-Instruct", "gpt2") for dtype in ("float32", "bfloat16")
 ]

@@ -108,6 +108,22 @@ def test_other_readers_get_the_stored_weights():
     assert_same_bits(twice, 2 * y)
 
 
+def test_a_vector_times_quantised_weights():
+    source = """
+    !M = tensor<?x?xf32>
+    !V = tensor<?xf32>
+    func.func @vecmat(%x: !V, %w: tensor<?x?xi8>, %scale: !M, %offset: !M,
+                      %group: i64, %first_row: i64, %bias: !V) -> !V {
+      %weights = mc2.dequantize %w, %scale, %offset group(%group, %first_row)
+          : tensor<?x?xi8>, !M, !M -> !M
+      %y = linalg.vecmat ins(%x, %weights : !V, !M) outs(%bias : !V) -> !V
+      return %y : !V
+    }"""
+    w = mc2.quantize(W, group=48, offset=True)
+    y = mc2.jit(source).vecmat(X[0], w.values, w.scale, w.offset, w.group, w.first_row, W[0])
+    assert_same_bits(y, contract.matmul(X[:1], widened(w))[0] + W[0])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -29,7 +29,7 @@ def symbols():
 
 
 def declarations():
-    headers = [*prefix.glob("include/**/*.h"), source / "runtime/include/mc2/kernel_abi.h"]
+    headers = [*prefix.glob("include/**/*.h"), source / "abi/kernel_abi.h"]
     included = [f"-include{header}" for header in headers]
     dump = "-fsyntax-only", "-Xclang", "-ast-dump=json", "-xc", "/dev/null"
     tree = json.loads(succeeds(cc, f"-I{prefix}/include", *included, *dump).stdout)

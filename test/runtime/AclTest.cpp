@@ -1,5 +1,5 @@
 #include "acl/acl.h"
-#include "runtime/acl/Bridge.h"
+#include "runtime/compat/acl/Bridge.h"
 #include "test/support/Ranks.h"
 
 #include <latch>

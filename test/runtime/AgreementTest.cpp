@@ -1,6 +1,6 @@
 // Operands that must be equal on all ranks. test/python/agreement.py has each
 // op.
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "runtime/kernel/Call.h"
 #include "runtime/kernel/Fingerprint.h"
 #include "test/support/Ranks.h"

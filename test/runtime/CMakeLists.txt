@@ -23,6 +23,7 @@ add_executable(mc2-runtime-tests
   CommunicatorTest.cpp
   CpuQuotaTest.cpp
   DeadRankTest.cpp
+  DeviceTest.cpp
   HcclTest.cpp
   JobTest.cpp
   ManifestTest.cpp
@@ -36,11 +37,9 @@ add_executable(mc2-runtime-tests
   TlsTest.cpp
   WireTest.cpp)
 target_link_libraries(mc2-runtime-tests PRIVATE mc2_test_support mc2_runtime hccl)
+target_precompile_headers(mc2-runtime-tests PRIVATE
+  ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h <gmock/gmock.h>)
 # GoogleTest's macros are slow to optimise, and the time goes to the runtime.
 target_compile_options(mc2-runtime-tests PRIVATE -O0)
 set_target_properties(mc2-runtime-tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${MC2_UNIT_TEST_FOLDER})
-if(MC2_SANITIZER)
-  string(REGEX REPLACE ",.*" "" first ${MC2_SANITIZER})
-  set_target_properties(mc2-runtime-tests PROPERTIES OUTPUT_NAME mc2-runtime-${first}-tests)
-endif()

@@ -1,5 +1,5 @@
 // Ranks that disagree, are late or fail. Ranks are threads here.
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "runtime/support/Interruption.h"
 #include "test/support/RunOp.h"
 

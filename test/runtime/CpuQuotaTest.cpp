@@ -1,6 +1,6 @@
 // Quotas, in copies of what the kernel shows.
 #include "runtime/threads/CpuQuota.h"
-#include "runtime/startup/Job.h"
+#include "runtime/comm/startup/Job.h"
 
 #include <filesystem>
 #include <fstream>

@@ -1,6 +1,6 @@
 // What launchers and rank tables say.
-#include "runtime/startup/Launcher.h"
-#include "runtime/startup/RankTable.h"
+#include "runtime/comm/startup/Launcher.h"
+#include "runtime/comm/startup/RankTable.h"
 #include "test/support/Ranks.h"
 
 #include <filesystem>

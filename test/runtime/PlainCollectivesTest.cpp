@@ -1,5 +1,5 @@
-#include "runtime/collectives/Collectives.h"
-#include "runtime/collectives/Transfers.h"
+#include "runtime/comm/collectives/Collectives.h"
+#include "runtime/comm/collectives/Transfers.h"
 #include "test/support/PlainOps.h"
 #include "test/support/Ranks.h"
 

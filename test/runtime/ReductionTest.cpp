@@ -1,5 +1,5 @@
-#include "runtime/collectives/Reduction.h"
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Reduction.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "test/support/Buffer.h"
 #include "test/support/Ranks.h"
 

@@ -1,6 +1,6 @@
 // Links that are cut at exact places. Real cuts are in hosts.py.
-#include "runtime/collectives/Collectives.h"
-#include "runtime/collectives/Transfers.h"
+#include "runtime/comm/collectives/Collectives.h"
+#include "runtime/comm/collectives/Transfers.h"
 #include "test/support/PlainOps.h"
 #include "test/support/RunOp.h"
 

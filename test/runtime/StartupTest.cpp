@@ -1,6 +1,6 @@
 // How ranks find each other, through the public API.
 #include "mc2/runtime.hpp"
-#include "runtime/sockets/Tcp.h"
+#include "runtime/comm/sockets/Tcp.h"
 #include "test/support/Ranks.h"
 
 #include <barrier>

@@ -1,5 +1,5 @@
 // What someone between two hosts can do with the bytes that pass.
-#include "runtime/sockets/Tls.h"
+#include "runtime/comm/sockets/Tls.h"
 #include "runtime/support/Text.h"
 
 #include <gmock/gmock.h>

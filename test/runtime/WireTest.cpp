@@ -1,8 +1,8 @@
 // Bytes from other hosts: cut anywhere, or damaged.
-#include "runtime/net/Fabric.h"
-#include "runtime/net/Updates.h"
-#include "runtime/sockets/Channel.h"
-#include "runtime/sockets/Tcp.h"
+#include "runtime/comm/net/Fabric.h"
+#include "runtime/comm/net/Updates.h"
+#include "runtime/comm/sockets/Channel.h"
+#include "runtime/comm/sockets/Tcp.h"
 #include "test/support/Ranks.h"
 
 #include <numeric>

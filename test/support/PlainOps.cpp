@@ -1,6 +1,6 @@
 #include "test/support/PlainOps.h"
 
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 #include "test/support/Buffer.h"
 
 #include <random>

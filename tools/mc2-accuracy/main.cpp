@@ -1,11 +1,11 @@
 // Measures the error of each math routine against the C library in f64.
-#include "harness/CommandLine.h"
-#include "harness/Tensor.h"
 #include "mc2_ops.h"
 #include "runtime/kernel/Call.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 #include "runtime/threads/CpuQuota.h"
+#include "tools/common/CommandLine.h"
+#include "tools/common/Tensor.h"
 
 #include <bit>
 #include <cmath>

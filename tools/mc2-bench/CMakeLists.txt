@@ -23,7 +23,10 @@ add_executable(mc2-bench
   OneDnn.cpp OpenBlas.cpp Operands.cpp Ourselves.cpp OverlapSuite.cpp PeerProcess.cpp
   PyTorch.cpp QuantSuite.cpp Report.cpp Restart.cpp Roofline.cpp ScalingSuite.cpp
   SlowLink.cpp Timing.cpp)
-set_property(SOURCE Roofline.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+target_precompile_headers(mc2-bench PRIVATE
+  ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h <nlohmann/json.hpp>)
+set_source_files_properties(Roofline.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE Mkl.cpp PROPERTY COMPILE_DEFINITIONS
   MC2_PEERS_PREFIX="${MC2_PEERS_PREFIX}")
 set_property(SOURCE PyTorch.cpp PROPERTY COMPILE_DEFINITIONS

@@ -1,5 +1,5 @@
-#include "harness/Tensor.h"
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
+#include "tools/common/Tensor.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/Restart.h"
 

@@ -1,6 +1,6 @@
-#include "harness/ShardedCall.h"
 #include "mc2_ops.h"
 #include "runtime/support/Error.h"
+#include "tools/common/ShardedCall.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/Suites.h"
 

@@ -1,8 +1,8 @@
 // The fused ops on one host, against a matmul and a collective in turn.
+#include "abi/ElementTypes.h"
 #include "mc2_ops.h"
 #include "runtime/comm/Communicator.h"
 #include "runtime/kernel/Call.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "tools/mc2-bench/Misses.h"
 #include "tools/mc2-bench/Operands.h"
@@ -145,7 +145,7 @@ std::function<void()> Layer::prepareOneDnnAndMpi() {
 
 nlohmann::json Layer::describeForGloo() const {
   return {{"op", opNames[op]},
-          {"dtype", runtime::nameOf(each.type)},
+          {"dtype", mc2::nameOf(each.type)},
           {"x_shape", x.shape()},
           {"w_shape", w.shape()},
           {"copies",

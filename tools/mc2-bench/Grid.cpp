@@ -1,6 +1,6 @@
 #include "tools/mc2-bench/Grid.h"
 
-#include "runtime/support/DType.h"
+#include "abi/ElementTypes.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -22,7 +22,7 @@ static constexpr std::array<int64_t, 10> rowCounts{1,  2,  4,   8,   16,
                                                    32, 64, 128, 512, 2048};
 
 int64_t GridCase::weightBytes() const {
-  return depth * columns * runtime::bytesOf(type);
+  return depth * columns * mc2::bytesOf(type);
 }
 
 int GridCase::rounds(const SuiteOptions &options) const {
@@ -30,8 +30,7 @@ int GridCase::rounds(const SuiteOptions &options) const {
 }
 
 std::string GridCase::describe() const {
-  return fmt::format("{}x{}x{} {}", rows, depth, columns,
-                     runtime::nameOf(type));
+  return fmt::format("{}x{}x{} {}", rows, depth, columns, mc2::nameOf(type));
 }
 
 static std::regex parsePattern(const std::string &text) {

@@ -1,7 +1,7 @@
 #include "tools/mc2-bench/PeerProcess.h"
 
-#include "harness/CommandLine.h"
 #include "runtime/support/Error.h"
+#include "tools/common/CommandLine.h"
 
 #include <csignal>
 #include <sys/prctl.h>

@@ -2,7 +2,7 @@
 #ifndef MC2_TOOLS_MC2_BENCH_PEERS_H
 #define MC2_TOOLS_MC2_BENCH_PEERS_H
 
-#include "harness/Tensor.h"
+#include "tools/common/Tensor.h"
 
 #include <functional>
 

@@ -1,10 +1,10 @@
 // Quantised weights against the same weights in bf16, and full int8 against
 // oneDNN.
-#include "harness/Tensor.h"
 #include "mc2_ops.h"
 #include "runtime/kernel/Call.h"
 #include "runtime/settings/Settings.h"
 #include "runtime/support/Error.h"
+#include "tools/common/Tensor.h"
 #include "tools/mc2-bench/Peers.h"
 #include "tools/mc2-bench/Report.h"
 #include "tools/mc2-bench/Suites.h"

@@ -1,7 +1,7 @@
 #include "tools/mc2-bench/Restart.h"
 
 #include "runtime/comm/Communicator.h"
-#include "runtime/startup/Launcher.h"
+#include "runtime/comm/startup/Launcher.h"
 #include "runtime/support/Text.h"
 #include "runtime/threads/Cpu.h"
 

@@ -2,8 +2,8 @@
 #ifndef MC2_TOOLS_MC2_BENCH_ROOFLINE_H
 #define MC2_TOOLS_MC2_BENCH_ROOFLINE_H
 
-#include "harness/Tensor.h"
 #include "runtime/threads/ThreadPool.h"
+#include "tools/common/Tensor.h"
 
 namespace mc2::bench {
 

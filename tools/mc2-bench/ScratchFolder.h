@@ -2,7 +2,7 @@
 #ifndef MC2_TOOLS_MC2_BENCH_SCRATCHFOLDER_H
 #define MC2_TOOLS_MC2_BENCH_SCRATCHFOLDER_H
 
-#include "runtime/startup/Job.h"
+#include "runtime/comm/startup/Job.h"
 
 #include <filesystem>
 

@@ -1,6 +1,6 @@
 #include "tools/mc2-bench/Timing.h"
 
-#include "runtime/collectives/Collectives.h"
+#include "runtime/comm/collectives/Collectives.h"
 
 #include <algorithm>
 #include <chrono>

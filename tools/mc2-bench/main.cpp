@@ -1,6 +1,6 @@
-#include "harness/CommandLine.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
+#include "tools/common/CommandLine.h"
 #include "tools/mc2-bench/Restart.h"
 
 #include <algorithm>

@@ -1,14 +1,15 @@
 // Follows one token through a transformer layer under changing conditions.
-#include "harness/CommandLine.h"
-#include "harness/RankProcesses.h"
-#include "harness/ShardedCall.h"
+#include "abi/ElementTypes.h"
 #include "mc2_ops.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/threads/Cpu.h"
+#include "tools/common/CommandLine.h"
+#include "tools/common/RankProcesses.h"
+#include "tools/common/ShardedCall.h"
 
 #include <set>
 
+using namespace mc2;
 using namespace mc2::harness;
 using namespace mc2::runtime;
 

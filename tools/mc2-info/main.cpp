@@ -1,16 +1,17 @@
 // Shows what the runtime would do in this environment.
-#include "harness/CommandLine.h"
+#include "abi/ElementTypes.h"
 #include "runtime/settings/Variables.h"
-#include "runtime/support/DType.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Version.h"
 #include "runtime/support/Waiting.h"
 #include "runtime/threads/Cpu.h"
+#include "tools/common/CommandLine.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+using namespace mc2;
 using namespace mc2::harness;
 using namespace mc2::runtime;
 

@@ -1,18 +1,20 @@
 // Runs an op on tensors from files, on any number of ranks.
-#include "harness/CommandLine.h"
-#include "harness/Scalars.h"
-#include "harness/Scales.h"
-#include "harness/TensorFiles.h"
+#include "abi/ElementTypes.h"
+#include "abi/Targets.h"
 #include "mc2_ops.h"
 #include "runtime/comm/Communicator.h"
-#include "runtime/startup/Launcher.h"
-#include "runtime/support/DType.h"
+#include "runtime/comm/startup/Launcher.h"
 #include "runtime/support/Version.h"
+#include "tools/common/CommandLine.h"
+#include "tools/common/Scalars.h"
+#include "tools/common/Scales.h"
+#include "tools/common/TensorFiles.h"
 
 #include "runtime/support/Sizes.h"
 
 #include <climits>
 
+using namespace mc2;
 using namespace mc2::harness;
 using namespace mc2::runtime;
 
@@ -23,7 +25,8 @@ Shards whole tensors, runs OP on them, and prints the digest of the result. Unde
 mpirun, torchrun or srun, it is one rank of that job.
 
 OP     matmul, matmul_all_reduce, all_gather_matmul, matmul_reduce_scatter,
-       rms_norm, softmax, attention, ... (docs/reference/operators.md), or one of --library
+       rms_norm, softmax, attention, ... (docs/reference/operators.md), or one
+       of --library
 NAME   x (...xMxK), w (KxN), bias, residual, gamma, or the name in an op's source;
        for a matmul with an int8 w also scale, offset and group
 FILE   a.npy, or a.npz, model.safetensors or model.safetensors.index.json with
@@ -33,7 +36,7 @@ FILE   a.npy, or a.npz, model.safetensors or model.safetensors.index.json with
   --split K0,K1,...  each rank's part of the dimension that is sharded first
   --dtype TYPE       convert to f32, bf16 or f16, also integers (default: that of x)
   --threads N        per rank (default: MC2_NUM_THREADS, or its share of cores)
-  --target TARGET    avx512, avx2, neon or generic (default: this CPU's best)
+  --target TARGET    {} (default: this CPU's best)
   --repeat N         call the op N times, and print the median time
   --with RESULT      also compute an optional result, such as gathered
   --library LIB.so   take OP from a library made by ops-compile
@@ -85,7 +88,7 @@ static Options parseOptions(CommandLine line) {
   CallRequest &request = options.request;
   while (!line.empty() && options.answer.empty()) {
     if (line.flag("--help") || line.flag("-h"))
-      options.answer = usage;
+      options.answer = fmt::format(usage, listTargets());
     else if (line.flag("--version"))
       options.answer = fmt::format("mc2-run {}\n", releaseVersion());
     else if (auto ranks = line.option("-n"))

@@ -1,11 +1,12 @@
 """The benchmarks check their results and report each case. Times are not judged."""
 
 # REQUIRES: benchmark-peers
-# RUN: %python %s matmul fused
-# RUN: %python %s unpacked scaling collectives compile crowding layers quant
-# RUN: %if python-package && pretrained-models %{ %python %s model compiled %}
-# RUN: %if python-package %{ %python %s calls moe %}
-# RUN: %if network-namespaces %{ %python %s overlap %}
+# RUN: %python %s matmul collectives compile
+# RUN: %if python-package %{ %python %s calls %}
+# RUN: %if full %{ %python %s fused unpacked scaling crowding layers quant %}
+# RUN: %if full && python-package && pretrained-models %{ %python %s model compiled %}
+# RUN: %if full && python-package %{ %python %s moe %}
+# RUN: %if full && network-namespaces %{ %python %s overlap %}
 
 import json
 import sys

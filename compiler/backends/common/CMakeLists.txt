@@ -1,0 +1,7 @@
+mc2_compiler_library(backend_common
+  SOURCES
+    KernelCodegen.cpp
+    Regions.cpp
+    RowBuffers.cpp
+    Weights.cpp
+  USES builder)

@@ -1,0 +1,27 @@
+// The frame of a pass that turns kernel ops into loops.
+#ifndef MC2_COMPILER_BACKENDS_COMMON_KERNELCODEGEN_H
+#define MC2_COMPILER_BACKENDS_COMMON_KERNELCODEGEN_H
+
+#include "compiler/builder/KernelEmitter.h"
+#include "dialects/mc2k/Ops.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mc2 {
+
+/// Emits an op's code before the op, or returns false if there is none for it.
+using KernelGenerator =
+    llvm::function_ref<bool(mlir::Operation *, mlir::SymbolTable &)>;
+
+/// Replaces each kernel op by what `generate` emits. An op that `backend` lacks
+/// is refused by name.
+mlir::LogicalResult replaceKernels(mlir::ModuleOp module,
+                                   llvm::StringRef backend,
+                                   KernelGenerator generate);
+
+/// Copies row by row, for code that runs on the host.
+void emitCopy(KernelEmitter &b, kernel::CopyOp op);
+
+} // namespace mc2
+
+#endif // MC2_COMPILER_BACKENDS_COMMON_KERNELCODEGEN_H

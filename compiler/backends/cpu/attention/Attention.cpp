@@ -1,0 +1,464 @@
+#include "compiler/backends/cpu/attention/Attention.h"
+
+#include "compiler/backends/common/PlanReader.h"
+#include "compiler/backends/common/Regions.h"
+#include "compiler/backends/cpu/attention/VectorMatrix.h"
+#include "compiler/backends/cpu/matmul/MicroKernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace mc2::cpu {
+
+/// Scores are kept as the left operand of a matmul is packed.
+static constexpr int64_t chunkKeys = widenedPitch;
+static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+namespace {
+
+/// `acc + a * b` for an f32 and an element of the keys or values.
+class Multiplication {
+public:
+  Multiplication(CpuEmitter &b, Type element);
+  const Arithmetic &get() const { return arithmetic; }
+
+private:
+  Region step, combine;
+  Arithmetic arithmetic;
+};
+
+class Attention {
+public:
+  Attention(CpuEmitter &b, kernel::AttentionOp op,
+            AttentionScheduleAttr schedule);
+  void emit();
+
+private:
+  /// A query of one head.
+  struct Row {
+    Index head, query;
+  };
+  /// A thread's memory.
+  struct Scratch {
+    Pointer queries, scores, sums, totals, maxima, limits, isSeeing, stack,
+        panel;
+  };
+
+  Scratch carve(Pointer memory, Index &bytes);
+  Row rowAt(Index line);
+  Pointer scoresAt(Index key, Index line) {
+    return scratch.scores + (key / chunkKeys * blockRows + line) * chunkKeys +
+           key % chunkKeys;
+  }
+  /// For the keys from `key` on: whether the masks let them through, and what
+  /// is added to their scores, if anything.
+  using Masking = std::pair<Lanes, std::optional<Lanes>>;
+  std::function<Masking(Index key, int64_t lanes)> getMasks(const Row &row);
+
+  void emitTask();
+  Index prepareRows();
+  void multiplyKeys(Index first, Index end);
+  void multiplyPackedKeys(Index first, Index end);
+  void maskScores(Index first, Index count);
+  void exponentiate(Index first, Index count);
+  void multiplyValues(Index first, Index count);
+  void multiplyPackedValues(Index first, Index count);
+  void clearSums(Index line);
+  void redoSkippingHiddenKeys(Index line);
+  void finishRow(Index line);
+
+  CpuEmitter &b;
+  kernel::AttentionOp op;
+  AttentionScheduleAttr schedule;
+  int64_t lanes, panelColumns;
+  Strided q, k, v, out;
+  Multiplication byKeys, byValues;
+  PlanReader plan;
+  Index headsPerGroup, sumsPitch, blockRows = 0;
+
+  // The task that is being emitted.
+  Index sequence = 0, group = 0, firstRow = 0, rows = 0;
+  Scratch scratch;
+};
+
+} // namespace
+
+Multiplication::Multiplication(CpuEmitter &b, Type element)
+    : arithmetic{
+          &step, &combine, b.getF32FloatAttr(0), {element, b.tile.columns, 1}} {
+  Type f32 = b.getF32Type();
+  b.fill(step, {f32, element, f32}, [&](ValueRange in) {
+    Value wide = element == f32 ? in[1] : arith::ExtFOp::create(b, f32, in[1]);
+    YieldOp::create(b, math::FmaOp::create(b, in[0], wide, in[2]).getResult());
+  });
+  b.fill(combine, {f32, f32}, [&](ValueRange in) {
+    YieldOp::create(b, arith::AddFOp::create(b, in[0], in[1]).getResult());
+  });
+}
+
+Attention::Attention(CpuEmitter &b, kernel::AttentionOp op,
+                     AttentionScheduleAttr schedule)
+    : b(b), op(op), schedule(schedule), lanes(b.lanes),
+      panelColumns(b.tile.columns), q(b.inspect(op.getQ())),
+      k(b.inspect(op.getK())), v(b.inspect(op.getV())),
+      out(b.inspect(op.getOut())), byKeys(b, k.first.getElementType()),
+      byValues(b, v.first.getElementType()), plan(b, op.getPlan()),
+      headsPerGroup(q.sizes[1] / max(k.sizes[1], 1)),
+      sumsPitch(roundUp(v.sizes[3], panelColumns)),
+      scratch{q.first, q.first, q.first, q.first, q.first,
+              q.first, q.first, q.first, q.first} {}
+
+Attention::Scratch Attention::carve(Pointer memory, Index &bytes) {
+  auto take = [&](Type element, Index count) {
+    Pointer start = (memory + bytes).as(element);
+    bytes = bytes + roundUp(count * start.getElementBytes(), 64);
+    return start;
+  };
+  Type f32 = b.getF32Type();
+  Index room = blockRows + b.tile.rows;
+  Index panelRows = b.index(Index(MC2_MAX_STEP).get(b));
+  return {.queries = take(f32, plan.steps() * blockRows * widenedPitch),
+          .scores = take(f32, roundUp(k.sizes[2], chunkKeys) * blockRows +
+                                  room * chunkKeys),
+          .sums = take(f32, blockRows * sumsPitch),
+          .totals = take(f32, room),
+          .maxima = take(f32, blockRows * lanes),
+          .limits = take(b.getIndexType(), blockRows),
+          .isSeeing = take(b.getIndexType(), blockRows),
+          .stack = take(f32, (plan.levels() * blockRows + 1) * panelColumns),
+          .panel = take(b.getI8Type(),
+                        PanelLayout{f32, panelColumns, 1}.getBytes(panelRows))};
+}
+
+/// Heads change fastest, so that the rows of a block see about the same keys.
+Attention::Row Attention::rowAt(Index line) {
+  Index row = firstRow + line;
+  return {group * headsPerGroup + row % headsPerGroup, row / headsPerGroup};
+}
+
+std::function<Attention::Masking(Index, int64_t)>
+Attention::getMasks(const Row &row) {
+  auto rowOf = [&](Value mask) -> std::optional<Pointer> {
+    if (!mask)
+      return std::nullopt;
+    Strided tensor = b.inspect(mask);
+    SmallVector<Index> indices{sequence, row.head, row.query};
+    for (auto [index, size] : llvm::zip(indices, tensor.sizes))
+      index = min(index, size - 1);
+    return tensor.at(indices);
+  };
+  return [this, mask = rowOf(op.getMask()),
+          keep = rowOf(op.getKeep())](Index key, int64_t count) {
+    Masking masking{Lanes(b, b.splat(count, b.getBoolAttr(true))),
+                    std::nullopt};
+    if (keep)
+      masking.first = {b, Line::contiguous(*keep).load(b, key, count)};
+    if (mask) {
+      Lanes term = loadWidened(b, *mask + key, count);
+      auto type = cast<FloatType>(mask->getElementType());
+      float lowest =
+          APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true)
+              .convertToFloat();
+      masking = {masking.first & !(term <= lowest), term};
+    }
+    return masking;
+  };
+}
+
+/// Returns how many keys any row may see.
+Index Attention::prepareRows() {
+  Index length = k.sizes[2];
+  if (op.getLengths()) {
+    Index given = b.inspect(op.getLengths()).at(sequence).loadIndex();
+    length = b.select(given < 0, length, given);
+  }
+  Values end = b.fold(
+      0, rows, 1, Index(0).get(b), [&](Index line, const Values &furthest) {
+        Row row = rowAt(line);
+        b.loop(plan.steps(), [&](Index number) {
+          Step step = plan[number];
+          packWidened(
+              b, {{q.at({sequence, row.head, row.query}), 0}, std::nullopt, 1},
+              step.begin, step.end,
+              scratch.queries + (number * blockRows + line) * widenedPitch);
+        });
+        Index limit = length;
+        if (op.getCausal())
+          limit = b.select(op.getCausal(), length - q.sizes[2] + row.query + 1,
+                           length);
+        if (op.getPositions())
+          limit = min(limit - 1, b.inspect(op.getPositions())
+                                     .at({sequence, row.query})
+                                     .loadIndex()) +
+                  1;
+        limit = max(limit, 0);
+        (scratch.limits + line).storeIndex(limit);
+        (scratch.isSeeing + line).storeIndex(0);
+        clearSums(line);
+        (scratch.totals + line).store(b.splat(1, b.getF32FloatAttr(0)));
+        (scratch.maxima + line * lanes)
+            .store(b.splat(lanes, b.getF32FloatAttr(-infinity)));
+        return Values{max(b.index(furthest.front()), limit).get(b)};
+      });
+  return b.index(end.front());
+}
+
+void Attention::multiplyKeys(Index first, Index end) {
+  Value isOneChain = b.both(plan.steps() == 1, q.sizes[3] % dotDepthUnit == 0);
+  Value hasPanel = panelColumns <= k.sizes[2];
+  b.when(
+      b.both(b.both(rows <= schedule.getUnpackedRows(), hasPanel), isOneChain),
+      [&] {
+        b.loop(first, end, panelColumns, [&](Index key) {
+          // The last panel moves back, so that it ends with the keys.
+          Index start = min(key, k.sizes[2] - panelColumns);
+          b.loop(rows, [&](Index line) {
+            dotPanel(b, scratch.queries + line * widenedPitch,
+                     {k.at({sequence, group, start}), k.strides[2]}, q.sizes[3],
+                     scratch.stack);
+            scoresAt(key, line).store(
+                (scratch.stack + (key - start)).load(panelColumns));
+          });
+        });
+      },
+      [&] { multiplyPackedKeys(first, end); });
+}
+
+void Attention::multiplyPackedKeys(Index first, Index end) {
+  const PanelLayout &layout = byKeys.get().layout;
+  Weights keys(
+      {k.at({sequence, group}), {k.sizes[2], k.sizes[3]}, {k.strides[2], 1}},
+      /*transposed=*/true);
+  Index levelStride = blockRows * panelColumns;
+  b.loop(first, end, panelColumns, [&](Index key) {
+    b.loop(plan.steps(), [&](Index number) {
+      Step step = plan[number];
+      packPanel(b, layout, keys, step.begin, step.end, key, scratch.panel);
+      Pointer level = scratch.stack + step.level * levelStride;
+      Value isLast = number + 1 == plan.steps();
+      emitMicroKernel(
+          b, byKeys.get(), Instruction::Step,
+          {.rows = rows,
+           .lhs = scratch.queries + number * blockRows * widenedPitch,
+           .rhs = layout.getRows(scratch.panel),
+           .begin = 0,
+           .end = step.end - step.begin,
+           .start = {b.select(step.start == MC2_START_STACK,
+                              level + step.merges * levelStride,
+                              b.null(b.getF32Type())),
+                     panelColumns},
+           .stack = level,
+           .levelStride = levelStride,
+           .merges = step.merges,
+           .result = {b.select(isLast, scoresAt(key, 0), level),
+                      b.select(isLast, chunkKeys, panelColumns)}});
+    });
+  });
+}
+
+/// A hidden key gets the score -inf. The maximum may miss a NaN, or take the
+/// wrong zero: neither shows in the result.
+void Attention::maskScores(Index first, Index count) {
+  b.loop(rows, [&](Index line) {
+    auto masks = getMasks(rowAt(line));
+    Pointer scores = scoresAt(first, line),
+            maxima = scratch.maxima + line * lanes;
+    Index seen =
+        max(min((scratch.limits + line).loadIndex() - first, count), 0);
+    auto update = [&](Index key, const Values &state) {
+      Lanes largest(b, state[0]), sees(b, state[1]);
+      Lanes score = Lanes(b, (scores + key).load(sees.size())) *
+                    Lanes::of(b, sees.size(), op.getScale());
+      auto [isVisible, term] = masks(first + key, sees.size());
+      score = select(isVisible, term ? score + *term : score, -infinity);
+      (scores + key).store(score.get());
+      return Values{select(largest < score, score, largest).get(),
+                    (sees | isVisible).get()};
+    };
+    Index whole = seen - seen % lanes;
+    for (int64_t width : {lanes, int64_t{1}}) {
+      Values state = b.fold(
+          width == 1 ? whole : 0, width == 1 ? seen : whole, width,
+          {maxima.load(width), b.splat(width, b.getBoolAttr(false))}, update);
+      maxima.store(state[0]);
+      b.when(Lanes(b, state[1]).any(),
+             [&] { (scratch.isSeeing + line).storeIndex(1); });
+    }
+    b.forEachVector(roundUp(count, 2 * lanes) - seen, [&](Index key,
+                                                          int64_t width) {
+      (scores + seen + key).store(b.splat(width, b.getF32FloatAttr(-infinity)));
+    });
+  });
+}
+
+void Attention::exponentiate(Index first, Index count) {
+  b.loop(rows, [&](Index line) {
+    Lanes largest =
+        Lanes(b, (scratch.maxima + line * lanes).load(1)).repeat(2 * lanes);
+    Pointer scores = scoresAt(first, line);
+    b.loop(0, count, 2 * lanes, [&](Index key) {
+      Lanes score(b, (scores + key).load(2 * lanes));
+      (scores + key).store(applyRoutine(Routine::Exp, score - largest).get());
+    });
+  });
+  // Each total is one chain, so several rows advance together. Those past the
+  // last are scratch.
+  int64_t together = b.tile.rows;
+  b.loop(0, rows, together, [&](Index line) {
+    Pointer totals = scratch.totals + line, scores = scoresAt(first, line);
+    Values start;
+    for (int64_t each = 0; each < together; ++each)
+      start.push_back((totals + each).load(1));
+    Values sums = b.fold(0, count, 1, start, [&](Index key, Values running) {
+      for (auto [each, sum] : llvm::enumerate(running))
+        sum = (Lanes(b, sum) +
+               Lanes(b, (scores + key + static_cast<int64_t>(each) * chunkKeys)
+                            .load(1)))
+                  .get();
+      return running;
+    });
+    for (auto [each, sum] : llvm::enumerate(sums))
+      (totals + static_cast<int64_t>(each)).store(sum);
+  });
+}
+
+void Attention::multiplyValues(Index first, Index count) {
+  b.when(
+      rows <= schedule.getUnpackedRows(),
+      [&] {
+        b.loop(rows, [&](Index line) {
+          addScaledRows(b, scoresAt(first, line),
+                        {v.at({sequence, group, first}), v.strides[2]}, count,
+                        v.sizes[3], scratch.sums + line * sumsPitch);
+        });
+      },
+      [&] { multiplyPackedValues(first, count); });
+}
+
+void Attention::multiplyPackedValues(Index first, Index count) {
+  const PanelLayout &layout = byValues.get().layout;
+  Weights values(
+      {v.at({sequence, group}), {v.sizes[2], v.sizes[3]}, {v.strides[2], 1}},
+      /*transposed=*/false);
+  b.loop(0, v.sizes[3], panelColumns, [&](Index column) {
+    packPanel(b, layout, values, first, first + count, column, scratch.panel);
+    Pointer sums = scratch.sums + column;
+    emitMicroKernel(b, byValues.get(), Instruction::Step,
+                    {.rows = rows,
+                     .lhs = scoresAt(first, 0),
+                     .rhs = layout.getRows(scratch.panel),
+                     .begin = 0,
+                     .end = count,
+                     .start = {sums, sumsPitch},
+                     .stack = scratch.stack,
+                     .levelStride = 0,
+                     .merges = 0,
+                     .result = {sums, sumsPitch}});
+  });
+}
+
+void Attention::clearSums(Index line) {
+  b.loop(0, sumsPitch, lanes, [&](Index column) {
+    (scratch.sums + line * sumsPitch + column)
+        .store(b.splat(lanes, b.getF32FloatAttr(0)));
+  });
+}
+
+void Attention::redoSkippingHiddenKeys(Index line) {
+  clearSums(line);
+  auto masks = getMasks(rowAt(line));
+  b.loop((scratch.limits + line).loadIndex(), [&](Index key) {
+    b.when(masks(key, 1).first.first(), [&] {
+      addScaledRows(b, scoresAt(key, line), {v.at({sequence, group, key}), 0},
+                    1, v.sizes[3], scratch.sums + line * sumsPitch);
+    });
+  });
+}
+
+void Attention::finishRow(Index line) {
+  Pointer sums = scratch.sums + line * sumsPitch;
+  Value sees = 0 < (scratch.isSeeing + line).loadIndex();
+  // The tiles add 0 * v for a hidden key. That changes a sum only if it makes
+  // a NaN of it, or the other zero.
+  Values isInDoubt = b.fold(
+      0, v.sizes[3], lanes, b.splat(lanes, b.getBoolAttr(false)),
+      [&](Index column, const Values &earlier) {
+        Lanes isUsed = Lanes::countFrom(b, lanes, column) <
+                       Lanes::of(b, lanes, v.sizes[3]);
+        Lanes isPlain = 0 < abs(Lanes(b, (sums + column).load(lanes)));
+        return Values{(Lanes(b, earlier.front()) | (isUsed & !isPlain)).get()};
+      });
+  b.when(b.both(sees, Lanes(b, isInDoubt.front()).any()),
+         [&] { redoSkippingHiddenKeys(line); });
+
+  Row row = rowAt(line);
+  Pointer results = out.at({sequence, row.head, row.query});
+  Lanes total(b, (scratch.totals + line).load(1));
+  b.forEachVector(v.sizes[3], [&](Index column, int64_t width) {
+    Lanes mean = Lanes(b, (sums + column).load(width)) / total.repeat(width);
+    (results + column)
+        .store(roundTo(select(Lanes::of(b, width, sees), mean, 0),
+                       results.getElementType())
+                   .get());
+  });
+}
+
+void Attention::emitTask() {
+  Index end = prepareRows();
+  b.loop(0, end, chunkKeys, [&](Index first) {
+    Index count = min(end - first, chunkKeys);
+    multiplyKeys(first, first + count);
+    maskScores(first, count);
+  });
+  b.loop(rows, [&](Index line) {
+    Pointer maxima = scratch.maxima + line * lanes;
+    maxima.store(Lanes(b, maxima.load(lanes))
+                     .collapse([](Lanes left, Lanes right) {
+                       return select(left < right, right, left);
+                     })
+                     .get());
+  });
+  b.loop(0, end, chunkKeys, [&](Index first) {
+    Index count = min(end - first, chunkKeys);
+    exponentiate(first, count);
+    multiplyValues(first, count);
+  });
+  b.loop(rows, [&](Index line) { finishRow(line); });
+}
+
+void Attention::emit() {
+  Index groups = k.sizes[0] * k.sizes[1],
+        groupRows = headsPerGroup * q.sizes[2];
+  b.when(0 < min(groups, groupRows), [&] {
+    // With few groups, threads share out a group's rows as well.
+    Index wanted = max(ceilDiv(groupRows, schedule.getBlockRows()),
+                       ceilDiv(b.threadCount(), groups));
+    blockRows =
+        min(roundUp(ceilDiv(groupRows, wanted), b.tile.rows), groupRows);
+    Index blocks = ceilDiv(groupRows, blockRows), threadBytes = 0;
+    carve(b.null(b.getI8Type()), threadBytes);
+    Index cost =
+        (blockRows + 4) * k.sizes[2] * (q.sizes[3] + v.sizes[3]) / lanes;
+    b.withScratch(b.threadCount() * threadBytes, [&](Pointer memory) {
+      b.parallel(groups * blocks, cost, [&](Index task, Index thread) {
+        sequence = task / blocks / k.sizes[1];
+        group = task / blocks % k.sizes[1];
+        // Late queries see the most keys, so they go first.
+        firstRow = (blocks - 1 - task % blocks) * blockRows;
+        rows = min(blockRows, groupRows - firstRow);
+        Index offset = thread * threadBytes;
+        scratch = carve(memory, offset);
+        emitTask();
+      });
+    });
+  });
+}
+
+void emitAttention(CpuEmitter &b, kernel::AttentionOp op,
+                   AttentionScheduleAttr schedule) {
+  Attention(b, op, schedule).emit();
+}
+
+} // namespace mc2::cpu

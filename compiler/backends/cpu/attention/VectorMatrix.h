@@ -1,0 +1,25 @@
+// One row of f32 times a matrix that is read where it lies. For a single row,
+// packing the matrix would take longer than the product.
+#ifndef MC2_COMPILER_BACKENDS_CPU_ATTENTION_VECTORMATRIX_H
+#define MC2_COMPILER_BACKENDS_CPU_ATTENTION_VECTORMATRIX_H
+
+#include "compiler/backends/cpu/CpuEmitter.h"
+
+namespace mc2::cpu {
+
+/// The `depth` of `dotPanel` is a multiple of this.
+inline constexpr int64_t dotDepthUnit = 8;
+
+/// Stores the dot products of `row` with a panel's worth of the rows of
+/// `matrix`. Each is one chain from +0.
+void dotPanel(CpuEmitter &b, Pointer row, const Rows &matrix, Index depth,
+              Pointer results);
+
+/// Continues the chains in `sums` with `row[i] * matrix[i]`, for i below
+/// `count`.
+void addScaledRows(CpuEmitter &b, Pointer row, const Rows &matrix, Index count,
+                   Index columns, Pointer sums);
+
+} // namespace mc2::cpu
+
+#endif // MC2_COMPILER_BACKENDS_CPU_ATTENTION_VECTORMATRIX_H

@@ -1,0 +1,227 @@
+#include "compiler/backends/cpu/matmul/MatmulLoops.h"
+
+#include "compiler/backends/cpu/matmul/Bf16Dot.h"
+#include "compiler/backends/cpu/matmul/Int8.h"
+#include "compiler/backends/cpu/matmul/MatmulStep.h"
+
+using namespace mlir;
+
+namespace mc2::cpu {
+
+/// Bounds the packed block when K is very long.
+static constexpr int64_t maxBlockBytes = 16 << 20;
+/// A slice has so many terms, bytes in each row of weights, and bytes of sums.
+static constexpr int64_t sliceTerms = 32, sliceRowBytes = 16 << 10,
+                         sliceSumBytes = 256 << 10;
+
+PanelLayout choosePanelLayout(CpuEmitter &b, Region &step, TypedAttr init) {
+  PanelLayout layout{step.getArgument(1).getType(), b.tile.columns, 1};
+  if (isa<IntegerAttr>(init))
+    layout.rowGroup = termsPerWord;
+  else if (!b.bf16Dot.empty() && isBf16Dot(step, cast<FloatAttr>(init)))
+    layout.rowGroup = 2;
+  return layout;
+}
+
+namespace {
+
+class MatmulLoops {
+public:
+  MatmulLoops(CpuEmitter &b, const Matmul &matmul)
+      : b(b), matmul(matmul), layout(matmul.arithmetic.layout),
+        plan(b, matmul.plan) {}
+
+  void emit();
+
+private:
+  /// Rows that are packed together.
+  struct Block {
+    Index row, rows;
+    /// For each step, a header with its ExponentFloor, and then its rows.
+    Pointer packed;
+  };
+  void chooseSlicing();
+  void packBlock(const Block &block);
+  void computeBlock(const Block &block, Pointer threadScratch);
+  void computePanels(const Block &block, const PanelTask &first, Index count);
+  PackedStep sliceOf(const PackedStep &step, Index begin, Index end);
+  void emitFinish(const PanelTask &task, const Finish &finish);
+
+  StepEmitter steps() { return {b, matmul, blockRows, mayPair, isSliced}; }
+  int64_t lhsPitch() const {
+    return layout.isPaired()   ? pairedPitch
+           : layout.hasQuads() ? quadPitch
+                               : widenedPitch;
+  }
+  Type sumType() const { return matmul.arithmetic.init.getType(); }
+  /// Without the dot product, rows for paired weights are widened as others.
+  Index lhsRowBytes() {
+    if (!layout.isPaired())
+      return lhsPitch() * wordBytes;
+    return b.select(mayPair, pairedPitch, widenedPitch) * wordBytes;
+  }
+  Index stepBytes() { return blockRows * lhsRowBytes() + headerBytes; }
+  Index stackBytes() {
+    return plan.levels() * blockRows * (layout.columns * wordBytes);
+  }
+  Index threadBytes() {
+    return panelsPerTask * stackBytes() + steps().scratchBytes();
+  }
+
+  static constexpr int64_t headerBytes = 64;
+
+  CpuEmitter &b;
+  const Matmul &matmul;
+  const PanelLayout &layout;
+  PlanReader plan;
+  Index blockRows = 0;
+  /// Whether a task goes through several panels at once, a few terms at a time.
+  Value isSliced;
+  Index panelsPerTask = 1;
+  /// For paired weights: whether steps may use the bf16 dot product.
+  Value mayPair;
+};
+
+} // namespace
+
+void MatmulLoops::packBlock(const Block &block) {
+  Index cost = block.rows * (2 * lhsPitch() / b.lanes);
+  b.parallel(plan.steps(), cost, [&](Index position, Index) {
+    Pointer header = block.packed + position * stepBytes();
+    Pointer rows = header + headerBytes;
+    LhsRows lhs = matmul.lhs.slice(block.row, block.rows);
+    auto [begin, end] = termsOf(matmul, plan[position]);
+    auto widen = [&] { packWidened(b, lhs, begin, end, rows); };
+    if (layout.isPaired())
+      b.when(
+          mayPair,
+          [&] { header.storeIndex(packPaired(b, lhs, begin, end, rows)); },
+          widen);
+    else if (layout.hasQuads())
+      packQuads(b, lhs, begin, end, rows);
+    else
+      widen();
+  });
+}
+
+void MatmulLoops::emitFinish(const PanelTask &task, const Finish &finish) {
+  Index columns = min(matmul.columns - task.column, layout.columns);
+  b.loop(task.rows, [&](Index line) {
+    Index row = task.row + line;
+    if (matmul.resultRows)
+      row = (*matmul.resultRows + row).loadIndex();
+    finish.emit(b, task.stack + line * layout.columns, row, task.column,
+                columns);
+  });
+}
+
+/// The chain goes from slice to slice through the stack, which changes no bit.
+PackedStep MatmulLoops::sliceOf(const PackedStep &step, Index begin,
+                                Index end) {
+  Value isLast = end == step.end;
+  return {{.begin = begin,
+           .end = end,
+           .start = b.select(begin == step.begin, step.start, MC2_START_STACK),
+           .merges = b.select(isLast, step.merges, 0),
+           .level = b.select(isLast, step.level, step.level + step.merges),
+           .output = b.select(isLast, step.output, -1)},
+          step.header,
+          step.lhs + (begin - step.begin) * wordBytes};
+}
+
+void MatmulLoops::computePanels(const Block &block, const PanelTask &first,
+                                Index count) {
+  auto forEachPanel = [&](function_ref<void(const PanelTask &)> body) {
+    b.loop(count, [&](Index number) {
+      PanelTask task = first;
+      task.column = first.column + number * layout.columns;
+      task.stack = first.stack + number * (stackBytes() / wordBytes);
+      body(task);
+    });
+  };
+  Index terms = b.select(isSliced, sliceTerms, MC2_MAX_STEP);
+  Index lhsOffset = (first.row - block.row) * lhsRowBytes() + headerBytes;
+  b.loop(plan.steps(), [&](Index position) {
+    Pointer header = block.packed + position * stepBytes();
+    PackedStep step{plan[position], header, header + lhsOffset};
+    // A step without terms still gives its sums their initial value.
+    b.loop(step.begin, max(step.end, step.begin + 1), terms, [&](Index begin) {
+      PackedStep slice = sliceOf(step, begin, min(begin + terms, step.end));
+      forEachPanel([&](const PanelTask &task) { steps().emit(task, slice); });
+    });
+  });
+  if (const std::optional<Finish> &finish = matmul.finish)
+    forEachPanel([&](const PanelTask &task) { emitFinish(task, *finish); });
+}
+
+void MatmulLoops::computeBlock(const Block &block, Pointer threadScratch) {
+  // With few panels, threads share out a panel's rows as well.
+  Index panels = ceilDiv(matmul.columns, layout.columns);
+  Index strips = ceilDiv(panels, panelsPerTask);
+  Index wanted =
+      b.select(isSliced, 1, ceilDiv(2 * b.threadCount() - 1, panels));
+  Index taskRows = roundUp(ceilDiv(block.rows, wanted), b.tile.rows);
+  Index groups = ceilDiv(block.rows, taskRows);
+  // A row of weights takes about as long to arrive as four rows of x to use it.
+  Index cost = (min(taskRows, block.rows) + 4) * plan.steps() * panelsPerTask *
+               (MC2_MAX_STEP * b.tile.vectors / 2);
+
+  b.parallel(strips * groups, cost, [&](Index number, Index thread) {
+    Index offset = number % groups * taskRows;
+    Index firstPanel = number / groups * panelsPerTask;
+    Pointer stack = threadScratch + thread * threadBytes();
+    PanelTask first{.row = block.row + offset,
+                    .rows = min(taskRows, block.rows - offset),
+                    .column = firstPanel * layout.columns,
+                    .stack = stack.as(sumType()),
+                    .scratch = stack + panelsPerTask * stackBytes()};
+    computePanels(block, first, min(panelsPerTask, panels - firstPanel));
+  });
+}
+
+/// With few rows, memory sets the pace, and a panel's narrow pieces of the
+/// caller's own rows would arrive at half the speed of long runs.
+void MatmulLoops::chooseSlicing() {
+  Index rows = matmul.lhs.count;
+  Index most = min(sliceSumBytes / (layout.columns * wordBytes) / rows,
+                   sliceRowBytes / (layout.columns * layout.getElementBytes()));
+  Index panels = ceilDiv(matmul.columns, layout.columns);
+  Index strips = roundUp(ceilDiv(panels, max(most, 1)), b.threadCount());
+  Index wide = ceilDiv(panels, strips);
+  bool hasFloats = !matmul.scales && !layout.hasQuads();
+  isSliced = b.both(
+      b.both(matmul.packedWeights.isNull(), matmul.weights.columnStride == 1),
+      b.both(rows < (hasFloats ? b.tile.unrollFromRows : 0), 1 < wide));
+  panelsPerTask = b.select(isSliced, wide, 1);
+}
+
+void MatmulLoops::emit() {
+  Index rows = matmul.lhs.count;
+  Value hasWork = 0 < min(min(rows, matmul.columns), plan.steps());
+  b.when(hasWork, [&] {
+    chooseSlicing();
+    if (layout.isPaired())
+      mayPair = b.both(rt::HasBf16DotOp::create(b, b.getI1Type()),
+                       panelsPerTask == 1);
+    Index fitting = maxBlockBytes / (plan.steps() * lhsRowBytes());
+    Index limit = max(min(fitting, matmul.schedule.getBlockRows()), 1);
+    blockRows = ceilDiv(rows, ceilDiv(rows, limit));
+    blockRows = min(roundUp(blockRows, b.tile.rows), min(limit, rows));
+
+    Index packedBytes = plan.steps() * stepBytes();
+    b.withScratch(packedBytes + b.threadCount() * threadBytes(),
+                  [&](Pointer scratch) {
+                    b.loop(0, rows, blockRows, [&](Index row) {
+                      Block block{row, min(blockRows, rows - row), scratch};
+                      packBlock(block);
+                      computeBlock(block, scratch + packedBytes);
+                    });
+                  });
+  });
+}
+
+void emitMatmulLoops(CpuEmitter &b, const Matmul &matmul) {
+  MatmulLoops(b, matmul).emit();
+}
+
+} // namespace mc2::cpu

@@ -1,0 +1,7 @@
+mc2_compiler_library(to_kernels
+  SOURCES
+    FormKernels.cpp
+    Layers.cpp
+    Matmuls.cpp
+    RowGroups.cpp
+  USES builder passes)

@@ -1,0 +1,6 @@
+mc2_compiler_library(to_llvm
+  SOURCES
+    AbiBuilder.cpp
+    ConvertToLLVM.cpp
+    LowerRuntime.cpp
+  USES builder passes)

@@ -1,0 +1,6 @@
+mc2_compiler_library(pipelines
+  SOURCES
+    Backends.cpp
+    Dialects.cpp
+    Pipelines.cpp
+  USES cpu_backend reference_backend to_kernels transforms)

@@ -1,0 +1,303 @@
+#include "compiler/transforms/KernelSignature.h"
+
+#include "abi/ManifestKeys.h"
+#include "abi/kernel_abi.h"
+#include "compiler/analysis/Replication.h"
+#include "compiler/builder/Matrices.h"
+#include "dialects/mc2/ParameterNames.h"
+#include "dialects/mc2/ScalarOps.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+
+namespace mc2 {
+
+/// Names end up in C headers, on command lines and in file names.
+static bool isIdentifier(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name.front()) &&
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+static LogicalResult verifyParameter(Location location, StringRef name,
+                                     Type type, llvm::StringSet<> &names) {
+  if (!isIdentifier(name))
+    return emitError(location)
+           << "the name '" << name << "' is not a C identifier";
+  if (!names.insert(name).second)
+    return emitError(location) << "two tensors are named '" << name
+                               << "'; rename one with " << attr::name;
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || tensor.getRank() > MC2_MAX_DIMS ||
+      !isElementType(tensor.getElementType()))
+    return emitError(location)
+           << name << " is " << type
+           << ", but must be a tensor of f32, bf16, f16 or integers with at "
+              "most "
+           << static_cast<int>(MC2_MAX_DIMS) << " dimensions";
+  return success();
+}
+
+static auto usesOfElements(Value tensor) {
+  return llvm::make_filter_range(tensor.getUses(), [](OpOperand &use) {
+    return !isa<tensor::DimOp>(use.getOwner());
+  });
+}
+
+/// `tensor` after those casts that are all that reads its elements.
+static Value skipSoleCasts(Value tensor) {
+  auto uses = usesOfElements(tensor);
+  if (llvm::hasSingleElement(uses))
+    if (auto cast = dyn_cast<tensor::CastOp>(uses.begin()->getOwner()))
+      return skipSoleCasts(cast);
+  return tensor;
+}
+
+/// The place of an argument among the parameters, which omit the communicator.
+static int64_t getParameterIndex(func::FuncOp function, int64_t argument) {
+  return llvm::count_if(function.getArgumentTypes().take_front(argument),
+                        llvm::IsaPred<TensorType>);
+}
+
+/// Null if the result overwrites none, or names one that does not exist.
+static BlockArgument findOverwritten(func::FuncOp function, unsigned result) {
+  auto name =
+      function.getResultAttrOfType<StringAttr>(result, attr::overwrites);
+  for (BlockArgument argument : function.getArguments())
+    if (name && name == getArgumentName(function, argument.getArgNumber()))
+      return argument;
+  return nullptr;
+}
+
+/// Only the last step of a matmul reads each element once, and just before it
+/// writes the same one.
+static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
+  unsigned index = result.getOperandNumber();
+  Attribute name = function.getResultAttr(index, attr::overwrites);
+  if (!name)
+    return success();
+  auto refuse = [&] {
+    return function.emitError()
+           << getResultName(function, index) << " cannot overwrite " << name;
+  };
+  BlockArgument argument = findOverwritten(function, index);
+  if (!argument)
+    return refuse() << ": there is no such argument";
+  if (!tensor::CastOp::areCastCompatible(argument.getType(),
+                                         result.get().getType()))
+    return refuse() << ": one is " << result.get().getType()
+                    << ", and the other " << argument.getType();
+  if (function.getArgAttr(argument.getArgNumber(), attr::defaultValue) ||
+      function.getResultAttr(index, attr::optional))
+    return refuse() << ": neither may be optional";
+  Value computed = result.get();
+  while (auto cast = computed.getDefiningOp<tensor::CastOp>())
+    computed = cast.getSource();
+  auto matmul = computed.getDefiningOp<ReduceOp>();
+  Value read = skipSoleCasts(argument);
+  auto uses = usesOfElements(read);
+  if (!matmul || !isMatmul(matmul) || !llvm::hasSingleElement(uses) ||
+      uses.begin()->getOwner() != matmul ||
+      !llvm::is_contained(matmul.getExtras(), read) ||
+      matmul.getMap(uses.begin()->getOperandNumber()) != matmul.getOutMap())
+    return refuse() << ": that must be read only as the residual of the matmul "
+                       "that gives the result";
+  return success();
+}
+
+bool worksInPlace(DictionaryAttr kernel) {
+  auto parameters = kernel.getAs<ArrayAttr>(key::parameters);
+  return parameters && llvm::any_of(parameters, [](Attribute parameter) {
+           auto fields = dyn_cast<DictionaryAttr>(parameter);
+           return fields && fields.contains(key::overwrites);
+         });
+}
+
+LogicalResult verifyKernelInterface(func::FuncOp function) {
+  if (!isIdentifier(function.getName()))
+    return function.emitError()
+           << "the name '" << function.getName() << "' is not a C identifier";
+  if (!function.getBody().hasOneBlock())
+    return function.emitError() << "a kernel has one block, but this has "
+                                << function.getBody().getBlocks().size();
+  if (function.getNumResults() == 0 && function.getOps<BarrierOp>().empty())
+    return function.emitError("a kernel needs a result");
+  auto comms =
+      llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<CommType>);
+  if (comms > 1)
+    return function.emitError()
+           << "a kernel takes at most one communicator, not " << comms;
+
+  llvm::StringSet<> names;
+  for (BlockArgument argument : function.getArguments()) {
+    if (isa<CommType>(argument.getType()))
+      continue;
+    unsigned index = argument.getArgNumber();
+    if (names.empty() && function.getArgAttr(index, attr::defaultValue))
+      return emitError(argument.getLoc(),
+                       "the first tensor cannot have a default: its type "
+                       "selects the kernel");
+    if (failed(verifyParameter(argument.getLoc(),
+                               getArgumentName(function, index),
+                               argument.getType(), names)))
+      return failure();
+  }
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    if (failed(verifyParameter(function.getLoc(),
+                               getResultName(function, index), type, names)) ||
+        failed(verifyOverwrite(function,
+                               function.front().back().getOpOperand(index))))
+      return failure();
+  return success();
+}
+
+std::optional<int64_t> findColumnAxis(BlockArgument argument) {
+  auto uses = usesOfElements(argument);
+  if (!llvm::hasSingleElement(uses))
+    return std::nullopt;
+  auto op = dyn_cast<OrderedOpInterface>(uses.begin()->getOwner());
+  return op ? op.getPackedColumnAxis(*uses.begin()) : std::nullopt;
+}
+
+namespace {
+
+/// Builds the dictionaries that later become JSON objects.
+class Fields : public NamedAttrList {
+public:
+  explicit Fields(MLIRContext *context) : builder(context) {}
+  void setNumber(StringRef field, std::optional<int64_t> value) {
+    if (value)
+      set(field, builder.getI64IntegerAttr(*value));
+  }
+  void setText(StringRef field, StringRef value) {
+    set(field, builder.getStringAttr(value));
+  }
+  void setFlag(StringRef field, bool value) {
+    set(field, builder.getBoolAttr(value));
+  }
+  void setList(StringRef field, ArrayRef<Attribute> list) {
+    set(field, builder.getArrayAttr(list));
+  }
+  DictionaryAttr get() { return getDictionary(builder.getContext()); }
+
+private:
+  Builder builder;
+};
+
+} // namespace
+
+/// Whether all ops that read `argument` follow the stride of each dimension.
+static bool takesAnyRowStrides(BlockArgument argument) {
+  return llvm::all_of(argument.getUses(), [](OpOperand &use) {
+    auto op = dyn_cast<OrderedOpInterface>(use.getOwner());
+    return op ? op.getLayoutNeed(use) != LayoutNeed::Matrix
+              : isa<tensor::DimOp, tensor::ExtractOp>(use.getOwner());
+  });
+}
+
+static Fields describeParameter(StringRef name, Value value,
+                                const NamedAttrList &attributes,
+                                const SizeAnalysis &sizes) {
+  auto type = cast<RankedTensorType>(value.getType());
+  Fields fields(type.getContext());
+  fields.setText(key::name, name);
+  fields.setText(key::type, nameOf(toDType(type.getElementType())));
+  SmallVector<int64_t> dims;
+  for (int64_t axis = 0; axis < type.getRank(); ++axis)
+    dims.push_back(sizes.dimensionOf(value, axis));
+  fields.set(key::dims, Builder(type.getContext()).getI64ArrayAttr(dims));
+
+  if (auto axis = dyn_cast_or_null<IntegerAttr>(attributes.get(attr::shard)))
+    fields.setNumber(key::shardAxis, axis.getValue().getZExtValue());
+  if (attributes.get(attr::optional))
+    fields.setFlag(key::optional, true);
+  if (auto given =
+          dyn_cast_or_null<FloatAttr>(attributes.get(attr::defaultValue))) {
+    APFloat element =
+        FloatAttr::get(type.getElementType(), given.getValueAsDouble())
+            .getValue();
+    fields.setFlag(key::optional, true);
+    fields.setNumber(key::defaultBits, element.bitcastToAPInt().getZExtValue());
+  }
+  if (auto given =
+          dyn_cast_or_null<IntegerAttr>(attributes.get(attr::defaultValue))) {
+    fields.setFlag(key::optional, true);
+    fields.setNumber(key::defaultBits,
+                     type.getElementType().isInteger(1)
+                         ? !given.getValue().isZero()
+                         : given.getValue().sextOrTrunc(64).getSExtValue());
+  }
+  return fields;
+}
+
+DictionaryAttr describeKernel(func::FuncOp function,
+                              const SizeAnalysis &sizes) {
+  SmallVector<Attribute> parameters, dimensions;
+  bool communicates = false;
+  Replication replication(function, sizes);
+  for (BlockArgument argument : function.getArguments()) {
+    if (isa<CommType>(argument.getType())) {
+      communicates = true;
+      continue;
+    }
+    unsigned index = argument.getArgNumber();
+    Fields fields =
+        describeParameter(getArgumentName(function, index), argument,
+                          function.getArgAttrDict(index), sizes);
+    fields.setNumber(key::columnAxis, findColumnAxis(argument));
+    if (replication.arguments[index])
+      fields.setFlag(key::replicated, true);
+    if (cast<ShapedType>(argument.getType()).getRank() > 2 &&
+        takesAnyRowStrides(argument))
+      fields.setFlag(key::anyRowStrides, true);
+    parameters.push_back(fields.get());
+  }
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands()) {
+    unsigned index = result.getOperandNumber();
+    Fields fields =
+        describeParameter(getResultName(function, index), result.get(),
+                          function.getResultAttrDict(index), sizes);
+    fields.setFlag(key::result, true);
+    if (BlockArgument argument = findOverwritten(function, index))
+      fields.setNumber(key::overwrites,
+                       getParameterIndex(function, argument.getArgNumber()));
+    parameters.push_back(fields.get());
+  }
+  for (const SizeAnalysis::Dimension &dimension : sizes.getDimensions()) {
+    Fields fields(function.getContext());
+    fields.setNumber(key::size, dimension.size);
+    fields.setNumber(key::totalOf, dimension.totalOf);
+    fields.setNumber(key::shareOf, dimension.shareOf);
+    fields.setNumber(key::leaf, dimension.leaf);
+    if (replication.dimensions[dimensions.size()])
+      fields.setFlag(key::replicated, true);
+    if (dimension.sumOf)
+      fields.setNumber(key::sumOf,
+                       getParameterIndex(function, *dimension.sumOf));
+    if (std::optional<SizeAnalysis::Formula> formula = dimension.formula) {
+      Builder b(function.getContext());
+      fields.setList(key::formula, {b.getI64IntegerAttr(formula->left),
+                                    b.getStringAttr(Twine(formula->operation)),
+                                    b.getI64IntegerAttr(formula->right)});
+    }
+    dimensions.push_back(fields.get());
+  }
+
+  Fields kernel(function.getContext());
+  kernel.setText(key::op, function.getName());
+  kernel.setFlag(key::communicates, communicates);
+  auto verdict = function->getAttrOfType<StringAttr>(attr::invariance);
+  kernel.setText(key::invariance, verdict ? verdict.getValue() : "unchecked");
+  if (auto code = function->getAttrOfType<StringAttr>(attr::code);
+      code && communicates)
+    kernel.setText(key::code, code);
+  kernel.setList(key::parameters, parameters);
+  kernel.setList(key::dimensions, dimensions);
+  return kernel.get();
+}
+
+} // namespace mc2

@@ -1,0 +1,1 @@
+// CMake builds Precompiled.h only for a target that has a source.

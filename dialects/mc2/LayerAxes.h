@@ -1,0 +1,56 @@
+// The shapes of the ops that keep their operands from the source to the kernel.
+#ifndef MC2_DIALECTS_MC2_LAYERAXES_H
+#define MC2_DIALECTS_MC2_LAYERAXES_H
+
+#include "dialects/mc2/ShapeChecks.h"
+
+namespace mc2 {
+
+template <typename Op>
+llvm::SmallVector<Axes> getAttentionAxes(Op op, mlir::Value y) {
+  return {{"q", op.getQ(), "bhid"},
+          {"k", op.getK(), "bgjd"},
+          {"v", op.getV(), "bgje"},
+          {"lengths", op.getLengths(), "b"},
+          {"positions", op.getPositions(), "bi"},
+          {"mask", op.getMask(), "???j"},
+          {"keep", op.getKeep(), "???j"},
+          {"y", y, "bhie"}};
+}
+
+template <typename Op>
+mlir::LogicalResult verifyAttention(Op op, mlir::Value y) {
+  if (failed(verifyAxes(op, getAttentionAxes(op, y))))
+    return mlir::failure();
+  int64_t heads =
+      llvm::cast<mlir::ShapedType>(op.getQ().getType()).getDimSize(1);
+  int64_t groups =
+      llvm::cast<mlir::ShapedType>(op.getK().getType()).getDimSize(1);
+  if (heads > 0 && groups >= 0 && (groups == 0 || heads % groups != 0))
+    return op.emitOpError() << "q has " << heads << " heads, which is no "
+                            << "multiple of the " << groups << " of k";
+  return mlir::success();
+}
+
+template <typename Op>
+llvm::SmallVector<Axes> getSampleAxes(Op op, mlir::Value y) {
+  return {{"logits", op.getLogits(), "rv"},
+          {"seeds", op.getSeeds(), "r"},
+          {"positions", op.getPositions(), "r"},
+          {"temperature", op.getTemperature(), "r"},
+          {"top_k", op.getTopK(), "r"},
+          {"top_p", op.getTopP(), "r"},
+          {"y", y, "r"}};
+}
+
+template <typename Op>
+llvm::SmallVector<Axes> getDequantizeAxes(Op op, mlir::Value y) {
+  return {{"w", op.getW(), "kn"},
+          {"scale", op.getScale(), "gn"},
+          {"offset", op.getOffset(), "gn"},
+          {"y", y, "kn"}};
+}
+
+} // namespace mc2
+
+#endif // MC2_DIALECTS_MC2_LAYERAXES_H
