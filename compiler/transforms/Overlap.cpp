@@ -406,8 +406,11 @@ static void lowerGather(AllGatherIntoOp gather) {
 /// A result that the caller leaves out has no memory to be read back from.
 static LogicalResult verifyOptionalResultsUnread(func::FuncOp function) {
   // A function with tiles was checked before, and guards its own views.
-  if (function.walk([](rt::ScheduleOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
+  WalkResult tiled = function.walk([](Operation *op) {
+    return isa<rt::ScheduleOp, rt::ExchangeOp>(op) ? WalkResult::interrupt()
+                                                   : WalkResult::advance();
+  });
+  if (tiled.wasInterrupted())
     return success();
   for (BlockArgument argument : function.getArguments()) {
     if (!function.getArgAttr(argument.getArgNumber(), attr::optional))

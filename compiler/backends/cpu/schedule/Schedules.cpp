@@ -40,41 +40,44 @@ static LogicalResult verifyBounds(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+// TableGen declares these parameters under the names that the IR shows.
+// NOLINTBEGIN(readability-identifier-naming)
 LogicalResult
 MicroKernelAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                         int64_t rows, int64_t vectors, int64_t unroll,
-                        int64_t unrollFromRows, int64_t prefetchStreams,
-                        int64_t prefetchWindow) {
+                        int64_t unroll_from_rows, int64_t prefetch_streams,
+                        int64_t prefetch_window) {
   return verifyBounds(emitError, {{"rows", rows, 1, 16},
                                   {"vectors", vectors, 1, 16},
                                   {"unroll", unroll, 1, 32},
-                                  {"unroll_from_rows", unrollFromRows, 1},
-                                  {"prefetch_streams", prefetchStreams, 1, 16},
-                                  {"prefetch_window", prefetchWindow, 0}});
+                                  {"unroll_from_rows", unroll_from_rows, 1},
+                                  {"prefetch_streams", prefetch_streams, 1, 16},
+                                  {"prefetch_window", prefetch_window, 0}});
 }
 
 LogicalResult
 MatmulScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                           MicroKernelAttr, int64_t blockRows,
-                           int64_t widenFromRows) {
-  return verifyBounds(emitError, {{"block_rows", blockRows, 1},
-                                  {"widen_from_rows", widenFromRows, 1}});
+                           MicroKernelAttr, int64_t block_rows,
+                           int64_t widen_from_rows) {
+  return verifyBounds(emitError, {{"block_rows", block_rows, 1},
+                                  {"widen_from_rows", widen_from_rows, 1}});
 }
 
 LogicalResult
 AttentionScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                              MicroKernelAttr, int64_t blockRows,
-                              int64_t unpackedRows) {
-  return verifyBounds(emitError, {{"block_rows", blockRows, 1},
-                                  {"unpacked_rows", unpackedRows, 0}});
+                              MicroKernelAttr, int64_t block_rows,
+                              int64_t unpacked_rows) {
+  return verifyBounds(emitError, {{"block_rows", block_rows, 1},
+                                  {"unpacked_rows", unpacked_rows, 0}});
 }
 
 LogicalResult
 RowsScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                         int64_t taskCost, int64_t runColumns) {
-  return verifyBounds(
-      emitError, {{"task_cost", taskCost, 1}, {"run_columns", runColumns, 1}});
+                         int64_t task_cost, int64_t run_columns) {
+  return verifyBounds(emitError, {{"task_cost", task_cost, 1},
+                                  {"run_columns", run_columns, 1}});
 }
+// NOLINTEND(readability-identifier-naming)
 
 const Target *findCpuTarget(ModuleOp module, StringRef name) {
   const Target *target = findTarget(name);
