@@ -95,7 +95,7 @@ LogicalResult ExchangeOp::verify() {
 }
 
 OperandKind ExchangeOp::getOperandKind(OpOperand &operand) {
-  auto is = [&](MutableOperandRange range) {
+  auto is = [&](const MutableOperandRange &range) {
     return range.size() == 1 && &range[0] == &operand;
   };
   if (is(getBySourceMutable()) || is(getByExpertMutable()))

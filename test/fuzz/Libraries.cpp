@@ -2,6 +2,7 @@
 #include "compiler/jit/Cache.h"
 #include "runtime/kernel/Call.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Handles.h"
 #include "test/fuzz/Parsers.h"
 #include "tools/mc2-bench/ScratchFolder.h"
 
