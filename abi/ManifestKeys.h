@@ -15,6 +15,7 @@ inline constexpr char kernels[] = "kernels";
 inline constexpr char op[] = "op";
 inline constexpr char code[] = "code";
 inline constexpr char communicates[] = "communicates";
+inline constexpr char covers[] = "covers";
 inline constexpr char dimensions[] = "dimensions";
 inline constexpr char invariance[] = "invariance";
 inline constexpr char options[] = "options";

@@ -43,7 +43,7 @@ def BatchInvariancePass : Pass<"mc2-batch-invariance", "::mlir::ModuleOp"> {
     | anything else | an `mc2.map` that runs the body in ascending order |
 
     Bodies lose their fast-math flags, and `math` ops become `mc2.math`. Running
-    the pass again changes nothing.
+    the pass again changes nothing. It refuses to read what was never written.
   }];
   let dependentDialects = OrderedDialects;
 }
@@ -53,7 +53,25 @@ def VerifyInvariancePass : Pass<"mc2-verify-invariance", "::mlir::ModuleOp"> {
   let description = [{
     Follows batch, sequence and sharded dimensions through each function, and
     rejects the ops that stand in the way of the proof, unless they are marked
-    with `mc2.meant`. Leaves the verdict in `mc2.invariance`, for the manifest.
+    with `mc2.meant`. Leaves the verdict in `mc2.invariance`, and the dimensions
+    that it is about in `mc2.covers`, for the manifest.
+  }];
+  let options = [
+    Option<"ignored", "ignore", "std::string", "",
+           "For tests of the proof: drops the objections that hold this text, "
+           "and gives the verdict `excepted`">
+  ];
+  let dependentDialects = OrderedDialects;
+}
+
+def AlignRequestsPass : Pass<"mc2-align-requests", "::mlir::func::FuncOp"> {
+  let summary = "Makes exported broadcasts and gathers follow the batch";
+  let description = [{
+    An exporter writes a broadcast as a lookup at `size == 1 ? 0 : i`, and a
+    gather as one at `[i, index]`, without saying that the tensor has as many
+    requests as the loop. Along a batch, this pass has each call check that, and
+    the proof can then follow the lookup. A lookup that only follows loops of
+    its own sizes becomes an input.
   }];
   let dependentDialects = OrderedDialects;
 }
@@ -111,6 +129,16 @@ def FormKernelsPass : Pass<"mc2-form-kernels", "::mlir::ModuleOp"> {
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
     "::mlir::scf::SCFDialect"
   ];
+}
+
+def PlanBuffersPass : Pass<"mc2-plan-buffers", "::mlir::func::FuncOp"> {
+  let summary = "Let intermediate buffers that are never live together share memory";
+  let description = [{
+    Each buffer becomes a `memref.view` of a slot that is free by then. A slot is
+    as large as its largest buffer. A buffer whose size is computed after all
+    free slots were allocated starts a new one.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def SetTargetPass : Pass<"mc2-set-target", "::mlir::ModuleOp"> {

@@ -1,4 +1,4 @@
-foreach(dialect mc2 mc2k mc2rt)
+foreach(dialect mc2 mc2k mc2rt tm_tensor)
   mc2_tablegen(${dialect}_generated ${dialect}/Ops.td
     ${dialect}/Dialect.h.inc "-gen-dialect-decls -dialect=${dialect}"
     ${dialect}/Dialect.cpp.inc "-gen-dialect-defs -dialect=${dialect}"
@@ -23,7 +23,7 @@ mc2_tablegen(mc2_interface_generated mc2/OrderedOpInterface.td
 add_library(mc2_precompiled OBJECT Precompiled.cpp)
 target_precompile_headers(mc2_precompiled PRIVATE Precompiled.h)
 target_link_libraries(mc2_precompiled PRIVATE mc2_mlir)
-add_dependencies(mc2_precompiled mc2_generated mc2k_generated mc2rt_generated
+add_dependencies(mc2_precompiled mc2_generated mc2k_generated mc2rt_generated tm_tensor_generated
   mc2_types_generated mc2rt_types_generated mc2_attributes_generated mc2_interface_generated)
 
 mc2_compiler_library(dialects
@@ -34,7 +34,9 @@ mc2_compiler_library(dialects
     mc2/MatmulForms.cpp
     mc2/NamedOps.cpp
     mc2/OrderedOps.cpp
+    mc2/RowOps.cpp
     mc2/ScalarOps.cpp
     mc2/ShapeChecks.cpp
     mc2k/Dialect.cpp
-    mc2rt/Dialect.cpp)
+    mc2rt/Dialect.cpp
+    tm_tensor/Dialect.cpp)

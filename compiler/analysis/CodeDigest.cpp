@@ -61,9 +61,9 @@ void CodeWriter::write(Type type) {
 }
 
 void CodeWriter::write(Attribute attribute, Operation *owner) {
-  static constexpr std::array<StringLiteral, 6> ignored{
-      "sym_name",   "function_type", attr::name,
-      attr::kernel, attr::code,      attr::invariance};
+  static constexpr std::array<StringLiteral, 7> ignored{
+      "sym_name", "function_type",  attr::name,  attr::kernel,
+      attr::code, attr::invariance, attr::covers};
   auto reference = dyn_cast<SymbolRefAttr>(attribute);
   if (Operation *symbol =
           reference ? SymbolTable::lookupNearestSymbolFrom(owner, reference)

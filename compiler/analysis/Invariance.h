@@ -6,8 +6,17 @@
 
 namespace mc2 {
 
+struct Proof {
+  /// For "batch", "sequence" and "shard", the dimensions of each tensor that
+  /// were taken as such. If it is empty, there was nothing to prove.
+  mlir::DictionaryAttr covers;
+  bool hasExceptions;
+};
+
 /// Reports an error for each op of an ordered function that stands in the way.
-mlir::LogicalResult proveInvariance(mlir::func::FuncOp function);
+/// Objections whose text holds `ignored` count as exceptions.
+std::optional<Proof> proveInvariance(mlir::func::FuncOp function,
+                                     llvm::StringRef ignored = "");
 
 /// Whether the stages after mc2-batch-invariance know `op`, outside of a body.
 bool isOrderedOp(mlir::Operation *op);

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Replication.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/analysis/Roles.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
@@ -17,16 +18,14 @@ static BitVector findLocalSources(func::FuncOp function,
                                   SetVector<Value> values) {
   BitVector sources(function.getNumArguments());
   for (size_t next = 0; next < values.size(); ++next) {
-    if (auto argument = dyn_cast<BlockArgument>(values[next])) {
+    if (BlockArgument argument = asFunctionArgument(values[next])) {
       sources.set(argument.getArgNumber());
       continue;
     }
     Operation *op = values[next].getDefiningOp();
-    if (isa<tensor::DimOp, tensor::EmptyOp>(op) ||
-        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<CommType>))
-      continue;
-    values.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), values);
+    if (!op || (!isa<tensor::DimOp, tensor::EmptyOp>(op) &&
+                llvm::none_of(op->getOperandTypes(), llvm::IsaPred<CommType>)))
+      addSources(values[next], values);
   }
   return sources;
 }
@@ -81,7 +80,7 @@ LogicalResult markOperandsOfWholeLayers(func::FuncOp function) {
 /// between ranks without being parts of one tensor.
 static BitVector findOwnDescriptions(func::FuncOp function) {
   SetVector<Value> scales, counts;
-  for (auto op : function.getOps<OrderedOpInterface>())
+  for (auto op : getProgramOps<OrderedOpInterface>(function))
     for (OpOperand &operand : op->getOpOperands())
       if (OperandKind kind = op.getOperandKind(operand);
           kind != OperandKind::Data)

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Roles.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
 #include "dialects/mc2/ScalarOps.h"
@@ -7,7 +8,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -36,18 +36,26 @@ static Role asBatch(Role role) {
 Roles::Roles(func::FuncOp function, const SizeAnalysis &sizes)
     : sizes(sizes), roles(sizes.getDimensions().size()) {
   readArguments(function);
+  propagate(function, /*knowsShards=*/false);
+  if (declaresSharding(function))
+    propagate(function, /*knowsShards=*/true);
+}
+
+void Roles::propagate(func::FuncOp function, bool knowsShards) {
   do {
     hasChanged = false;
+    plainTails.clear();
     for (auto [dimension, facts] : llvm::enumerate(sizes.getDimensions()))
       if (std::optional<int64_t> source =
               facts.totalOf ? facts.totalOf : facts.shareOf) {
         Role role = roles[*source];
-        role.split = !facts.totalOf;
+        // The total of what is not sharded grows with the number of ranks.
+        role.split = !facts.totalOf || (knowsShards && !role.split);
         role.interleaved = false;
         add(dimension, role);
       }
-    for (Operation &op : function.getOps())
-      visit(&op);
+    for (Operation *op : getProgram(function))
+      visit(op);
   } while (hasChanged);
 }
 
@@ -62,6 +70,8 @@ void Roles::readArguments(func::FuncOp function) {
       for (int64_t axis : readAxes(argument, name)) {
         role.origin = argument;
         add(sizes.dimensionOf(argument, axis), role);
+        if (role.isTokens())
+          markedTokens.push_back(sizes.dimensionOf(argument, axis));
       }
   }
   if (!marksBatch)
@@ -87,8 +97,10 @@ void Roles::addDefaultBatch(func::FuncOp function) {
     unsigned dimension = sizes.dimensionOf(argument);
     bool isOfWeights = inner.contains(dimension) || roles[dimension].split;
     if ((std::exchange(isFirst, false) || !isOfWeights) &&
-        !roles[dimension].sequence)
+        !roles[dimension].sequence) {
       add(dimension, {.batch = true, .origin = argument, .isDefault = true});
+      markedTokens.push_back(dimension);
+    }
   }
 }
 
@@ -120,6 +132,31 @@ bool Roles::keepsFirst(ArrayRef<unsigned> from, ArrayRef<unsigned> to) const {
          });
 }
 
+/// PyTorch's attention cuts batch x 32 into (batch x 4) x 8, for example.
+size_t Roles::followPlainTail(Operation *op, unsigned whole,
+                              ArrayRef<unsigned> parts) {
+  auto sizeOf = [&](unsigned part) {
+    return sizes.getDimensions()[part].size.value_or(0);
+  };
+  if (isa<tensor::CollapseShapeOp>(op)) {
+    int64_t tail = 1;
+    for (unsigned part : llvm::reverse(parts)) {
+      if (roles[part].isTokens()) {
+        plainTails.try_emplace(whole, tail * plainTails.lookup_or(part, 1));
+        break;
+      }
+      tail *= std::max<int64_t>(sizeOf(part), 1);
+    }
+    return parts.size();
+  }
+  int64_t tail = plainTails.lookup_or(whole, 1);
+  while (parts.size() > 1 && sizeOf(parts.back()) != 0 &&
+         tail % sizeOf(parts.back()) == 0)
+    tail /= sizeOf(parts.consume_back());
+  plainTails.try_emplace(parts.back(), tail);
+  return parts.size();
+}
+
 void Roles::regroup(Operation *op, const Regrouping &regrouping, size_t group) {
   auto parts =
       llvm::map_to_vector(regrouping.factorsOf(group), [&](int64_t axis) {
@@ -136,6 +173,7 @@ void Roles::regroup(Operation *op, const Regrouping &regrouping, size_t group) {
     add(whole, role);
   }
 
+  size_t holdTokens = followPlainTail(op, whole, parts);
   if (isa<tensor::CollapseShapeOp>(op))
     factors.try_emplace(whole, parts);
   SmallVector<unsigned> known = factors.lookup(whole);
@@ -154,15 +192,13 @@ void Roles::regroup(Operation *op, const Regrouping &regrouping, size_t group) {
       });
   if (explainsWhole && keepsFirst(known, parts))
     return add(parts.front(), roles[known.front()]);
-  if (!undoes && explainsWhole && roles[whole].isTokens() &&
-      !llvm::all_of(known,
-                    [&](unsigned part) { return roles[part].isTokens(); }))
-    mixing.insert(op);
   for (auto [index, part] : llvm::enumerate(parts)) {
     Role role =
         undoes && explainsWhole ? roles[known[index]] : asBatch(roles[whole]);
-    if (!undoes)
+    if (!undoes) {
       role.split &= index == 0 || role.interleaved;
+      role.batch &= index < holdTokens;
+    }
     add(part, role);
   }
 }
@@ -177,15 +213,30 @@ void Roles::visit(Operation *op) {
     add(sizes.dimensionOf(op->getResult(0)), {.batch = true});
   if (std::optional<Slice> slice = Slice::of(op))
     for (auto [wholeAxis, axis] : llvm::enumerate(slice->axes)) {
-      if (!axis)
-        continue;
       unsigned whole =
           sizes.dimensionOf(slice->whole, static_cast<int64_t>(wholeAxis));
+      if (sizes.stepsThrough(*slice, static_cast<int64_t>(wholeAxis))) {
+        unsigned step =
+            sizes.dimensionOf(cast<Value>(slice->offsets[wholeAxis]));
+        add(step, roles[whole]);
+        add(whole, roles[step]);
+        continue;
+      }
+      if (!axis)
+        continue;
       unsigned part = sizes.dimensionOf(slice->part, *axis);
       isa<tensor::InsertSliceOp>(op) ? add(whole, roles[part])
                                      : add(part, roles[whole]);
     }
-  if (isa_and_nonnull<arith::ArithDialect>(op->getDialect()) &&
+  for (auto [from, to] : getHandovers(op))
+    if (to.getType().isIntOrIndex())
+      add(sizes.dimensionOf(to), of(from));
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && !op->hasAttr(attr::meant))
+    for (Value bound :
+         op->getOperands().take_front(loop.getNumControlOperands()))
+      add(sizes.dimensionOf(loop.getInductionVar()), of(bound));
+  if ((isa_and_nonnull<arith::ArithDialect>(op->getDialect()) ||
+       isExactKind(op)) &&
       op->getResult(0).getType().isIntOrIndex() && !op->hasAttr(attr::meant)) {
     bool scales = isa<arith::MulIOp>(op) || isDivision(op);
     for (Value operand : op->getOperands())
@@ -206,6 +257,19 @@ Role Roles::ofLoop(Operation *op, unsigned loop) const {
   return dimension ? roles[*dimension] : Role();
 }
 
+llvm::IntEqClasses joinAcrossSlices(func::FuncOp function,
+                                    const SizeAnalysis &sizes) {
+  llvm::IntEqClasses same(sizes.getDimensions().size());
+  for (Operation *op : getProgram(function))
+    if (std::optional<Slice> slice = Slice::of(op))
+      for (int64_t axis = 0; axis < std::ssize(slice->axes); ++axis)
+        if (std::optional<int64_t> own = slice->axes[axis];
+            own && sizes.takesAll(*slice, axis))
+          same.join(sizes.dimensionOf(slice->whole, axis),
+                    sizes.dimensionOf(slice->part, *own));
+  return same;
+}
+
 static bool isSharded(BlockArgument argument) {
   return !readAxes(argument, attr::shard).empty();
 }
@@ -217,7 +281,7 @@ bool declaresSharding(func::FuncOp function) {
 bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
   for (size_t next = 0; next < values.size(); ++next) {
     Value value = values[next];
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
+    if (BlockArgument argument = asFunctionArgument(value)) {
       unsigned index = argument.getArgNumber();
       if (isSharded(argument) || function.getArgAttr(index, attr::perRank) ||
           !declaresSharding(function))
@@ -225,15 +289,15 @@ bool areSameOnAllRanks(func::FuncOp function, SetVector<Value> values) {
       continue;
     }
     Operation *op = value.getDefiningOp();
-    auto ordered = dyn_cast<OrderedOpInterface>(op);
+    auto ordered = dyn_cast_or_null<OrderedOpInterface>(op);
     ResultOnRanks result =
         ordered ? ordered.getResultOnRanks() : ResultOnRanks::FollowsOperands;
-    if (result == ResultOnRanks::Differs || isa<ShareSizeOp>(op))
+    if (result == ResultOnRanks::Differs || isa_and_nonnull<ShareSizeOp>(op))
       return false;
-    if (result == ResultOnRanks::Same || isa<tensor::EmptyOp, TotalSizeOp>(op))
+    if (result == ResultOnRanks::Same ||
+        isa_and_nonnull<tensor::EmptyOp, TotalSizeOp>(op))
       continue;
-    values.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), values);
+    addSources(value, values);
   }
   return true;
 }

@@ -27,27 +27,38 @@ public:
   /// Of a tensor's axis, or of a scalar.
   Role of(mlir::Value value, int64_t axis = 0) const;
   Role ofLoop(mlir::Operation *op, unsigned loop) const;
-  /// Whether `op` splits a merged dimension so that tokens trade elements.
-  bool mixesTokens(mlir::Operation *op) const { return mixing.contains(op); }
+  Role ofDimension(unsigned dimension) const { return roles[dimension]; }
+  /// The classes that are a batch or a sequence by a mark, or by default.
+  llvm::ArrayRef<unsigned> getMarkedTokens() const { return markedTokens; }
 
 private:
   void readArguments(mlir::func::FuncOp function);
   void addDefaultBatch(mlir::func::FuncOp function);
+  void propagate(mlir::func::FuncOp function, bool knowsShards);
   void visit(mlir::Operation *op);
   void regroup(mlir::Operation *op, const Regrouping &regrouping, size_t group);
   /// Whether both lists have a role only in their first dimension, and it
   /// stays.
   bool keepsFirst(llvm::ArrayRef<unsigned> from,
                   llvm::ArrayRef<unsigned> to) const;
+  /// Returns how many of the first `parts` of `whole` may hold tokens.
+  size_t followPlainTail(mlir::Operation *op, unsigned whole,
+                         llvm::ArrayRef<unsigned> parts);
   void add(unsigned dimension, const Role &role);
 
   const SizeAnalysis &sizes;
   llvm::SmallVector<Role> roles;
   /// The dimensions that one was first merged from.
   llvm::DenseMap<unsigned, llvm::SmallVector<unsigned>> factors;
-  llvm::DenseSet<mlir::Operation *> mixing;
+  /// How many neighbouring positions of a merged dimension share their token.
+  llvm::DenseMap<unsigned, int64_t> plainTails;
+  llvm::SmallVector<unsigned> markedTokens;
   bool hasChanged = false;
 };
+
+/// Joins the classes of sizes of which one is a slice of all of the other.
+llvm::IntEqClasses joinAcrossSlices(mlir::func::FuncOp function,
+                                    const SizeAnalysis &sizes);
 
 bool declaresSharding(mlir::func::FuncOp function);
 

@@ -1,5 +1,6 @@
 #include "compiler/analysis/SizeAnalysis.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "dialects/mc2/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -127,6 +128,52 @@ std::optional<unsigned> SizeAnalysis::dimensionOfLoop(Operation *op,
   return std::nullopt;
 }
 
+bool SizeAnalysis::takesAll(const Slice &slice, int64_t axis) const {
+  std::optional<int64_t> own = slice.axes[axis];
+  unsigned whole = dimensionOf(slice.whole, axis);
+  std::optional<int64_t> size = dimensions[whole].size;
+  return isZeroInteger(slice.offsets[axis]) &&
+         isOneInteger(slice.strides[axis]) &&
+         ((own && dimensionOf(slice.part, *own) == whole) ||
+          (size && size == getConstantIntValue(slice.sizes[axis])));
+}
+
+bool SizeAnalysis::stepsThrough(const Slice &slice, int64_t axis) const {
+  scf::ForOp loop = getCountingLoop(slice.offsets[axis]);
+  if (!loop || !isOneInteger(slice.sizes[axis]))
+    return false;
+  unsigned whole = dimensionOf(slice.whole, axis);
+  Value end = loop.getUpperBound();
+  std::optional<int64_t> count = getConstantIntValue(end);
+  if (!count && dimensionOf(end) == whole)
+    return true;
+  count = count ? count : dimensions[dimensionOf(end)].size;
+  return count && count == dimensions[whole].size;
+}
+
+/// A lookup at a loop's own position, in a dimension of the loop's static size,
+/// is the same as an operand that follows the loop.
+void SizeAnalysis::relateLookups(Operation *op) {
+  auto sizeOf = [](Value tensor, int64_t axis) {
+    return cast<ShapedType>(tensor.getType()).getDimSize(axis);
+  };
+  op->walk([&](tensor::ExtractOp lookup) {
+    for (auto [axis, index] : llvm::enumerate(lookup.getIndices())) {
+      auto position = index.getDefiningOp<IndexOp>();
+      auto table = static_cast<int64_t>(axis);
+      int64_t size = sizeOf(lookup.getTensor(), table);
+      if (!position || ShapedType::isDynamic(size))
+        continue;
+      for (const Access &access : getAccesses(op))
+        if (std::optional<unsigned> own = access.axisOf(position.getLoop());
+            own && sizeOf(access.value, *own) == size) {
+          unsigned id = idOf(access.value, *own);
+          classes.join(id, idOf(lookup.getTensor(), table));
+        }
+    }
+  });
+}
+
 void SizeAnalysis::relate(const Regrouping &regrouping) {
   for (size_t group = 0; group < regrouping.groups.size(); ++group) {
     std::optional<unsigned> product;
@@ -145,6 +192,7 @@ void SizeAnalysis::relate(const Regrouping &regrouping) {
 void SizeAnalysis::relate(OrderedOpInterface op) {
   if (!op.getAccesses().empty())
     relateLoops(op);
+  relateLookups(op);
   for (auto [left, right, isTotal] : op.getSizeRelations()) {
     unsigned id = idOf(left.value, left.position),
              other = idOf(right.value, right.position);
@@ -158,7 +206,7 @@ void SizeAnalysis::relate(OrderedOpInterface op) {
 void SizeAnalysis::noteSum(Value size, Value integers) {
   while (auto cast = integers.getDefiningOp<tensor::CastOp>())
     integers = cast.getSource();
-  if (auto argument = dyn_cast<BlockArgument>(integers))
+  if (BlockArgument argument = asFunctionArgument(integers))
     facts.push_back({&Dimension::sumOf, idOf(size), argument.getArgNumber(),
                      size.getLoc()});
 }
@@ -182,6 +230,11 @@ static bool isSize(Value value) {
 LogicalResult SizeAnalysis::visit(Operation *op) {
   for (Value result : op->getResults())
     declare(result);
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    for (Value argument : loop.getBody()->getArguments())
+      declare(argument);
+  for (auto [from, to] : getHandovers(op))
+    tie(to, from);
   if (auto require = dyn_cast<RequireOp>(op))
     if (auto test = require.getCondition().getDefiningOp<arith::CmpIOp>();
         test && test.getPredicate() == arith::CmpIPredicate::eq &&
@@ -285,8 +338,8 @@ std::optional<SizeAnalysis> SizeAnalysis::run(func::FuncOp function) {
   SizeAnalysis analysis;
   for (Value argument : function.getArguments())
     analysis.declare(argument);
-  for (Operation &op : function.getOps())
-    if (failed(analysis.visit(&op)))
+  for (Operation *op : getProgram(function))
+    if (failed(analysis.visit(op)))
       return std::nullopt;
   if (failed(analysis.collectFacts()))
     return std::nullopt;

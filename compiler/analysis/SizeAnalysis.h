@@ -58,6 +58,10 @@ public:
   /// The class of one of the loops of an ordered op, as its inputs see it.
   std::optional<unsigned> dimensionOfLoop(mlir::Operation *op,
                                           unsigned loop) const;
+  /// Whether the slice has each index of the whole's `axis`, in its order.
+  bool takesAll(const Slice &slice, int64_t axis) const;
+  /// Whether a loop takes each of those indices in turn, through this slice.
+  bool stepsThrough(const Slice &slice, int64_t axis) const;
 
 private:
   /// Something known about one size, and so about its class.
@@ -75,6 +79,7 @@ private:
   void tie(mlir::Value tensor, llvm::ArrayRef<mlir::OpFoldResult> sizes);
   void tie(mlir::Value tensor, mlir::Value other);
   void relateLoops(mlir::Operation *op);
+  void relateLookups(mlir::Operation *op);
   void relate(const Regrouping &regrouping);
   void relate(OrderedOpInterface op);
   void noteSum(mlir::Value size, mlir::Value integers);

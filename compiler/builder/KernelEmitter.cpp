@@ -14,7 +14,7 @@ using namespace mlir;
 namespace mc2 {
 
 static Type getStorageType(Type element) {
-  if (element.isF32())
+  if (element.isF32() || element.isF64())
     return element;
   return IntegerType::get(element.getContext(), 8 * getElementBytes(element));
 }

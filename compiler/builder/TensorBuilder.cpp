@@ -65,7 +65,7 @@ Values TensorBuilder::widenAll(ValueRange scalars) {
 }
 
 Value TensorBuilder::round(Value scalar, Type type) {
-  if (!isa<FloatType>(type))
+  if (!isa<FloatType>(type) || type.isF64())
     return scalar;
   return RoundOp::create(*this, type, widen(scalar));
 }
@@ -132,7 +132,8 @@ Value TensorBuilder::compute(ArrayRef<Access> inputs, const Sizes &sizes,
 
 Value TensorBuilder::fill(const Sizes &sizes, TypedAttr value) {
   return compute({}, sizes, value.getType(), [&](ValueRange) -> Value {
-    if (auto number = dyn_cast<FloatAttr>(value))
+    if (auto number = dyn_cast<FloatAttr>(value);
+        number && !number.getType().isF64())
       return constant(static_cast<float>(number.getValueAsDouble()));
     return arith::ConstantOp::create(*this, value);
   });

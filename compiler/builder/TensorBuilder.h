@@ -57,7 +57,7 @@ public:
   mlir::Value constant(float value);
   /// Leaves all but 16-bit floats as they are.
   mlir::Value widen(mlir::Value scalar);
-  /// The last step before a result. It leaves integers as they are.
+  /// The last step before a result. It leaves integers and f64 as they are.
   mlir::Value round(mlir::Value scalar, mlir::Type type);
   mlir::Value routine(Routine routine, mlir::ValueRange operands);
   /// `acc + a * b` for the arguments (a, b, acc), or (a, acc) with b = a.

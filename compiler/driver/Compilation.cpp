@@ -160,8 +160,12 @@ void Compilation::print(ModuleOp module) {
 
 /// Those that are the same for all targets.
 LogicalResult Compilation::runCommonStages(ModuleOp module) {
+  for (const Mark &mark : options.marks)
+    if (failed(applyMark(module, mark)))
+      return failure();
   if (failed(runStages(module, Stage::Input,
-                       std::min(options.stage, Stage::Ordered))))
+                       std::min(options.stage, Stage::Ordered))) ||
+      hasFatalWarning)
     return failure();
   for (const FixedShape &shape : options.shapes)
     if (options.stage >= Stage::Ordered && failed(specialize(module, shape)))

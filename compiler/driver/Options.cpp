@@ -31,6 +31,8 @@ Functions that it only declares are element functions, from the C or C++ sources
   --target T[,T...] )" +
          listTargets() + R"(; by default all for this machine
   --shape w=KxN     fix the sizes of an argument; ? leaves one open
+  --batch x=0, --sequence x=1, --shard w=0
+                    say what an argument's dimension runs over, for the proof
   --soc NAME        define MC2_SOC_<FAMILY>, such as MC2_SOC_ASCEND910_93
   -D NAME[=VALUE], -U NAME, -I FOLDER
                     -DAICORE_EXCEPTION_RESTART lets ops rerun after a link fails
@@ -123,6 +125,25 @@ static Error addShape(Options &options, StringRef text) {
   return Error::success();
 }
 
+static Error addMark(Options &options, StringRef flag, StringRef text) {
+  auto [argument, axes] = text.split('=');
+  Mark &mark = options.marks.emplace_back(
+      Mark{flag.ltrim('-').str(), argument.str(), {}});
+  bool takesList = flag != "--shard";
+  SmallVector<StringRef> parts;
+  axes.split(parts, ',');
+  for (StringRef axis : parts) {
+    unsigned number = 0;
+    if (!to_integer(axis, number, 10) || (!takesList && !mark.axes.empty()))
+      return createStringError(flag + " is '" + text +
+                               "', but must be like x=0" +
+                               (takesList ? " or x=0,1" : ""));
+    mark.axes.push_back(number);
+  }
+  options.recorded.push_back(json::fixUTF8((flag + "=" + text).str()));
+  return Error::success();
+}
+
 static Error setSoc(Options &options, StringRef name) {
   constexpr std::array families{
 #define MC2_SOC(family, chips) std::pair<StringRef, StringRef>(family, chips),
@@ -207,6 +228,8 @@ static Error setValue(Options &options, StringRef flag, StringRef value) {
     return setSoc(options, value);
   if (flag == "--shape")
     return addShape(options, value);
+  if (is_contained({"--batch", "--sequence", "--shard"}, flag))
+    return addMark(options, flag, value);
   if (flag == "-D" || flag == "-U") {
     if (!json::isUTF8(value))
       return createStringError("the value of " + flag + " is not UTF-8 text");
@@ -232,8 +255,9 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
   StringRef argument = arguments.consume_front();
   if (parseSwitch(options, argument))
     return Error::success();
-  for (StringRef flag : {"--emit", "--target", "--shape", "--soc", "-o", "-MF",
-                         "-D", "-U", "-I"}) {
+  for (StringRef flag :
+       {"--emit", "--target", "--shape", "--batch", "--sequence", "--shard",
+        "--soc", "-o", "-MF", "-D", "-U", "-I"}) {
     StringRef value = argument;
     if (!value.consume_front(flag))
       continue;

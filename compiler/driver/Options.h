@@ -3,6 +3,7 @@
 #define MC2_COMPILER_DRIVER_OPTIONS_H
 
 #include "abi/Targets.h"
+#include "compiler/frontend/Marks.h"
 #include "compiler/frontend/Preprocessor.h"
 #include "compiler/pipelines/Pipelines.h"
 #include "compiler/transforms/Specialize.h"
@@ -40,6 +41,7 @@ struct Options {
   /// Its family, or nothing.
   llvm::StringRef soc;
   std::vector<FixedShape> shapes;
+  std::vector<Mark> marks;
   PreprocessorOptions preprocessor;
   unsigned optimizationLevel = 2;
   bool hasDebugInfo = false, savesStages = false, showsRemarks = false;

@@ -1,5 +1,6 @@
 mc2_compiler_library(frontend
   SOURCES
+    Marks.cpp
     Parser.cpp
     Preprocessor.cpp
   USES compiler_support dialects)

@@ -1,12 +1,14 @@
 #include "compiler/frontend/Parser.h"
 
 #include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
@@ -91,6 +93,42 @@ static void keepArgumentNames(Operation *top, const AsmParserState &state) {
   });
 }
 
+/// An exporter writes `loc(unknown)` for the ops that it has made up.
+static void locateInSource(const AsmParserState &state,
+                           llvm::SourceMgr &buffer) {
+  auto isKnown = [](Location location) {
+    auto place = location->findInstanceOf<FileLineColLoc>();
+    return place && place.getLine() != 0;
+  };
+  for (const AsmParserState::OperationDefinition &definition :
+       state.getOpDefs()) {
+    Operation *op = definition.op;
+    if (!isKnown(op->getLoc())) {
+      auto [line, column] = buffer.getLineAndColumn(definition.loc.Start);
+      op->setLoc(
+          FileLineColLoc::get(op->getContext(), bufferName, line, column));
+    }
+    for (Region &region : op->getRegions())
+      for (BlockArgument argument : region.getArguments())
+        if (!isKnown(argument.getLoc()))
+          argument.setLoc(op->getLoc());
+  }
+}
+
+/// An export may leave its weights out, to be easier to read.
+static WalkResult verifyHasData(Operation *op) {
+  auto weights = op->getAttrOfType<DenseResourceElementsAttr>("value");
+  if (!weights || !weights.getElementType().isIntOrIndexOrFloat())
+    return WalkResult::advance();
+  int64_t wanted =
+      weights.getNumElements() * getElementBytes(weights.getElementType());
+  if (std::ssize(weights.getData()) == wanted)
+    return WalkResult::advance();
+  return op->emitOpError() << "needs " << wanted << " bytes, but the resource "
+                           << weights.getRawHandle().getKey() << " has "
+                           << weights.getData().size();
+}
+
 OwningOpRef<ModuleOp> parse(const PreprocessedSource &source, StringRef path,
                             MLIRContext &context) {
   llvm::SourceMgr buffer;
@@ -124,8 +162,9 @@ OwningOpRef<ModuleOp> parse(const PreprocessedSource &source, StringRef path,
           &block, &context, FileLineColLoc::get(&context, path, 1, 1));
   if (!module)
     return nullptr;
+  locateInSource(state, buffer);
   relocator.relocate(*module);
-  if (failed(verify(*module)))
+  if (failed(verify(*module)) || module->walk(verifyHasData).wasInterrupted())
     return nullptr;
   keepArgumentNames(*module, state);
   if (source.isRestartable)

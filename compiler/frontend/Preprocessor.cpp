@@ -17,6 +17,17 @@ using namespace clang;
 
 namespace mc2 {
 
+/// The most tokens that a source may have, and the most uses of macros.
+static constexpr unsigned maxTokens = 1 << 23, maxExpansions = 1 << 20;
+
+static void refuseSize(Preprocessor &preprocessor, const Token &token,
+                       unsigned limit, StringRef what) {
+  preprocessor.Diag(
+      token, preprocessor.getDiagnostics().getCustomDiagID(
+                 DiagnosticsEngine::Error, "the source has more than %0 %1"))
+      << limit << what;
+}
+
 /// Starts one of MLIR's names: of a value, symbol, block, type or attribute.
 static bool isSigil(char c) { return StringRef("%@^!#").contains(c); }
 
@@ -52,6 +63,12 @@ public:
                     const MacroArgs *) override {
     StringRef spelling = name.getIdentifierInfo()->getName();
     output.usedMacros.insert(spelling);
+    // Macros can multiply without ever giving a token.
+    if (expansions++ == maxExpansions) {
+      refuseSize(preprocessor, name, maxExpansions, "uses of macros");
+      for (const auto &[macro, state] : preprocessor.macros())
+        const_cast<IdentifierInfo *>(macro)->setHasMacroDefinition(false);
+    }
     // Clang expands a macro's arguments before we get to see their tokens.
     const SourceManager &sources = preprocessor.getSourceManager();
     auto [file, offset] = sources.getDecomposedSpellingLoc(name.getLocation());
@@ -98,6 +115,7 @@ public:
 private:
   Preprocessor &preprocessor;
   PreprocessedSource &output;
+  unsigned expansions = 0;
 };
 
 class CollectTokens : public PreprocessorFrontendAction {
@@ -119,6 +137,8 @@ private:
         break;
       if (token.is(tok::eod)) // Ends a line such as `#map = ...`.
         continue;
+      if (output.origins.size() == maxTokens)
+        return refuseSize(preprocessor, token, maxTokens, "tokens");
       std::string spelling = preprocessor.getSpelling(token);
       append(token, spelling, sources);
       if (!followNesting(token, preprocessor) || stopsAtCheckpoint())

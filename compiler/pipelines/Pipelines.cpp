@@ -36,8 +36,10 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
     passes.addPass(createDigestCodePass());
     // It begins with the half of mc2-fuse that works on collectives.
     passes.addPass(createBatchInvariancePass());
-    if (options.verifiesInvariance)
+    if (options.verifiesInvariance) {
+      passes.addNestedPass<func::FuncOp>(createAlignRequestsPass());
       passes.addPass(createVerifyInvariancePass());
+    }
   }
   // A reduction is classified before anything joins it.
   if (includes(Stage::Fused))
@@ -49,8 +51,11 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
     passes.addNestedPass<func::FuncOp>(createOverlapPass());
     passes.addPass(createRestartPass());
   }
-  if (includes(Stage::Kernels))
+  // Forming kernels removes buffers, so the rest are planned after it.
+  if (includes(Stage::Kernels)) {
     passes.addPass(createFormKernelsPass());
+    passes.addNestedPass<func::FuncOp>(createPlanBuffersPass());
+  }
   if (to <= Stage::Kernels)
     return;
 

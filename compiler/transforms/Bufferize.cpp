@@ -1,6 +1,8 @@
 #include "compiler/Passes.h"
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/analysis/Invariance.h"
 #include "compiler/builder/Matrices.h"
+#include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/KernelSignature.h"
 #include "compiler/transforms/SizeChecks.h"
 #include "dialects/mc2/AttributeNames.h"
@@ -10,8 +12,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
-#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -51,7 +52,14 @@ static void passScalarsAsTensors(func::FuncOp function) {
 }
 
 static LogicalResult verifyLowerable(func::FuncOp function) {
-  for (Operation &op : function.getOps()) {
+  SmallVector<Operation *> program = getProgram(function);
+  for (Operation &op : llvm::make_pointee_range(program)) {
+    // LLVM would carry it as an f32, and call a library to narrow it again.
+    if (isControlFlow(&op) &&
+        llvm::any_of(op.getResultTypes(),
+                     llvm::IsaPred<BFloat16Type, Float16Type>))
+      return op.emitOpError(
+          "gives a 16-bit float; make that a tensor, or an f32");
     bool hasElements = llvm::all_of(op.getResultTypes(), [](Type type) {
       auto tensor = dyn_cast<RankedTensorType>(type);
       return isElementType(tensor ? tensor.getElementType() : type);
@@ -79,8 +87,8 @@ static Values addResultBuffers(func::FuncOp function) {
   return buffers;
 }
 
-static void moveBoundaryToBuffers(func::FuncOp function,
-                                  const SizeAnalysis &sizes) {
+static LogicalResult moveBoundaryToBuffers(func::FuncOp function,
+                                           const SizeAnalysis &sizes) {
   SmallVector<BlockArgument> inputs =
       llvm::filter_to_vector(function.getArguments(), [](Value argument) {
         return !isa<CommType>(argument.getType());
@@ -113,33 +121,12 @@ static void moveBoundaryToBuffers(func::FuncOp function,
       function.setArgAttr(input.getArgNumber(), attr::packable,
                           b.getUnitAttr());
     input.setType(getBufferTypeFor(type, isPackable));
-    // Not writable, or One-Shot Bufferize would reuse it as a destination.
     auto tensor = ToTensorOp::create(b, type, input, /*restrict=*/true,
                                      /*writable=*/false);
     input.replaceAllUsesExcept(tensor, tensor);
   }
   function.setType(b.getFunctionType(function.front().getArgumentTypes(), {}));
-  checkSizes(function, sizes, boundaries);
-}
-
-/// A result is computed in its buffer, from the first tensor that it is written
-/// over. If that tensor is still needed for another result, it must stay apart.
-static void copySharedDestinations(func::FuncOp function) {
-  for (auto write : function.getOps<tensor::InsertSliceOp>()) {
-    Value whole = write.getDest();
-    auto isShared = [](Value tensor) {
-      return llvm::count_if(tensor.getUsers(), [](Operation *user) {
-               return !isa<tensor::DimOp>(user);
-             }) > 1;
-    };
-    while (!isShared(whole) && whole.getDefiningOp<tensor::CastOp>())
-      whole = whole.getDefiningOp()->getOperand(0);
-    if (!isShared(whole) || whole.getDefiningOp<ToTensorOp>())
-      continue;
-    Emitter b(write);
-    write.getDestMutable().assign(AllocTensorOp::create(
-        b, write.getDestType(), ValueRange(), write.getDest()));
-  }
+  return checkSizes(function, sizes, boundaries);
 }
 
 /// Upstream's lowering takes only one dynamic size in each group.
@@ -178,7 +165,7 @@ static bool hasEvenRows(Value buffer) {
   return type.getRank() == 0 ||
          (type.isLastDimUnitStride() &&
           (type.getRank() <= 2 || type.getLayout().isIdentity() ||
-           isa<BlockArgument>(buffer)));
+           asFunctionArgument(buffer)));
 }
 
 /// Copies the slices whose strides `op` cannot follow.
@@ -214,21 +201,19 @@ static LogicalResult bufferize(func::FuncOp function) {
   if (!sizes)
     return failure();
   function->setAttr(attr::kernel, describeKernel(function, *sizes));
-  bool hasSeveralResults = function.getNumResults() > 1;
-  moveBoundaryToBuffers(function, *sizes);
-  if (hasSeveralResults)
-    copySharedDestinations(function);
-
-  IRRewriter rewriter(function.getContext());
-  BufferizationState state;
-  if (failed(eliminateEmptyTensors(rewriter, function)) ||
-      failed(
-          runOneShotBufferize(function, OneShotBufferizationOptions(), state)))
+  if (failed(moveBoundaryToBuffers(function, *sizes)))
     return failure();
-  // Drops the copies of results that were computed in place, and checks that
-  // have become the runtime's.
+  prepareWritesInPlace(function);
+  BufferizationState state;
+  if (failed(bufferizeOp(function, BufferizationOptions(), state)))
+    return failure();
+  // Drops the copies of results that were computed in place, the buffers that
+  // loops and branches pass on unchanged, and checks that have become the
+  // runtime's.
   RewritePatternSet patterns(function.getContext());
   memref::CopyOp::getCanonicalizationPatterns(patterns, function.getContext());
+  scf::ForOp::getCanonicalizationPatterns(patterns, function.getContext());
+  scf::IfOp::getCanonicalizationPatterns(patterns, function.getContext());
   patterns.add(+[](RequireOp op, PatternRewriter &rewriter) {
     if (!matchPattern(op.getCondition(), m_One()))
       return failure();
@@ -237,11 +222,10 @@ static LogicalResult bufferize(func::FuncOp function) {
   });
   if (failed(applyPatternsGreedily(function, std::move(patterns))))
     return failure();
-  for (auto op :
-       llvm::make_early_inc_range(function.getOps<memref::ExpandShapeOp>()))
+  for (auto op : getProgramOps<memref::ExpandShapeOp>(function))
     if (op.getResultType().getNumDynamicDims() > 1)
       replaceByReinterpretation(op);
-  for (auto op : function.getOps<OrderedOpInterface>())
+  for (auto op : getProgramOps<OrderedOpInterface>(function))
     copyUnevenOperands(op);
   return success();
 }

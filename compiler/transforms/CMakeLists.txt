@@ -1,5 +1,6 @@
 mc2_compiler_library(transforms
   SOURCES
+    AlignRequests.cpp
     BufferizationModels.cpp
     Bufferize.cpp
     DigestCode.cpp
@@ -7,8 +8,10 @@ mc2_compiler_library(transforms
     ExchangeOverlap.cpp
     Fuse.cpp
     Groups.cpp
+    InPlace.cpp
     KernelSignature.cpp
     Overlap.cpp
+    PlanBuffers.cpp
     Restart.cpp
     SetTarget.cpp
     SizeChecks.cpp

@@ -1,5 +1,6 @@
 #include "compiler/transforms/ElementwiseFusion.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/analysis/Roles.h"
 #include "compiler/builder/Matrices.h"
 #include "compiler/builder/TensorBuilder.h"
@@ -168,8 +169,10 @@ absorbProducers(Reader reader,
       for (auto [index, value] : llvm::enumerate(producer.getInputs()))
         sources.push_back({value, producer.getMap(index).compose(access.map)});
     // Each element must not be computed more often than before.
-    bool isReadOnce =
-        access.value.hasOneUse() && access.rank() == access.map.getNumDims();
+    bool isReadOnce = access.value.hasOneUse() &&
+                      access.rank() == access.map.getNumDims() &&
+                      access.value.getParentBlock() ==
+                          reader.getBody()->getParentOp()->getBlock();
     if (!isSimple(producer) || (!isFree(producer) && !isReadOnce) ||
         !allows(input, producer, sources)) {
       ++input;
@@ -220,6 +223,8 @@ static void fuseIntoReduction(ReduceOp op) {
   bool hasTiles = op.getComm() || isMatmul(op);
   absorbProducers(Reader::stepOf(op), [&](unsigned input, MapOp producer,
                                           ArrayRef<Access> sources) {
+    if (usesF64(producer))
+      return false;
     if (!hasTiles)
       return isPlainArithmetic(producer.getRegion()) &&
              keepsLoops(op, input, sources);
@@ -259,6 +264,8 @@ static StringRef findObstacle(MapOp op, unsigned input, ReduceOp reduction) {
     return "it reads the sum in another shape";
   if (!isPlainArithmetic(op.getRegion()))
     return "it uses indices, or divides integers";
+  if (usesF64(op))
+    return "it reads or writes f64";
   if (!isa<FloatType>(getElementTypeOrSelf(op.getResult(0))))
     return "its result is no float";
   for (auto [index, value] : llvm::enumerate(op.getInputs()))
@@ -277,6 +284,7 @@ static StringRef findObstacle(MapOp op, unsigned input, ReduceOp reduction) {
 static void moveIntoFinish(MapOp op, unsigned input, ReduceOp reduction) {
   if (llvm::any_of(getOtherSources(op, input), [&](Value source) {
         return source.getDefiningOp() &&
+               source.getParentBlock() == op->getBlock() &&
                reduction->isBeforeInBlock(source.getDefiningOp());
       }))
     reduction->moveBefore(op);
@@ -306,6 +314,7 @@ static void fuseIntoLastReduction(MapOp op) {
   for (auto [index, value] : llvm::enumerate(op.getInputs()))
     if (auto reduction = value.getDefiningOp<ReduceOp>();
         reduction && !reduction->hasAttr(attr::meant) &&
+        reduction->getBlock() == op->getBlock() &&
         rankOf(value) == op.getLoops() &&
         (!last || last->isBeforeInBlock(reduction))) {
       last = reduction;
@@ -340,19 +349,19 @@ static void readThroughCasts(Operation *op) {
 }
 
 void fuseElementwise(func::FuncOp function) {
-  for (Operation &op : function.getOps())
-    if (isa<MapOp, ReduceOp>(op))
-      readThroughCasts(&op);
+  for (Operation *op : llvm::filter_to_vector(getProgram(function),
+                                              llvm::IsaPred<MapOp, ReduceOp>))
+    readThroughCasts(op);
   // An op erases only earlier ones, and itself.
-  for (MapOp op : llvm::to_vector(function.getOps<MapOp>()))
+  for (MapOp op : getProgramOps<MapOp>(function))
     if (!op->hasAttr(attr::meant))
       fuseIntoMap(op);
-  for (MapOp op : llvm::to_vector(function.getOps<MapOp>()))
+  for (MapOp op : getProgramOps<MapOp>(function))
     if (isSimple(op)) {
       readThroughCasts(op);
       fuseIntoLastReduction(op);
     }
-  for (ReduceOp op : llvm::to_vector(function.getOps<ReduceOp>()))
+  for (ReduceOp op : getProgramOps<ReduceOp>(function))
     if (!op->hasAttr(attr::meant))
       fuseIntoReduction(op);
 }

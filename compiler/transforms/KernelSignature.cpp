@@ -12,6 +12,9 @@
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ScopedPrinter.h"
 
+#include <map>
+#include <set>
+
 using namespace mlir;
 
 namespace mc2 {
@@ -33,7 +36,8 @@ static LogicalResult verifyParameter(Location location, StringRef name,
                                << "'; rename one with " << attr::name;
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor || tensor.getRank() > MC2_MAX_DIMS ||
-      !isElementType(tensor.getElementType()))
+      !isElementType(tensor.getElementType()) ||
+      tensor.getElementType().isF64())
     return emitError(location)
            << name << " is " << type
            << ", but must be a tensor of f32, bf16, f16 or integers with at "
@@ -199,16 +203,48 @@ static bool takesAnyRowStrides(BlockArgument argument) {
   });
 }
 
+/// Numbers the classes of sizes that the runtime needs. A whole model has
+/// thousands more, which only its own code uses.
+static std::map<unsigned, int64_t>
+numberDimensions(func::FuncOp function, const SizeAnalysis &sizes,
+                 const Replication &replication) {
+  SetVector<unsigned> needed;
+  for (ValueRange tensors : {ValueRange(function.getArguments()),
+                             ValueRange(function.front().back().getOperands())})
+    for (Value tensor : tensors)
+      if (auto type = dyn_cast<RankedTensorType>(tensor.getType()))
+        for (int64_t axis = 0; axis < type.getRank(); ++axis)
+          needed.insert(sizes.dimensionOf(tensor, axis));
+  for (auto [index, facts] : llvm::enumerate(sizes.getDimensions()))
+    if (facts.totalOf || facts.shareOf || facts.leaf || facts.sumOf ||
+        replication.dimensions[index])
+      needed.insert(index);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    const SizeAnalysis::Dimension &facts = sizes.getDimensions()[needed[next]];
+    for (std::optional<int64_t> source : {facts.totalOf, facts.shareOf})
+      if (source)
+        needed.insert(*source);
+    if (facts.formula)
+      needed.insert_range(
+          std::array{facts.formula->left, facts.formula->right});
+  }
+  std::map<unsigned, int64_t> numbers;
+  for (unsigned dimension : std::set(needed.begin(), needed.end()))
+    numbers.emplace(dimension, numbers.size());
+  return numbers;
+}
+
 static Fields describeParameter(StringRef name, Value value,
                                 const NamedAttrList &attributes,
-                                const SizeAnalysis &sizes) {
+                                const SizeAnalysis &sizes,
+                                const std::map<unsigned, int64_t> &numbers) {
   auto type = cast<RankedTensorType>(value.getType());
   Fields fields(type.getContext());
   fields.setText(key::name, name);
   fields.setText(key::type, nameOf(toDType(type.getElementType())));
   SmallVector<int64_t> dims;
   for (int64_t axis = 0; axis < type.getRank(); ++axis)
-    dims.push_back(sizes.dimensionOf(value, axis));
+    dims.push_back(numbers.at(sizes.dimensionOf(value, axis)));
   fields.set(key::dims, Builder(type.getContext()).getI64ArrayAttr(dims));
 
   if (auto axis = dyn_cast_or_null<IntegerAttr>(attributes.get(attr::shard)))
@@ -239,6 +275,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
   SmallVector<Attribute> parameters, dimensions;
   bool communicates = false;
   Replication replication(function, sizes);
+  std::map<unsigned, int64_t> numbers =
+      numberDimensions(function, sizes, replication);
   for (BlockArgument argument : function.getArguments()) {
     if (isa<CommType>(argument.getType())) {
       communicates = true;
@@ -247,7 +285,7 @@ DictionaryAttr describeKernel(func::FuncOp function,
     unsigned index = argument.getArgNumber();
     Fields fields =
         describeParameter(getArgumentName(function, index), argument,
-                          function.getArgAttrDict(index), sizes);
+                          function.getArgAttrDict(index), sizes, numbers);
     fields.setNumber(key::columnAxis, findColumnAxis(argument));
     if (replication.arguments[index])
       fields.setFlag(key::replicated, true);
@@ -260,29 +298,33 @@ DictionaryAttr describeKernel(func::FuncOp function,
     unsigned index = result.getOperandNumber();
     Fields fields =
         describeParameter(getResultName(function, index), result.get(),
-                          function.getResultAttrDict(index), sizes);
+                          function.getResultAttrDict(index), sizes, numbers);
     fields.setFlag(key::result, true);
     if (BlockArgument argument = findOverwritten(function, index))
       fields.setNumber(key::overwrites,
                        getParameterIndex(function, argument.getArgNumber()));
     parameters.push_back(fields.get());
   }
-  for (const SizeAnalysis::Dimension &dimension : sizes.getDimensions()) {
+  for (unsigned index : llvm::make_first_range(numbers)) {
+    const SizeAnalysis::Dimension &dimension = sizes.getDimensions()[index];
     Fields fields(function.getContext());
     fields.setNumber(key::size, dimension.size);
-    fields.setNumber(key::totalOf, dimension.totalOf);
-    fields.setNumber(key::shareOf, dimension.shareOf);
+    if (dimension.totalOf)
+      fields.setNumber(key::totalOf, numbers.at(*dimension.totalOf));
+    if (dimension.shareOf)
+      fields.setNumber(key::shareOf, numbers.at(*dimension.shareOf));
     fields.setNumber(key::leaf, dimension.leaf);
-    if (replication.dimensions[dimensions.size()])
+    if (replication.dimensions[index])
       fields.setFlag(key::replicated, true);
     if (dimension.sumOf)
       fields.setNumber(key::sumOf,
                        getParameterIndex(function, *dimension.sumOf));
     if (std::optional<SizeAnalysis::Formula> formula = dimension.formula) {
       Builder b(function.getContext());
-      fields.setList(key::formula, {b.getI64IntegerAttr(formula->left),
-                                    b.getStringAttr(Twine(formula->operation)),
-                                    b.getI64IntegerAttr(formula->right)});
+      fields.setList(key::formula,
+                     {b.getI64IntegerAttr(numbers.at(formula->left)),
+                      b.getStringAttr(Twine(formula->operation)),
+                      b.getI64IntegerAttr(numbers.at(formula->right))});
     }
     dimensions.push_back(fields.get());
   }
@@ -292,6 +334,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
   kernel.setFlag(key::communicates, communicates);
   auto verdict = function->getAttrOfType<StringAttr>(attr::invariance);
   kernel.setText(key::invariance, verdict ? verdict.getValue() : "unchecked");
+  if (Attribute covers = function->getAttr(attr::covers))
+    kernel.set(key::covers, covers);
   if (auto code = function->getAttrOfType<StringAttr>(attr::code);
       code && communicates)
     kernel.setText(key::code, code);

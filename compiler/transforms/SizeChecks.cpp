@@ -1,10 +1,12 @@
 #include "compiler/transforms/SizeChecks.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/builder/Emitter.h"
 #include "dialects/mc2/Ops.h"
 #include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -17,7 +19,7 @@ class SizeChecks {
 public:
   SizeChecks(func::FuncOp function, const SizeAnalysis &sizes,
              ArrayRef<Boundary> boundaries);
-  void visit(Operation *op);
+  LogicalResult visit(ArrayRef<Operation *> ops);
 
 private:
   struct Source {
@@ -39,10 +41,16 @@ private:
                   Index stride);
   void checkShape(ArrayRef<OpFoldResult> shape);
   void checkOperands(Operation *op);
+  void checkSteps(scf::ForOp loop);
+  LogicalResult addDestinations(scf::IfOp branch);
+  LogicalResult visit(Block &block);
+  LogicalResult visit(Operation *op);
 
   Emitter b;
   const SizeAnalysis &sizes;
   SmallVector<Source> sources;
+  /// The classes that got their source from an op, in that order.
+  SmallVector<unsigned> offered;
   /// Those of the caller's tensors, which the runtime has checked.
   SmallVector<SmallVector<unsigned>> knownShapes;
 };
@@ -83,12 +91,12 @@ Index SizeChecks::sizeOf(Value tensor, int64_t axis) {
 
 void SizeChecks::offer(unsigned dimension, Index size) {
   Source &source = sources[dimension];
-  if (!source.size)
-    source.size = size.get(b);
-  else
-    b.require(size == b.index(source.size),
-              source.name + " is %d, but must be %d",
-              {b.index(source.size), size});
+  if (source.size)
+    return b.require(size == b.index(source.size),
+                     source.name + " is %d, but must be %d",
+                     {b.index(source.size), size});
+  source.size = size.get(b);
+  offered.push_back(dimension);
 }
 
 void SizeChecks::checkRange(Value tensor, int64_t axis, Index offset,
@@ -154,31 +162,106 @@ void SizeChecks::checkOperands(Operation *op) {
   }
 }
 
-void SizeChecks::visit(Operation *op) {
+static SmallVector<Operation *> getOps(Block &block) {
+  return llvm::to_vector(llvm::make_pointer_range(block));
+}
+
+/// A loop whose index does not grow, or wraps, would never end.
+void SizeChecks::checkSteps(scf::ForOp loop) {
+  Type type = loop.getStep().getType();
+  Index begin = index(loop.getLowerBound()), end = index(loop.getUpperBound());
+  Index step = index(loop.getStep());
+  Index room =
+      llvm::maxIntN(type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) -
+      max(end, 0);
+  Value ends = b.both(0 < step, step <= room);
+  if (loop.getUnsignedCmp())
+    ends = b.both(ends, 0 <= min(begin, end));
+  b.require(ends, "a loop cannot go from %d to %d in steps of %d",
+            {begin, end, step});
+}
+
+/// The branches' own memory ends with them, so their results need other.
+LogicalResult SizeChecks::addDestinations(scf::IfOp branch) {
+  for (OpResult result : branch.getResults()) {
+    auto type = dyn_cast<RankedTensorType>(result.getType());
+    if (!type)
+      continue;
+    Values shape;
+    for (int64_t axis = 0; axis < type.getRank(); ++axis)
+      if (type.isDynamicDim(axis))
+        shape.push_back(sources[sizes.dimensionOf(result, axis)].size);
+    if (llvm::is_contained(shape, Value()))
+      return branch.emitOpError()
+             << "gives " << type
+             << ", whose sizes must be known before it branches";
+    b.setInsertionPoint(branch);
+    auto out = tensor::EmptyOp::create(b, type, shape);
+    for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()}) {
+      b.setInsertionPoint(yield);
+      OpOperand &given = yield->getOpOperand(result.getResultNumber());
+      given.set(
+          bufferization::MaterializeInDestinationOp::create(b, given.get(), out)
+              .getResult());
+    }
+    b.setInsertionPoint(out);
+    checkShape(out.getMixedSizes());
+  }
+  return success();
+}
+
+/// The block of a loop or a branch, whose sizes cannot be used after it.
+LogicalResult SizeChecks::visit(Block &block) {
+  SmallVector<Operation *> ops = getOps(block);
+  size_t known = offered.size();
+  b.setInsertionPointToStart(&block);
+  for (Value argument : block.getArguments())
+    if (argument.getType().isIndex())
+      offer(sizes.dimensionOf(argument), b.index(argument));
+  LogicalResult result = visit(ops);
+  while (offered.size() > known)
+    sources[offered.pop_back_val()].size = nullptr;
+  return result;
+}
+
+LogicalResult SizeChecks::visit(Operation *op) {
+  if (isControlFlow(op))
+    for (Region &region : op->getRegions())
+      if (!region.empty() && failed(visit(region.front())))
+        return failure();
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
   checkOperands(op);
-  if (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex() ||
-      isa<arith::ConstantOp>(op))
-    return;
-  Value size = op->getResult(0);
-  unsigned dimension = sizes.dimensionOf(size);
-  if (sources[dimension].size &&
-      isa<tensor::DimOp, ShareSizeOp, TotalSizeOp>(op)) {
-    size.replaceAllUsesWith(sources[dimension].size);
-    op->erase();
-    return;
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    checkSteps(loop);
+  if (auto branch = dyn_cast<scf::IfOp>(op);
+      branch && failed(addDestinations(branch)))
+    return failure();
+  for (Value size : op->getResults()) {
+    if (!size.getType().isIndex() || isa<arith::ConstantOp>(op))
+      continue;
+    unsigned dimension = sizes.dimensionOf(size);
+    if (sources[dimension].size &&
+        isa<tensor::DimOp, ShareSizeOp, TotalSizeOp>(op)) {
+      size.replaceAllUsesWith(sources[dimension].size);
+      op->erase();
+      break;
+    }
+    b.setInsertionPointAfter(op);
+    offer(dimension, b.index(size));
   }
-  b.setInsertionPointAfter(op);
-  offer(dimension, b.index(size));
+  return success();
 }
 
-void checkSizes(func::FuncOp function, const SizeAnalysis &sizes,
-                ArrayRef<Boundary> boundaries) {
-  auto ops = llvm::to_vector(llvm::make_pointer_range(function.getOps()));
-  SizeChecks checks(function, sizes, boundaries);
-  for (Operation *op : ops)
-    checks.visit(op);
+LogicalResult SizeChecks::visit(ArrayRef<Operation *> ops) {
+  return success(
+      llvm::all_of(ops, [&](Operation *op) { return succeeded(visit(op)); }));
+}
+
+LogicalResult checkSizes(func::FuncOp function, const SizeAnalysis &sizes,
+                         ArrayRef<Boundary> boundaries) {
+  SmallVector<Operation *> ops = getOps(function.front());
+  return SizeChecks(function, sizes, boundaries).visit(ops);
 }
 
 } // namespace mc2

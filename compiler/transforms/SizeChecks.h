@@ -19,8 +19,9 @@ struct Boundary {
 /// Takes every size in a class from one source: a buffer that the runtime
 /// checks, if there is one. Collectives check what they are given. Sizes that
 /// the function computes, slices and indices get an `mc2.require`.
-void checkSizes(mlir::func::FuncOp function, const SizeAnalysis &sizes,
-                llvm::ArrayRef<Boundary> boundaries);
+mlir::LogicalResult checkSizes(mlir::func::FuncOp function,
+                               const SizeAnalysis &sizes,
+                               llvm::ArrayRef<Boundary> boundaries);
 
 } // namespace mc2
 

@@ -1,7 +1,8 @@
 #include "compiler/Passes.h"
 #include "compiler/analysis/Invariance.h"
 #include "compiler/conversion/to_ordered/Ordering.h"
-#include "dialects/mc2/AttributeNames.h"
+#include "dialects/mc2/ParameterNames.h"
+#include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -29,25 +30,54 @@ static LogicalResult verifyOrdersAreFixed(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (!reducesFloats(op) || op->hasAttr(attr::meant))
       return;
-    op->emitOpError("is a reduction with no fixed order; run "
-                    "mc2-batch-invariance first");
+    if (usesF64(op) && isa<linalg::SoftmaxOp>(op))
+      op->emitOpError("has no pinned form in f64; convert its operand to f32");
+    else
+      op->emitOpError("is a reduction with no fixed order; run "
+                      "mc2-batch-invariance first");
     areFixed = false;
   });
   return success(areFixed);
 }
 
-static bool hasExceptions(func::FuncOp function) {
-  return function
-      .walk([](Operation *op) {
-        return op->hasAttr(attr::meant) ? WalkResult::interrupt()
-                                        : WalkResult::advance();
-      })
-      .wasInterrupted();
+static void warnOfNoBatch(func::FuncOp function) {
+  auto *first = llvm::find_if(function.getArguments(), [](Value argument) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    return type && type.getRank() != 0;
+  });
+  bool saysItHasNone =
+      llvm::any_of(function.getArguments(), [&](BlockArgument each) {
+        return function.getArgAttr(each.getArgNumber(), attr::batch);
+      });
+  if (first == function.args_end() || saysItHasNone)
+    return;
+  emitWarning(function.getLoc())
+      << "nothing is proved about " << function.getName()
+      << ", since no dimension is known to be its batch; mark one, as in "
+      << "--batch " << getArgumentName(function, first->getArgNumber())
+      << "=0 or {" << attr::batch << " = 0}, or write {" << attr::batch
+      << " = []} if it has none";
+}
+
+static void record(func::FuncOp function, const Proof &proof) {
+  Builder b(function.getContext());
+  if (proof.covers.empty()) {
+    warnOfNoBatch(function);
+    function->setAttr(attr::invariance, b.getStringAttr("unchecked"));
+    function->removeAttr(attr::covers);
+    return;
+  }
+  function->setAttr(
+      attr::invariance,
+      b.getStringAttr(proof.hasExceptions ? "excepted" : "proved"));
+  function->setAttr(attr::covers, proof.covers);
 }
 
 namespace {
 
 struct VerifyInvariance : impl::VerifyInvariancePassBase<VerifyInvariance> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (llvm::none_of(module.getOps<func::FuncOp>(), isKernelOnTensors))
@@ -60,13 +90,14 @@ struct VerifyInvariance : impl::VerifyInvariancePassBase<VerifyInvariance> {
     for (auto function : ordered->getOps<func::FuncOp>()) {
       if (!isKernelOnTensors(function))
         continue;
-      if (failed(orderFunction(function)) || failed(proveInvariance(function)))
+      std::optional<Proof> proof;
+      if (succeeded(orderFunction(function)))
+        proof = proveInvariance(function, ignored);
+      if (proof)
+        record(module.lookupSymbol<func::FuncOp>(function.getSymName()),
+               *proof);
+      else
         signalPassFailure();
-      module.lookupSymbol(function.getSymName())
-          ->setAttr(attr::invariance,
-                    StringAttr::get(&getContext(), hasExceptions(function)
-                                                       ? "excepted"
-                                                       : "proved"));
     }
   }
 };

@@ -20,6 +20,8 @@ inline constexpr llvm::StringLiteral meant = "mc2.meant";
 
 /// On a function: the verdict of mc2-verify-invariance.
 inline constexpr llvm::StringLiteral invariance = "mc2.invariance";
+/// On a function: for each role, the dimensions of each tensor that have it.
+inline constexpr llvm::StringLiteral covers = "mc2.covers";
 
 /// On a function that communicates: the digest of its source.
 inline constexpr llvm::StringLiteral code = "mc2.code";

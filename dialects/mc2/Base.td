@@ -137,8 +137,8 @@ def MC2_Init : Attr<Or<[F32Attr.predicate, I32Attr.predicate]>, "f32 or i32"> {
 def MC2_Float : AnyTypeOf<[F32, BF16, F16], "f32, bf16 or f16">;
 def MC2_Tensor : Non0RankedTensorOf<[MC2_Float]>;
 def MC2_Matrix : MemRefRankOf<[MC2_Float, I8, I32], [2]>;
-def MC2_Element : AnyTypeOf<[F32, BF16, F16, I1, I8, I16, I32, I64, Index],
-                            "f32, bf16, f16 or an integer">;
+def MC2_Element : AnyTypeOf<[F64, F32, BF16, F16, I1, I8, I16, I32, I64, Index],
+                            "f64, f32, bf16, f16 or an integer">;
 class MC2_ShapedOf<list<Type> elements>
     : AnyTypeOf<[RankedTensorOf<elements>, MemRefOf<elements>]>;
 def MC2_Shaped : MC2_ShapedOf<[MC2_Float]>;

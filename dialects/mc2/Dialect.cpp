@@ -73,7 +73,8 @@ LogicalResult MC2Dialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
-  if ((name == attr::kernel && isa<DictionaryAttr>(value)) ||
+  if (((name == attr::kernel || name == attr::covers) &&
+       isa<DictionaryAttr>(value)) ||
       ((name == attr::restart || name == attr::meant || name == attr::scalar ||
         name == attr::perRank) &&
        isa<UnitAttr>(value)) ||

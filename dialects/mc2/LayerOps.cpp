@@ -55,6 +55,10 @@ LogicalResult BatchMatmulOp::verify() {
 
 LogicalResult AttentionOp::verify() { return verifyAttention(*this, getY()); }
 
+bool AttentionIntoOp::mayBroadcast(Value operand) {
+  return operand == getMask() || operand == getKeep();
+}
+
 LogicalResult AttentionIntoOp::verify() {
   return success(succeeded(verifyTensorsOrBuffers(*this)) &&
                  succeeded(verifyAttention(*this, getOut())));

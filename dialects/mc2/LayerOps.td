@@ -185,7 +185,7 @@ def MC2_AttentionOp : MC2_Op<"attention", [Pure, AttrSizedOperandSegments]> {
 }
 
 def MC2_AttentionIntoOp : MC2_IntoOp<"attention",
-    ["getAccesses", "getLoopKind", "getLayoutNeed"], [AttrSizedOperandSegments]> {
+    ["mayBroadcast", "getAccesses", "getLoopKind", "getLayoutNeed"], [AttrSizedOperandSegments]> {
   let summary = "`attention` into a destination";
   let arguments = !con(AttentionOperands, (ins MC2_Shaped:$out));
   let assemblyFormat = AttentionFormat # outFormat;

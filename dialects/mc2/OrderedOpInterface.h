@@ -79,6 +79,11 @@ enum class OperandKind {
 
 enum class ResultOnRanks { FollowsOperands, Same, Differs };
 
+/// The trait of an op that works through each row in steps, which one thread
+/// must take in their order.
+template <typename Op>
+struct WalksRows : mlir::OpTrait::TraitBase<Op, WalksRows> {};
+
 /// Returns nothing if `op` is not ordered.
 llvm::SmallVector<Access> getAccesses(mlir::Operation *op);
 

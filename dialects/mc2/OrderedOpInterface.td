@@ -42,6 +42,10 @@ def OrderedOpInterface : OpInterface<"OrderedOpInterface"> {
     MC2_Method<"Says whether an operand is data, or describes other operands.",
       "::mc2::OperandKind", "getOperandKind", (ins "::mlir::OpOperand &":$operand),
       "::mc2::OperandKind::Data">,
+    MC2_Method<[{
+      Says whether each dimension of the operand that follows no loop is either
+      1, or that of the result.
+    }], "bool", "mayBroadcast", (ins "::mlir::Value":$operand), "false">,
     MC2_Method<"Says whether the result's rows are tokens that experts sort.",
       "bool", "hasRowsByExpert", (ins), "false">,
     MC2_Method<"Says whether all ranks get the same result.",

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
@@ -19,7 +20,8 @@ bool isElementType(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
                               type.getIntOrFloatBitWidth());
-  return isa<Float32Type, BFloat16Type, Float16Type, IndexType>(type);
+  return isa<Float64Type, Float32Type, BFloat16Type, Float16Type, IndexType>(
+      type);
 }
 
 mc2_dtype toDType(Type type) {
@@ -49,9 +51,26 @@ bool isExactKind(Operation *op) {
          isDivision(op);
 }
 
+bool usesF64(Operation *op) {
+  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
+  return llvm::any_of(op->getOperandTypes(), isF64) ||
+         llvm::any_of(op->getResultTypes(), isF64);
+}
+
+bool isExactInF64(Operation *op) {
+  // A bitcast or a copied sign would show which NaN the CPU has made.
+  return isa<ExtFOp, TruncFOp, ConstantOp, tensor::ExtractOp, memref::LoadOp>(
+             op) ||
+         (isExactKind(op) && !isa<MathOp, math::FmaOp, math::CopySignOp>(op));
+}
+
 static bool hasCode(Operation *op) {
-  if (op->getNumResults() != 1 || !isElementType(op->getResult(0).getType()))
+  if (op->getNumResults() != 1 || !isElementType(op->getResult(0).getType()) ||
+      (usesF64(op) && !isExactInF64(op)))
     return false;
+  if (auto narrowing = dyn_cast<TruncFOp>(op))
+    return narrowing.getType().isF32() && usesF64(op) &&
+           !narrowing.getRoundingmode();
   auto isWide = [](Type type) {
     return isElementType(type) && !isa<BFloat16Type, Float16Type>(type);
   };

@@ -19,6 +19,12 @@ int64_t getElementBytes(mlir::Type type);
 /// Whether `op` is of a kind that IEEE 754 or integer arithmetic defines.
 bool isExactKind(mlir::Operation *op);
 
+/// Whether an operand or a result is of f64, or has such elements.
+bool usesF64(mlir::Operation *op);
+
+/// Whether `op` is one of the few that the contract also defines on f64.
+bool isExactInF64(mlir::Operation *op);
+
 bool isDivision(mlir::Operation *op);
 
 /// Reports an error for an op in a region of an ordered op that has no code, or

@@ -143,14 +143,19 @@ static LogicalResult verifyRowOp(RowsOp rows, Operation &op,
   auto reduction = dyn_cast<ReduceOp>(op);
   if (reduction ? reduction.getComm() || reduction.getRows() ||
                       !isa<FloatAttr>(reduction.getInit())
-                : !isa<MapOp>(op))
-    return op.emitOpError("is in mc2k.rows, which takes only maps, and "
-                          "reductions of floats on one rank"); // K7
+                : !isa<MapOp>(op) && !op.hasTrait<WalksRows>())
+    return op.emitOpError(
+        "is in mc2k.rows, which takes only maps, walks along rows, and "
+        "reductions of floats on one rank"); // K7
   SmallVector<Access> accesses = getAccesses(&op);
   unsigned depth = rows.getDepth();
   if (accesses.back().rank() < depth)
     return op.emitOpError() << "has a result with " << accesses.back().rank()
                             << " dimensions, but a row takes " << depth; // K7
+  if (op.hasTrait<WalksRows>() && accesses.back().rank() != depth + 1)
+    return op.emitOpError()
+           << "walks its last dimension, so the depth must be "
+           << accesses.back().rank() - 1 << ", not " << depth; // K7
   for (const Access &access : accesses) {
     auto buffer = dyn_cast<MemRefType>(access.value.getType());
     if (!buffer || !buffer.isStrided())

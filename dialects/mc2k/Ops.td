@@ -152,8 +152,9 @@ def K_RowsOp : K_Op<"rows", (ins
     The body's arguments are buffers that only these ops use, so one row of each
     is enough. `local_sizes` has their dynamic sizes, in order.
 
-    - (K7) The body has at least one op, and only maps and reductions on one
-      rank. Their results have `depth` or more dimensions.
+    - (K7) The body has at least one op, and only maps, reductions on one rank,
+      and ops that walk along rows, such as `mc2.scan`. Their results have
+      `depth` or more dimensions, and for a walk exactly one more.
     - (K8) An op reads what an earlier one wrote only in its own row.
     - (K9) There is a size for each dynamic dimension of the body's arguments.
     - (K10) There is a plan exactly if a reduction has a tree or a chain. That

@@ -68,6 +68,7 @@ static void callOnThisRank(const Library &library, std::string_view op,
   thread_local Arguments arguments;
   Context &context = Context::ofThisThread();
   context.requireIdle(op);
+  Workspace::Scope scratch(context.workspace());
   int level = !comm                 ? deterministicLevel()
               : kernel.communicates ? comm->currentLevel()
                                     : comm->nextLevel();

@@ -10,9 +10,26 @@
 namespace mc2::runtime {
 
 /// A stack of blocks. Each grows to the largest size that was asked of it, so
-/// repeated calls allocate nothing.
+/// repeated calls of a moderate size allocate nothing.
 class Workspace {
 public:
+  /// Spans a call. Then the largest blocks go back to the system, until the
+  /// rest is little enough for an idle thread to hold.
+  class Scope {
+  public:
+    explicit Scope(Workspace &workspace) : workspace(workspace) {}
+    ~Scope() {
+      constexpr int64_t keptBytes = 64 << 20;
+      workspace.used = 0;
+      while (workspace.reservedBytes() > keptBytes)
+        *std::ranges::max_element(workspace.blocks, {},
+                                  &DeviceMemory::size) = {};
+    }
+
+  private:
+    Workspace &workspace;
+  };
+
   std::byte *push(int64_t bytes) {
     if (used == blocks.size())
       blocks.emplace_back();

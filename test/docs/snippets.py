@@ -163,6 +163,17 @@ def test_program_in_linalg():
     assert (np.load("out/y.npy") == 10).all()
 
 
+def test_export():
+    python(SNIPPETS["exports python 0"])
+    shell(SNIPPETS["exports sh 0"])
+    prelude = "int batch = 3; float tokens[3 * 6 * 32] = {1}, encoded[3 * 6 * 32] = {0};"
+    # A layer norm ends the layer, so the mean square of a token is 1.
+    ending = """float sum = 0; for (int i = 0; i < 32; ++i) sum += encoded[i] * encoded[i];
+printf("%.2f", sum / 32);"""
+    link = "-L.", f"-Wl,-rpath,{Path.cwd()}", "-lencoder"
+    assert c_program(prelude, SNIPPETS["exports c 0"], ending, *link) == "1.00"
+
+
 def test_files():
     save(x=(2, 9))
     safetensors.numpy.save_file({"layer.weight": np.ones((5, 9), "f4")}, "model.safetensors")

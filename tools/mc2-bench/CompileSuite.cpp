@@ -7,6 +7,7 @@
 #include "tools/mc2-bench/Suites.h"
 
 #include <filesystem>
+#include <fstream>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,6 +50,55 @@ static double timeOpsCompile(const std::string &source,
   return inSeconds(Clock::now() - start);
 }
 
+/// Writes an op that puts so many parts side by side, with one `tensor.concat`
+/// or with a `tensor.insert_slice` for each.
+static std::string writeJoin(const std::filesystem::path &folder, int parts,
+                             bool inserts) {
+  std::string path = folder / fmt::format("join{}.mlir", parts);
+  std::ofstream source(path);
+  source << fmt::format("!X = tensor<?x64xf32>\n!Y = tensor<?x{}xf32>\n",
+                        64 * parts)
+         << "func.func @join(%v0: !X) -> !Y {\n"
+            "%c0 = arith.constant 0 : index\n"
+            "%m = tensor.dim %v0, %c0 : !X\n"
+            "%y0 = tensor.empty(%m) : !Y\n";
+  std::string values, types;
+  for (int part = 1; part <= parts; ++part) {
+    source << fmt::format("%v{} = arith.addf %v{}, %v0 : !X\n", part, part - 1);
+    if (inserts)
+      source << fmt::format(
+          "%y{0} = tensor.insert_slice %v{0} into %y{1}[0, {2}] "
+          "[%m, 64] [1, 1] : !X into !Y\n",
+          part, part - 1, 64 * (part - 1));
+    values += fmt::format("{}%v{}", part == 1 ? "" : ", ", part);
+    types += part == 1 ? "!X" : ", !X";
+  }
+  if (!inserts)
+    source << fmt::format("%y{} = tensor.concat dim(1) {} : ({}) -> !Y\n",
+                          parts, values, types);
+  source << fmt::format("return %y{} : !Y\n}}\n", parts);
+  return path;
+}
+
+static void reportGrowth(const SuiteOptions &options,
+                         const std::filesystem::path &folder) {
+  constexpr int few = 20, many = 200;
+  for (bool inserts : {false, true}) {
+    std::array sources{writeJoin(folder, few, inserts),
+                       writeJoin(folder, many, inserts)};
+    std::array<Times, 2> times;
+    for (int round = 0; round < std::min(options.rounds(), 3); ++round)
+      for (size_t size : {0, 1})
+        times[size].push_back(
+            timeOpsCompile(sources[size], folder / "libjoin.so"));
+    fmt::print(
+        options.notes(),
+        "{}: {} parts take {:.2f} s, and {} take {:.1f} times as long.\n",
+        inserts ? "insert_slice" : "concat", few, median(times[0]), many,
+        median(times[1]) / median(times[0]));
+  }
+}
+
 void runCompileSuite(const SuiteOptions &options) {
   ScratchFolder scratch;
   const std::filesystem::path &folder = scratch.path;
@@ -75,6 +125,7 @@ void runCompileSuite(const SuiteOptions &options) {
                {aheadOfTime});
   }
   report.finish();
+  reportGrowth(options, folder);
 }
 
 } // namespace mc2::bench

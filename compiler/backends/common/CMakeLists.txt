@@ -3,5 +3,6 @@ mc2_compiler_library(backend_common
     KernelCodegen.cpp
     Regions.cpp
     RowBuffers.cpp
+    RowWalks.cpp
     Weights.cpp
   USES builder)

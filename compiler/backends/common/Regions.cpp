@@ -243,7 +243,7 @@ Lanes Evaluation::evaluate(Operation *operation) {
                    : Lanes::of(b, place.lanes, position);
       })
       .Case([&](ExtFOp op) {
-        return widen(vectorOf(op.getIn()), op.getIn().getType());
+        return widen(vectorOf(op.getIn()), op.getIn().getType()).to(type);
       })
       .Case([&](RoundOp op) { return roundTo(vectorOf(op.getValue()), type); })
       .Case(

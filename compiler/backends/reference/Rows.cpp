@@ -1,5 +1,6 @@
 #include "compiler/backends/common/Regions.h"
 #include "compiler/backends/common/RowBuffers.h"
+#include "compiler/backends/common/RowWalks.h"
 #include "compiler/backends/reference/Kernels.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -170,8 +171,14 @@ void emit(KernelEmitter &b, kernel::RowsOp op) {
       b, rows, elements / max(rows, 1) + 1, buffers.getScratchBytes(),
       [&](Index row, Pointer scratch) {
         SmallVector<Index> outer = delinearize(row, sizes);
+        auto locate = [&](Value buffer) {
+          return buffers.locate(buffer, scratch);
+        };
         for (Operation &inner : *op.getBody())
-          RowLoops(b, &inner, buffers, scratch, op.getPlan()).emit(outer);
+          if (inner.hasTrait<WalksRows>())
+            emitRowWalk(b, &inner, outer, locate);
+          else
+            RowLoops(b, &inner, buffers, scratch, op.getPlan()).emit(outer);
       });
 }
 

@@ -53,7 +53,7 @@ static bool needsPlan(Operation *op) {
 
 RowGroup::RowGroup(Operation *first) : depth(getAccesses(first).back().rank()) {
   // In the row order, a whole row gives one element of the result.
-  if ((isa<MapOp>(first) || needsPlan(first)) && depth > 0)
+  if ((!isa<ReduceOp>(first) || needsPlan(first)) && depth > 0)
     --depth;
   add(first);
 }
@@ -70,9 +70,12 @@ void RowGroup::add(Operation *op) {
 }
 
 bool RowGroup::tryAdd(Operation *op) {
+  // LLVM's time grows faster than the length of a function.
+  constexpr size_t longest = 32;
   SmallVector<Access> accesses = getAccesses(op);
-  if (depth == 0 || accesses.back().rank() < depth || needsPlan(op) ||
-      needsPlan(ops.front()))
+  if (ops.size() == longest || depth == 0 || accesses.back().rank() < depth ||
+      needsPlan(op) || needsPlan(ops.front()) ||
+      (op->hasTrait<WalksRows>() && accesses.back().rank() != depth + 1))
     return false;
   AffineMap rows = accesses.back().map.getSliceMap(0, depth);
   bool followsOn = false;
@@ -144,7 +147,8 @@ static bool leavesBuffersAlone(Operation *op) {
 void groupRows(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk([&](Operation *op) {
-    if (isa<MapOp, ReduceOp>(op) && !isa<kernel::RowsOp>(op->getParentOp()))
+    if ((isa<MapOp, ReduceOp>(op) || op->hasTrait<WalksRows>()) &&
+        !isa<kernel::RowsOp>(op->getParentOp()))
       ops.push_back(op);
   });
   for (ArrayRef<Operation *> work = ops; !work.empty();) {

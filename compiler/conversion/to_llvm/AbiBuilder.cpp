@@ -20,10 +20,14 @@ Value AbiBuilder::fromLLVM(Value value, Type type) {
   return results.front();
 }
 
-Value AbiBuilder::toLLVM(Value value) {
+Type AbiBuilder::toLLVM(Type type) {
   // The types of our dialects, which the converter lacks, are all pointers.
-  Type converted = types.convertType(value.getType());
-  return fromLLVM(value, converted ? converted : getPointerType());
+  Type converted = types.convertType(type);
+  return converted ? converted : getPointerType();
+}
+
+Value AbiBuilder::toLLVM(Value value) {
+  return fromLLVM(value, toLLVM(value.getType()));
 }
 
 Value AbiBuilder::constant(int64_t value) {

@@ -15,6 +15,7 @@ public:
       : Emitter(op), types(types) {}
 
   mlir::Type getPointerType();
+  mlir::Type toLLVM(mlir::Type type);
   /// `value` with the type that it will have in the LLVM dialect, and back.
   mlir::Value toLLVM(mlir::Value value);
   mlir::Value fromLLVM(mlir::Value value, mlir::Type type);

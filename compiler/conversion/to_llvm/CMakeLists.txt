@@ -3,4 +3,5 @@ mc2_compiler_library(to_llvm
     AbiBuilder.cpp
     ConvertToLLVM.cpp
     LowerRuntime.cpp
+    Splitting.cpp
   USES builder passes)

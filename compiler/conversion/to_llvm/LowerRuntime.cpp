@@ -1,6 +1,7 @@
 #include "abi/kernel_abi.h"
 #include "compiler/Passes.h"
 #include "compiler/conversion/to_llvm/AbiBuilder.h"
+#include "compiler/conversion/to_llvm/Splitting.h"
 #include "dialects/mc2/ScalarOps.h"
 #include "dialects/mc2k/Ops.h"
 #include "dialects/mc2rt/Ops.h"
@@ -489,6 +490,7 @@ LogicalResult EntryLowering::run() {
   readBuffers();
   for (rt::ParallelOp op : parallel)
     outline(op);
+  splitIfLong(b, function, symbols);
   if (hasAttempt)
     loopOverAttempts();
   return success();

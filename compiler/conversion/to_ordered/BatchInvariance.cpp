@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/analysis/Initialization.h"
 #include "compiler/analysis/Replication.h"
 #include "compiler/conversion/to_ordered/Ordering.h"
 
@@ -17,6 +18,7 @@ static LogicalResult order(func::FuncOp function) {
   // Some operands show only in named ops, and others only in ordered ones.
   return failure(failed(markOperandsOfWholeLayers(function)) ||
                  failed(orderFunction(function)) ||
+                 failed(verifyInitialization(function)) ||
                  failed(markOperandsOfWholeLayers(function)));
 }
 

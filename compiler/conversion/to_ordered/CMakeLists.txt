@@ -1,9 +1,11 @@
 mc2_compiler_library(to_ordered
   SOURCES
+    Assertions.cpp
     BatchInvariance.cpp
     Collectives.cpp
     Contractions.cpp
     Exchanges.cpp
+    Flattening.cpp
     Inlining.cpp
     Layers.cpp
     Linalg.cpp
@@ -11,5 +13,8 @@ mc2_compiler_library(to_ordered
     NamedOps.cpp
     Ordering.cpp
     Pinning.cpp
+    Scatters.cpp
+    SizeFolding.cpp
     TensorOps.cpp
+    TorchOps.cpp
   USES analysis builder passes)

@@ -30,8 +30,9 @@ static Value createExchange(TensorBuilder &b, const Exchange &given,
 
 static Value createAllToAll(TensorBuilder &b, AllToAllOp op) {
   int64_t split = op.getKind() == ExchangeKind::SplitRows ? 0 : 1;
+  // A static size is not folded, so that the proof sees whose it is.
   auto sizeOf = [&](int64_t axis) {
-    return b.createOrFold<tensor::DimOp>(op.getX(), axis);
+    return tensor::DimOp::create(b, op.getX(), axis);
   };
   Sizes sizes(2);
   sizes[split] =

@@ -1,4 +1,5 @@
 #include "compiler/conversion/to_ordered/Ordering.h"
+#include "compiler/conversion/to_ordered/Preparation.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -6,6 +7,12 @@
 using namespace mlir;
 
 namespace mc2 {
+
+int64_t countOps(Operation *root) {
+  int64_t count = 0;
+  root->walk([&](Operation *) { ++count; });
+  return count;
+}
 
 // Upstream's inliner canonicalises, which would fold `math` ops with the host's
 // libm and drop collectives.
@@ -30,7 +37,9 @@ static void inlineCall(func::CallOp call, func::FuncOp callee) {
 
 /// `callers` are the functions that wait for this one.
 static LogicalResult inlineCallsIn(func::FuncOp function, SymbolTable &symbols,
-                                   SetVector<Operation *> &callers) {
+                                   SetVector<Operation *> &callers,
+                                   int64_t &ops) {
+  constexpr size_t maxDepth = 256;
   callers.insert(function);
   WalkResult result = function.walk([&](func::CallOp call) -> WalkResult {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
@@ -42,8 +51,15 @@ static LogicalResult inlineCallsIn(func::FuncOp function, SymbolTable &symbols,
     if (callers.contains(callee))
       return call.emitOpError() << "makes @" << call.getCallee()
                                 << " recursive, which a kernel cannot be";
-    if (failed(inlineCallsIn(callee, symbols, callers)))
+    if (callers.size() > maxDepth)
+      return call.emitOpError()
+             << "is nested in more than " << maxDepth << " calls";
+    if (failed(inlineCallsIn(callee, symbols, callers, ops)))
       return WalkResult::interrupt();
+    ops += countOps(callee);
+    if (ops > maxOps)
+      return call.emitOpError()
+             << "is inlined, which makes more than " << maxOps << " ops";
     inlineCall(call, callee);
     return WalkResult::advance();
   });
@@ -55,12 +71,16 @@ LogicalResult inlineCalls(ModuleOp module) {
   // The target stage adds functions of its own.
   if (module->hasAttr(attr::target))
     return success();
+  int64_t ops = countOps(module);
+  if (ops > maxOps)
+    return module.emitError()
+           << "the source has " << ops << " ops, but the limit is " << maxOps;
   SymbolTable symbols(module);
   SetVector<Operation *> callers;
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   for (func::FuncOp function : functions)
     if (function.isPublic() &&
-        failed(inlineCallsIn(function, symbols, callers)))
+        failed(inlineCallsIn(function, symbols, callers, ops)))
       return failure();
   for (func::FuncOp function : functions)
     if (function.isPublic() && isKernelOnTensors(function) &&
@@ -70,6 +90,11 @@ LogicalResult inlineCalls(ModuleOp module) {
   for (func::FuncOp function : functions)
     if (!function.isPublic() && !function->hasAttr(attr::scalar))
       function.erase();
+  // Exporters declare a seed whether or not anything is random.
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (op.getName().getStringRef() == "ml_program.global" &&
+        SymbolTable::symbolKnownUseEmpty(&op, module))
+      op.erase();
   return success();
 }
 

@@ -43,7 +43,9 @@ static Value createReduction(TensorBuilder &b, LinalgNest &nest,
   if (sum.isSquare())
     sum.factors.pop_back();
 
-  nest.tieSizes(reduced);
+  // Once loops are merged, only their product would be compared.
+  if (reduced.size() > 1)
+    nest.tieSizes(reduced);
   bool isMatmul = false;
   if (sum.isContraction()) {
     reduction.order = b.getAttr<HalvingAttr>(matmulLeaf);
@@ -66,6 +68,7 @@ static Value createReduction(TensorBuilder &b, LinalgNest &nest,
 static Values orderNest(TensorBuilder &b, linalg::LinalgOp op,
                         bool &hasFailed) {
   LinalgNest nest(b, op, hasFailed);
+  nest.tieWindows();
   Values results(op->getNumResults());
   SmallVector<unsigned> folded;
   for (unsigned result = 0; result < results.size(); ++result) {

@@ -25,13 +25,12 @@ Loops concat(Loops first, const Loops &second) {
 }
 
 static Value skipWidening(Value value) {
-  while (auto widening = value.getDefiningOp<arith::ExtFOp>())
-    value = widening.getIn();
+  while (value.getDefiningOp<arith::ExtFOp>() && !value.getType().isF64())
+    value = value.getDefiningOp()->getOperand(0);
   return value;
 }
 
-/// Whether a result's initial value or an earlier step flows into `value`.
-static bool isCarried(linalg::LinalgOp op, Value value) {
+bool isCarried(linalg::LinalgOp op, Value value) {
   SetVector<Value> sources;
   sources.insert(value);
   for (size_t next = 0; next < sources.size(); ++next)
@@ -47,8 +46,10 @@ std::optional<Accumulation> matchAccumulation(linalg::LinalgOp op,
   Value accumulator = op.getRegionOutputArgs()[result];
   Value next = op.getBlock()->getTerminator()->getOperand(result);
   Operation *step = next.getDefiningOp();
-  if (!isa<FloatType>(next.getType()) || !next.hasOneUse() ||
-      !accumulator.hasOneUse() || *accumulator.user_begin() != step)
+  // A sum in f64 stays the ascending chain that it is written as.
+  if (!isa<FloatType>(next.getType()) || next.getType().isF64() ||
+      !next.hasOneUse() || !accumulator.hasOneUse() ||
+      *accumulator.user_begin() != step)
     return std::nullopt;
 
   Accumulation found{Combiner::Add, {}};
@@ -119,10 +120,10 @@ LogicalResult LinalgNest::verify(linalg::LinalgOp op) {
     return op.emitOpError("is on buffers, but a kernel is written on tensors");
   for (Type type : op->getOperandTypes())
     if (!isElementType(getElementTypeOrSelf(type)))
-      return op.emitOpError()
-             << "works on " << type
-             << ", but kernels compute in f32, bf16, f16 and signless integers "
-                "of up to 64 bits";
+      return op.emitOpError() << "works on " << type
+                              << ", but kernels compute in f64, f32, bf16, f16 "
+                                 "and signless integers "
+                                 "of up to 64 bits";
   for (OpOperand &init : op.getDpsInitsMutable())
     if (AffineMap map = op.getMatchingIndexingMap(&init);
         !getPlainLoops(map, init.get().getType()))
@@ -160,8 +161,6 @@ Sizes LinalgNest::getSizes(const Loops &loops) {
 }
 
 void LinalgNest::tieSizes(const Loops &loops) {
-  if (loops.size() < 2)
-    return;
   for (unsigned loop : loops) {
     std::optional<Index> first;
     for (OpOperand &operand : op->getOpOperands())
@@ -247,6 +246,16 @@ static bool isPlain(linalg::LinalgOp op, BlockArgument argument) {
   Type type = operand->get().getType();
   return isa<TensorType>(type) &&
          getPlainLoops(op.getMatchingIndexingMap(operand), type);
+}
+
+void LinalgNest::tieWindows() {
+  llvm::SmallSetVector<unsigned, 4> loops;
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (!isPlain(op, op.getMatchingBlockArgument(input)))
+      for (AffineExpr index : op.getMatchingIndexingMap(input).getResults())
+        if (auto loop = dyn_cast<AffineDimExpr>(index))
+          loops.insert(loop.getPosition());
+  tieSizes(Loops(loops.begin(), loops.end()));
 }
 
 SmallVector<Access> LinalgNest::getAccesses(ArrayRef<BlockArgument> arguments,

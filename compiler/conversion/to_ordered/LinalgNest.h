@@ -24,6 +24,9 @@ struct Accumulation {
 std::optional<Accumulation> matchAccumulation(mlir::linalg::LinalgOp op,
                                               unsigned result);
 
+/// Whether a result's initial value or an earlier step flows into `value`.
+bool isCarried(mlir::linalg::LinalgOp op, mlir::Value value);
+
 /// Whether `tensor` is known to hold only zeros.
 bool isZero(mlir::Value tensor);
 
@@ -39,9 +42,11 @@ public:
   Loops getResultLoops(unsigned result);
   Loops getOtherLoops(const Loops &taken);
   Sizes getSizes(const Loops &loops);
-  /// States that all operands agree on each of `loops`. Once they are merged,
-  /// only their product would be compared.
+  /// States that all operands agree on each of `loops`.
   void tieSizes(const Loops &loops);
+  /// Does so for the operands that are looked up, such as a convolution's
+  /// input. No ordered op has them, so nothing else would tie their batch.
+  void tieWindows();
   /// Those of `loops` that the body's `value` varies with.
   Loops filterUsed(const Loops &loops, mlir::Value value);
 

@@ -1,13 +1,14 @@
 #include "compiler/conversion/to_ordered/Ordering.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/analysis/Invariance.h"
 #include "compiler/analysis/Roles.h"
 #include "compiler/conversion/to_ordered/Patterns.h"
 #include "compiler/conversion/to_ordered/Pinning.h"
+#include "compiler/conversion/to_ordered/Preparation.h"
 #include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/DialectConversion.h"
 
@@ -22,10 +23,10 @@ bool isKernelOnTensors(func::FuncOp function) {
 }
 
 void eraseUnusedOps(func::FuncOp function) {
-  for (Block &block : function)
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isOpTriviallyDead(&op) || (isa<func::CallOp>(op) && op.use_empty()))
-        op.erase();
+  SmallVector<Operation *> program = getProgram(function);
+  for (Operation *op : llvm::reverse(program))
+    if (isOpTriviallyDead(op) || (isa<func::CallOp>(op) && op->use_empty()))
+      op->erase();
 }
 
 /// The size that `op` asks for, from where it was first given. Null if it asks
@@ -44,11 +45,11 @@ static Value findEarlierSize(tensor::DimOp op) {
   return nullptr;
 }
 
-/// Asking for its size must not keep a tensor alive, or from being fused.
-static void resolveSizes(func::FuncOp function) {
-  for (auto op : function.getOps<tensor::DimOp>())
+void resolveSizes(func::FuncOp function) {
+  for (auto op : getProgramOps<tensor::DimOp>(function))
     if (Value size = findEarlierSize(op); size && !op->hasAttr(attr::meant))
       op.replaceAllUsesWith(size);
+  eraseUnusedOps(function);
 }
 
 /// Scalar code outside of bodies is pinned too, as a tensor of one element.
@@ -64,8 +65,8 @@ static Value pinScalar(TensorBuilder &b, Value scalar, bool &hasFailed) {
 /// named op's operand, an offset or a size.
 static LogicalResult pinRemainingScalars(func::FuncOp function) {
   bool hasFailed = false;
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front()))) {
+  SmallVector<Operation *> program = getProgram(function);
+  for (Operation &op : llvm::make_pointee_range(llvm::reverse(program))) {
     if (op.getNumResults() != 1 || !op.getResult(0).getType().isIntOrFloat() ||
         op.getNumRegions() != 0)
       continue;
@@ -78,13 +79,6 @@ static LogicalResult pinRemainingScalars(func::FuncOp function) {
   return failure(hasFailed);
 }
 
-static LogicalResult orderAssertion(cf::AssertOp op,
-                                    PatternRewriter &rewriter) {
-  Emitter(op).require(op.getArg(), escapeMessage(op.getMsg()), {});
-  rewriter.eraseOp(op);
-  return success();
-}
-
 /// An op that is neither legal nor has a pattern stays. The proof then names
 /// it, unless it is scalar code that a body has taken along.
 static LogicalResult convertToOrdered(func::FuncOp function) {
@@ -94,7 +88,7 @@ static LogicalResult convertToOrdered(func::FuncOp function) {
   target.markUnknownOpDynamicallyLegal(
       [&](Operation *op) -> std::optional<bool> {
         // Bodies are pinned with their op, and the first error ends the work.
-        if (hasFailed || op->getParentOp() != function)
+        if (hasFailed || !isInProgram(op))
           return true;
         // A constant tensor of one value becomes a fill.
         if (isOrderedOp(op) && !isa<arith::ConstantOp>(op))
@@ -112,7 +106,6 @@ static LogicalResult convertToOrdered(func::FuncOp function) {
   populateLayerOpPatterns(patterns);
   populateLinalgPatterns(patterns, hasFailed);
   populateTensorPatterns(patterns, hasFailed);
-  patterns.add(orderAssertion);
 
   ConversionConfig config;
   // Folding would compute math ops with the host's libm.
@@ -135,7 +128,7 @@ static LogicalResult chainAlongSequences(func::FuncOp function,
   if (!sizes)
     return failure();
   Roles roles(function, *sizes);
-  for (auto op : function.getOps<ReduceOp>())
+  for (auto op : getProgramOps<ReduceOp>(function))
     if (std::optional<unsigned> loop = op.getReducedLoop();
         loop && !written.contains(op) && !op.getComm() &&
         isa<HalvingAttr>(op.getOrder()) && roles.ofLoop(op, *loop).sequence)
@@ -143,25 +136,50 @@ static LogicalResult chainAlongSequences(func::FuncOp function,
   return success();
 }
 
-/// Of a body, only what leads to the yielded value is kept.
-static LogicalResult refuseNestedAssertions(func::FuncOp function) {
-  WalkResult result = function.walk([&](cf::AssertOp op) -> WalkResult {
-    if (op->getParentOp() == function)
-      return WalkResult::advance();
-    return op.emitOpError()
-           << "cannot be checked in the body of "
-           << op->getParentOp()->getName()
-           << "; compute the condition there, and assert it outside";
+/// Pinning follows a scalar's operands by recursion.
+static LogicalResult verifyScalarDepth(func::FuncOp function) {
+  constexpr int limit = 4096;
+  DenseMap<Operation *, int> depths;
+  WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+    int depth = 1;
+    for (Value operand : op->getOperands())
+      if (!isa<TensorType>(operand.getType()))
+        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
+    depths[op] = depth;
+    if (depth > limit)
+      return op->emitOpError()
+             << "ends a chain of more than " << limit << " scalar ops";
+    return success();
   });
   return failure(result.wasInterrupted());
 }
 
+static LogicalResult refuseState(func::FuncOp function) {
+  for (Operation *op : getProgram(function))
+    if (op->getName().getDialectNamespace() == "ml_program")
+      return op->emitOpError(
+          "keeps state between calls, so a result would depend on earlier "
+          "batches; export the module after eval(), or pass the random numbers "
+          "in");
+  return success();
+}
+
+static LogicalResult prepare(func::FuncOp function) {
+  if (failed(refuseState(function)) || failed(flattenControlFlow(function)) ||
+      failed(verifyScalarDepth(function)) || failed(orderTorchOps(function)))
+    return failure();
+  expandReshapes(function);
+  orderAssertions(function);
+  return failure(failed(foldSizes(function)) ||
+                 failed(hoistAssertions(function)) ||
+                 failed(fuseCollectives(function)));
+}
+
 LogicalResult orderFunction(func::FuncOp function) {
-  if (failed(refuseNestedAssertions(function)) ||
-      failed(fuseCollectives(function)))
+  if (failed(prepare(function)))
     return failure();
   DenseSet<Operation *> written;
-  for (auto op : function.getOps<ReduceOp>())
+  for (auto op : getProgramOps<ReduceOp>(function))
     written.insert(op);
   if (failed(convertToOrdered(function)))
     return failure();
@@ -169,7 +187,6 @@ LogicalResult orderFunction(func::FuncOp function) {
   if (failed(pinRemainingScalars(function)))
     return failure();
   resolveSizes(function);
-  eraseUnusedOps(function);
   return chainAlongSequences(function, written);
 }
 

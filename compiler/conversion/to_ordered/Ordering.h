@@ -17,6 +17,9 @@ mlir::LogicalResult fuseCollectives(mlir::func::FuncOp function);
 
 void eraseUnusedOps(mlir::func::FuncOp function);
 
+/// Asking for its size must not keep a tensor alive, or from being fused.
+void resolveSizes(mlir::func::FuncOp function);
+
 /// False for an element function, and past the stages that work on tensors.
 bool isKernelOnTensors(mlir::func::FuncOp function);
 

@@ -1,5 +1,6 @@
 #include "compiler/conversion/to_ordered/Pinning.h"
 
+#include "compiler/analysis/ControlFlow.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/ScalarOps.h"
 
@@ -43,7 +44,7 @@ Value Pinner::pinLeaf(Operation *op) {
   Type type = op->getResult(0).getType();
   APFloat number(0.0);
   bool isConstant = isa<ConstantOp>(op) && isElementType(type);
-  if (isConstant && !isa<FloatType>(type))
+  if (isConstant && (!isa<FloatType>(type) || type.isF64()))
     return b.clone(*op)->getResult(0);
   // Front ends write many constants in f64, and narrow them.
   if (isa<TruncFOp>(op) || isConstant) {
@@ -76,7 +77,7 @@ Value Pinner::pin(Value source) {
   if (Value pinned = known.lookupOrNull(source))
     return pinned;
   Operation *op = source.getDefiningOp();
-  if (!op || isa<TensorType>(source.getType()))
+  if (!op || isa<TensorType>(source.getType()) || isControlFlow(op))
     return source;
   Location outer = b.getLoc();
   b.setLoc(op->getLoc());
@@ -111,7 +112,13 @@ Value Pinner::applyWide(Operation *op, ValueRange x, Type type) {
     return SelectOp::create(b, isNan(x[0]), x[1], unlessSecond);
   };
   return TypeSwitch<Operation *, Value>(op)
-      .Case<ExtFOp, TruncFOp, RoundOp>([&](auto) { return x[0]; })
+      .Case<ExtFOp, TruncFOp, RoundOp>([&](auto) -> Value {
+        if (x[0].getType() == type)
+          return x[0];
+        // From f64 to 16 bits this rounds twice, as PyTorch does.
+        return type.isF64() ? ExtFOp::create(b, type, x[0]).getResult()
+                            : TruncFOp::create(b, type, x[0]).getResult();
+      })
       .Case([&](func::CallOp call) {
         return func::CallOp::create(b, call.getCallee(), type, x).getResult(0);
       })
@@ -133,7 +140,8 @@ Value Pinner::applyWide(Operation *op, ValueRange x, Type type) {
       .Case([&](math::IsFiniteOp) { return magnitudeIs(CmpFPredicate::OLT); })
       .Case([&](math::RsqrtOp) {
         Value root = math::SqrtOp::create(b, x[0]);
-        return DivFOp::create(b, b.constant(1), root);
+        return DivFOp::create(b, ConstantOp::create(b, b.getFloatAttr(type, 1)),
+                              root);
       })
       .Case([&](math::Exp2Op) {
         return b.routine(Routine::Pow, {b.constant(2), x[0]});
@@ -176,12 +184,19 @@ Value Pinner::apply(Operation *op, ValueRange operands) {
                                       llvm::to_vector(op->getResultTypes())))
     if (!isElementType(getElementTypeOrSelf(each)) || isa<VectorType>(each))
       return refuse(op, "works on " + llvm::to_string(each) +
-                            ", but kernels compute in f32, bf16, f16 and "
+                            ", but kernels compute in f64, f32, bf16, f16 and "
                             "signless integers of up to 64 bits");
   Type type = getElementTypeOrSelf(op->getResult(0));
   if (isa<tensor::ExtractOp>(op))
     return tensor::ExtractOp::create(b, operands.front(),
                                      operands.drop_front());
+  // PyTorch's `square` is exported as a power.
+  if (isa<math::FPowIOp>(op) && type.isF64() &&
+      isConstantIntValue(operands.back(), 2))
+    return MulFOp::create(b, operands.front(), operands.front());
+  if (usesF64(op) && !isExactInF64(op) &&
+      !isa<math::RsqrtOp, MaxNumFOp, MinNumFOp, math::IsNaNOp>(op))
+    return refuse(op, "has no pinned form in f64; convert its operands to f32");
   if (isa<BitcastOp>(op))
     return BitcastOp::create(b, type, finish(operands.front()));
   if (auto narrowing = dyn_cast<TruncFOp>(op))
@@ -194,7 +209,9 @@ Value Pinner::apply(Operation *op, ValueRange operands) {
       llvm::map_to_vector(operands, [&](Value each) { return b.widen(each); });
   Value result =
       op->getNumResults() == 1
-          ? applyWide(op, wide, isa<FloatType>(type) ? b.getF32Type() : type)
+          ? applyWide(op, wide,
+                      isa<BFloat16Type, Float16Type>(type) ? b.getF32Type()
+                                                           : type)
           : nullptr;
   if (!result)
     return refuse(op,

@@ -1,5 +1,7 @@
+#include "compiler/analysis/ControlFlow.h"
 #include "compiler/conversion/to_ordered/Patterns.h"
 #include "compiler/conversion/to_ordered/Pinning.h"
+#include "compiler/conversion/to_ordered/Preparation.h"
 #include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -153,6 +155,26 @@ Value TensorOps::order(Operation *operation) {
           return nullptr;
         return applyElementwise(op);
       });
+}
+
+void expandReshapes(func::FuncOp function) {
+  for (auto op : getProgramOps<tensor::ReshapeOp>(function)) {
+    auto type = dyn_cast<RankedTensorType>(op.getType());
+    if (!type || !op.getSource().getType().hasRank())
+      continue;
+    TensorBuilder b(op);
+    Values dynamic;
+    for (int64_t axis = 0; axis < type.getRank(); ++axis) {
+      if (!type.isDynamicDim(axis))
+        continue;
+      Value size =
+          b.createOrFold<tensor::ExtractOp>(op.getShape(), Index(axis).get(b));
+      dynamic.push_back(getValueOrCreateCastToIndexLike(
+          b, b.getLoc(), b.getIndexType(), size));
+    }
+    b.replaceWith(b.split(b.merge(op.getSource(), 0, rankOf(op.getSource())), 0,
+                          getMixedValues(type.getShape(), dynamic, b)));
+  }
 }
 
 void populateTensorPatterns(RewritePatternSet &patterns, bool &hasFailed) {

@@ -8,9 +8,17 @@ func.func @libm(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // -----
 
-func.func @doubles(%x: tensor<4xf32>) -> tensor<4xf64> {
-  // expected-error @+1 {{works on tensor<4xf64>, but kernels compute in f32, bf16, f16 and signless integers}}
-  %y = arith.extf %x : tensor<4xf32> to tensor<4xf64>
+func.func @quadruples(%x: tensor<4xf32>) -> tensor<4xf128> {
+  // expected-error @+1 {{works on tensor<4xf128>, but kernels compute in f64, f32, bf16, f16 and signless integers}}
+  %y = arith.extf %x : tensor<4xf32> to tensor<4xf128>
+  return %y : tensor<4xf128>
+}
+
+// -----
+
+func.func @routine_on_doubles(%x: tensor<4xf64>) -> tensor<4xf64> {
+  // expected-error @+1 {{has no pinned form in f64; convert its operands to f32}}
+  %y = math.exp %x : tensor<4xf64>
   return %y : tensor<4xf64>
 }
 

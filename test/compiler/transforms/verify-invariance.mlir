@@ -22,26 +22,26 @@ func.func @batch_statistics(%x: !X) -> !X {
 
 !X = tensor<?x8xf32>
 
-// CHECK: @marked({{.*}} attributes {mc2.invariance = "excepted"}
+// CHECK: @marked({{.*}}, mc2.invariance = "excepted"}
 func.func @marked(%x: !X) -> !X {
   %y = linalg.softmax {mc2.meant} dimension(0) ins(%x : !X) outs(%x : !X) -> !X
   return %y : !X
 }
 
-// CHECK: @no_batch({{.*}} attributes {mc2.invariance = "proved"}
+// CHECK: @no_batch({{.*}} attributes {mc2.invariance = "unchecked"}
 func.func @no_batch(%x: !X {mc2.batch = []}) -> !X {
   %y = linalg.softmax dimension(0) ins(%x : !X) outs(%x : !X) -> !X
   return %y : !X
 }
 
-// CHECK: @along_a_sequence({{.*}} attributes {mc2.invariance = "proved"}
+// CHECK: @along_a_sequence({{.*}}, mc2.invariance = "proved"}
 func.func @along_a_sequence(%x: !X {mc2.sequence = 0}) -> !X {
   %y = linalg.softmax dimension(0) ins(%x : !X) outs(%x : !X) -> !X
   return %y : !X
 }
 
 // Merging the batch with the heads, and splitting it again, loses nothing.
-// CHECK: @heads({{.*}} attributes {mc2.invariance = "proved"}
+// CHECK: @heads({{.*}}, mc2.invariance = "proved"}
 func.func @heads(%x: tensor<?x4x8xf32>) -> tensor<?x4x8xf32> {
   %c0 = arith.constant 0 : index
   %batch = tensor.dim %x, %c0 : tensor<?x4x8xf32>
@@ -132,7 +132,7 @@ func.func @bias_before_the_sum(%x: !M, %w: !M, %bias: !M) -> !M {
 shard.grid @ranks(shape = 2)
 !M = tensor<4x4xf32>
 
-// CHECK: @bias_for_each_rank({{.*}} attributes {mc2.invariance = "excepted"}
+// CHECK: @bias_for_each_rank({{.*}}, mc2.invariance = "excepted"}
 func.func @bias_for_each_rank(%x: !M {mc2.shard = 1}, %w: !M, %bias: !M) -> !M {
   // expected-remark @+1 {{not fused with the sum over ranks that it feeds: it does not start from zero}}
   %part = linalg.matmul ins(%x, %w : !M, !M) outs(%bias : !M) -> !M
@@ -265,10 +265,10 @@ func.func @rows_sharded(%comm: !mc2.comm, %x: !M {mc2.shard = 0}, %w: !M) -> !M 
 
 // -----
 
-func.func @unknown(%x: tensor<8xf32>, %shape: tensor<2xi32>) -> tensor<2x4xf32> {
-  // expected-error @+2 {{'tensor.reshape' is unknown to the check of invariance}}
+func.func @unknown(%x: tensor<8xf32>) -> tensor<2x4xf32> {
+  // expected-error @+2 {{'builtin.unrealized_conversion_cast' is unknown to the check of invariance}}
   // expected-note @+1 {{docs/guide/programs.md lists the ops}}
-  %y = tensor.reshape %x(%shape) : (tensor<8xf32>, tensor<2xi32>) -> tensor<2x4xf32>
+  %y = builtin.unrealized_conversion_cast %x : tensor<8xf32> to tensor<2x4xf32>
   return %y : tensor<2x4xf32>
 }
 
@@ -328,4 +328,120 @@ func.func @groups_from_each_ranks_first_row(%comm: !mc2.comm, %x: !M {mc2.shard 
   %y = mc2.matmul_all_reduce %x, %weights across(%comm) : !M, !M -> !M
   // expected-note @+1 {{it is returned here}}
   return %y : !M
+}
+
+// -----
+
+!X = tensor<?x?xf32>
+
+func.func @sequence_first(%x: !X {mc2.batch = 0, mc2.sequence = 1}) -> !X {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %batch = tensor.dim %x, %c0 : !X
+  %length = tensor.dim %x, %c1 : !X
+  %flat = tensor.collapse_shape %x [[0, 1]] : !X into tensor<?xf32>
+  // expected-error @+1 {{this op regroups the elements of different tokens in the batch}}
+  %y = tensor.expand_shape %flat [[0, 1]] output_shape [%length, %batch] : tensor<?xf32> into !X
+  // expected-note @+1 {{it is returned here}}
+  return %y : !X
+}
+
+// -----
+
+// The result has no batch dimension, and yet it is no loss.
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @origin_lost(%x: tensor<?xf32> {mc2.batch = 0}, %ids: tensor<4xindex>) -> tensor<4xf32> {
+  %y = tensor.generate {
+  ^bb0(%place: index):
+    %id = tensor.extract %ids[%place] : tensor<4xindex>
+    // expected-error @+1 {{this op picks by its index an element of the batch}}
+    %element = tensor.extract %x[%id] : tensor<?xf32>
+    tensor.yield %element : f32
+  } : tensor<4xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+!M = tensor<?x?xf32>
+
+// expected-note @+1 {{the dimension comes from arg1}}
+func.func @pairs_across_ranks(%comm: !mc2.comm, %x: !M {mc2.shard = 0}) -> !M {
+  %all = mc2.all_gather %x across(%comm) : !M -> !M
+  // expected-error @+1 {{this op pairs each token with the others in the batch}}
+  %y = mc2.matmul %x, %all transposed : !M, !M -> !M
+  // expected-note @+1 {{it is returned here}}
+  return %y : !M
+}
+
+// -----
+
+!M = tensor<?x?xf32>
+
+func.func @gathered_along_other_rows(%comm: !mc2.comm, %x: !M {mc2.shard = 1}) -> !M {
+  // expected-error @+1 {{this op gathers along a dimension that is not sharded, and so a result is tied to the split}}
+  %y = mc2.all_gather %x across(%comm) : !M -> !M
+  // expected-note @+1 {{it is returned here}}
+  return %y : !M
+}
+
+// -----
+
+// expected-warning @+1 {{nothing is proved about unmarked, since no dimension is known to be its batch; mark one, as in --batch arg0=0}}
+func.func @unmarked(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  // CHECK: @unmarked({{.*}} attributes {mc2.invariance = "unchecked"}
+  return %x : tensor<4x8xf32>
+}
+
+// A loss is not among the tensors that the verdict covers.
+// CHECK: @loss({{.*}} attributes {mc2.covers = {batch = {arg0 = [0], y = [0]}}, mc2.invariance = "proved"}
+func.func @loss(%x: tensor<?xf32>) -> (tensor<?xf32>, tensor<f32>) {
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %sum = linalg.reduce { arith.addf } ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+  return %x, %sum : tensor<?xf32>, tensor<f32>
+}
+
+// -----
+
+!M = tensor<2x2xi8>
+
+func.func @constant_for_each_request(%x: !M {mc2.batch = 0}) -> !M {
+  %same = arith.constant dense_resource<rows_repeat> : !M
+  %y = arith.addi %x, %same : !M
+  return %y : !M
+}
+
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @constant_by_request(%x: !M {mc2.batch = 1}) -> !M {
+  // expected-error @+1 {{this op has a value for each index in the batch}}
+  %differs = arith.constant dense_resource<rows_repeat> : !M
+  // expected-note @+1 {{its result flows through here}}
+  %y = arith.addi %x, %differs : !M
+  // expected-note @+1 {{it is returned here}}
+  return %y : !M
+}
+
+{-# dialect_resources: {builtin: {rows_repeat: "0x0100000007090709"}} #-}
+
+// -----
+
+!X = tensor<4x6xf32>
+!Y = tensor<6x4xf32>
+
+func.func @shard_changes_place(%x: !X {mc2.shard = 1}) -> !X {
+  %all = tensor.collapse_shape %x [[0, 1]] : !X into tensor<24xf32>
+  // expected-error @+1 {{this op regroups the elements of different ranks}}
+  %cut = tensor.expand_shape %all [[0, 1]] output_shape [6, 4] : tensor<24xf32> into !Y
+  // expected-note @+1 {{its result flows through here}}
+  %y = linalg.transpose ins(%cut : !Y) outs(%x : !X) permutation = [1, 0]
+  // expected-note @+1 {{it is returned here}}
+  return %y : !X
+}
+
+func.func @shard_in_runs(%x: !X {mc2.shard = 1}) -> (tensor<24xf32> {mc2.shard = 0}) {
+  // expected-error @+1 {{this op leaves each rank several runs of a dimension that is split}}
+  %y = tensor.collapse_shape %x [[0, 1]] : !X into tensor<24xf32>
+  // expected-note @+1 {{it is returned here}}
+  return %y : tensor<24xf32>
 }

@@ -8,7 +8,7 @@ func.func @no_order(%x: tensor<?x8xf32>, %w: tensor<8x8xf32>) -> tensor<?x8xf32>
 
 // -----
 
-// CHECK:      @stays_as_it_is({{.*}} attributes {mc2.invariance = "proved"}
+// CHECK:      @stays_as_it_is({{.*}}, mc2.invariance = "proved"}
 // CHECK-NEXT:   arith.negf
 func.func @stays_as_it_is(%x: tensor<?xf32>) -> tensor<?xf32> {
   %y = arith.negf %x : tensor<?xf32>

@@ -65,7 +65,7 @@ func.func @count_ranks(%x: tensor<?xi32> {mc2.shard = 0}) -> !V {
   %twice = arith.addi %x, %x : tensor<?xi32>
   %quotients = arith.divsi %twice, %x : tensor<?xi32>
   %twos = arith.sitofp %quotients : tensor<?xi32> to !V
-  %y = shard.all_reduce %twos on @ranks grid_axes = [0] : !V -> !V
+  %y = shard.all_reduce %twos on @ranks grid_axes = [0] {mc2.meant} : !V -> !V
   return %y : !V
 }
 

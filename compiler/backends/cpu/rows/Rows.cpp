@@ -1,6 +1,7 @@
 #include "compiler/backends/cpu/rows/Rows.h"
 
 #include "compiler/backends/common/RowBuffers.h"
+#include "compiler/backends/common/RowWalks.h"
 #include "compiler/backends/cpu/rows/RowLoops.h"
 
 using namespace mlir;
@@ -11,6 +12,8 @@ namespace mc2::cpu {
 static Index estimateCost(CpuEmitter &b, Operation *op, unsigned depth,
                           const RowBuffers &buffers) {
   constexpr int64_t routineCost = 24;
+  if (op->hasTrait<WalksRows>())
+    return routineCost * buffers.sizeOf(op->getOperand(0), depth) + 1;
   int64_t instructions = 0;
   for (Operation &inner : op->getRegion(0).getOps())
     instructions += isa<MathOp>(inner) ? routineCost : 1;
@@ -42,8 +45,9 @@ void emitRows(CpuEmitter &b, kernel::RowsOp op, RowsScheduleAttr schedule) {
 
   // Where one op has the threads to itself, they share out its rows in runs.
   auto reduction = dyn_cast<ReduceOp>(body.front());
-  bool hasRuns = llvm::hasSingleElement(body) && depth + 1 == result.rank() &&
-                 (!reduction || reduction.getTree());
+  bool hasRuns =
+      llvm::hasSingleElement(body) && depth + 1 == result.rank() &&
+      (isa<MapOp>(body.front()) || (reduction && reduction.getTree()));
   int64_t runColumns = schedule.getRunColumns();
   Index columns = hasRuns ? buffers.sizeOf(result.value, depth) : 0;
   if (hasRuns) {
@@ -65,7 +69,10 @@ void emitRows(CpuEmitter &b, kernel::RowsOp op, RowsScheduleAttr schedule) {
                       min((outer.back() + 1) * runColumns, columns)};
     for (Operation &inner : body) {
       b.setLoc(inner.getLoc());
-      emitRowLoops(b, &inner, work);
+      if (inner.hasTrait<WalksRows>())
+        emitRowWalk(b, &inner, work.outer, locate);
+      else
+        emitRowLoops(b, &inner, work);
     }
   };
   Index threadBytes = buffers.getScratchBytes();
