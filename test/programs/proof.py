@@ -4,7 +4,7 @@ Arguments: how many programs, the first seed, and to run each n-th of the proved
 """
 
 # RUN: rm -rf %t && mkdir %t && cd %t
-# RUN: %python %s 400 1600 %if full %{ 1 %} %else %{ 4 %}
+# RUN: %python %s 600 1600 %if full %{ 1 %} %else %{ 6 %}
 
 import re
 import sys

@@ -195,7 +195,8 @@ def cases():
         "scatter": case(lambda x, places: x.scatter(1, places, 2 * x[:, :3]), rows, places),
         "scatter_add": case(lambda x, places: x.scatter_add(1, places % 4, x[:, :3]), rows, places),
         "lookup_table": case(summed_rows, linear(3), x),
-        "group_norm": layer(nn.GroupNorm(2, LENGTH), x),
+        # torch-mlir cannot import its own decomposition of this one with a dynamic batch.
+        "group_norm": layer(nn.GroupNorm(2, LENGTH), x, decomposes=False),
         "norm_in_f64": case(lambda x: x.double().square().sum(-1).sqrt().float(), x),
         "lstm": case(lambda lstm, x: lstm(x)[0], nn.LSTM(WIDTH, 8, batch_first=True), x),
         "sort": case(lambda x: x.sort(-1).values, rows),
