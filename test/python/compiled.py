@@ -93,10 +93,10 @@ def sources_of(caplog, function, *operands):
 @pytest.mark.parametrize("prepare", [lambda model: model, mc2.torch.freeze], ids=["live", "frozen"])
 def test_a_layer_becomes_one_kernel(caplog, prepare):
     model = nn.Sequential(
-        nn.Linear(200, 30), nn.Mish(), nn.Linear(30, 9), nn.SiLU(), nn.Softmax(-1)
+        nn.Linear(200, 30), nn.Mish(), nn.Linear(30, 9), nn.SiLU(), nn.LogSoftmax(-1)
     )
     source = sources_of(caplog, prepare(model), torch.randn(3, 200))[-1]
-    assert all(op in source for op in ("mc2.matmul", "mc2.math silu", "mc2.softmax"))
+    assert all(op in source for op in ("mc2.matmul", "mc2.math silu", "mc2.log_softmax"))
 
 
 @pytest.mark.parametrize("shape", [(40,), (1, 1, 40), (3, 1, 40)], ids=str)
@@ -142,6 +142,20 @@ def test_pytorchs_own_transformer():
         torch.compile(layer, backend="mc2")(x)
     with mc2.torch.invariant():
         assert_equals_invariant(layer, x)
+
+
+def test_einsums_and_masked_softmaxes():
+    def program(x, w):
+        return [
+            torch.einsum("bld,ed->ble", x, w),
+            torch.einsum("bld,ed", [x, w]),
+            torch.einsum(x, [..., 30], w, [1, 30], [1, ...]),
+            torch.einsum(x, [0, 1, 2], w, [3, 2]),
+            torch.einsum("bld,bmd->blm", x, x),
+            x.masked_fill(x > 1, -1e4).softmax(-1),
+        ]
+
+    assert_equals_invariant(program, torch.randn(2, 3, 300), torch.randn(7, 300))
 
 
 UNARY = [

@@ -80,6 +80,30 @@ def test_the_digest_is_that_of_the_logits(folder, generate):
     assert result["tokens"] == logits.argmax(-1).tolist()
 
 
+@pytest.mark.parametrize("option", ["--top-k=1", "--top-p=0.001", "--min-p=1"])
+def test_the_narrowest_choice_is_greedy(folder, generate, option):
+    arguments = [folder, *OPTIONS, "--prompt", "Hello"]
+    greedy = generate(*arguments, "--temperature", 0).out
+    assert generate(*arguments, option).out == greedy != generate(*arguments).out
+
+
+def test_a_recurrent_model_gives_each_prompt_its_own_text(folder, generate, tmp_path):
+    recurrent = shutil.copytree(folder, tmp_path / "recurrent")
+    sizes = {"state_size": 16, "num_heads": 18, "n_groups": 1, "chunk_size": 8}
+    model = tiny("mamba2", attention="eager", vocab_size=259, **sizes)
+    model.save_pretrained(recurrent)
+    options = ["--temperature", 0, "--json", "--prompt", *PROMPTS[:2]]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(recurrent)
+    for result in json.loads(generate(recurrent, *OPTIONS, *options).out):
+        ids = torch.tensor([tokenizer.encode(result["prompt"])])
+        with mc2.torch.invariant():
+            alone = model.generate(
+                ids, max_new_tokens=9, output_logits=True, return_dict_in_generate=True
+            )
+        assert result["tokens"] == alone.sequences[0, ids.shape[1] :].tolist()
+        assert result["logits_digest"] == digest(torch.cat(alone.logits))
+
+
 def test_an_end_token_ends_its_own_request(folder, generate, tmp_path):
     arguments = [*OPTIONS, "--json", "--prompt", *PROMPTS[:2]]
     first, second = json.loads(generate(folder, *arguments).out)

@@ -1,16 +1,15 @@
-"""When `invariant()` is in force, which weights it reads, and how a user checks it."""
+"""When `invariant()` is in force, and what it refuses."""
 
 # REQUIRES: python-package
 # RUN: %pytest %s
 
-import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import contract
 import mc2.torch
 import pytest
 import torch
-from mc2.torch import check_invariance, freeze, invariant, unfreeze
+from mc2.torch import invariant
 from models import assert_same_bits, tiny, tokens
 from tensors import mixed
 from torch import nn
@@ -79,52 +78,6 @@ def test_strict_refuses_what_is_not_known_to_be_safe():
         assert torch.lgamma(torch.tensor(2.0)) == 0
 
 
-def step(layer, **options):
-    layer.weight.grad = torch.ones_like(layer.weight)
-    torch.optim.AdamW([layer.weight], lr=0.1, **options).step()
-
-
-CHANGES = {
-    "load_state_dict": lambda layer: layer.load_state_dict({"weight": W.t()}),
-    "assign": lambda layer: layer.load_state_dict({"weight": W.t().clone()}, assign=True),
-    "step": step,
-    "fused step": lambda layer: step(layer, fused=True),
-    "in place": lambda layer: layer.weight.detach().mul_(3),
-    "through data": lambda layer: layer.weight.data.copy_(W.t()),
-    "new data": lambda layer: setattr(layer.weight, "data", W.t().clone()),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("prepare", [freeze, lambda layer: layer], ids=["frozen", "live"])
-def test_changed_weights_are_seen(prepare, change):
-    layer = prepare(nn.Linear(300, 7, bias=False))
-    with invariant():
-        before = layer(X)
-        CHANGES[change](layer)
-        assert not torch.equal(layer(X), before)
-        assert_same_bits(layer(X), reference(X, layer.weight.t()))
-
-
-def test_only_frozen_weights_can_miss_a_change_through_data():
-    layer, changed = nn.Linear(300, 7, bias=False), W.clone()
-    changed[:, 3] *= 2
-    with invariant(), torch.no_grad():
-        layer.weight.data.copy_(W.t())
-        freeze(layer).weight.data[3] *= 2
-        assert_same_bits(layer(X), reference(X, W))
-        assert_same_bits(copy.deepcopy(layer)(X), reference(X, changed))
-        assert_same_bits(unfreeze(layer)(X), reference(X, changed))
-
-
-def test_the_check_sees_padding():
-    """gpt-oss puts its attention sinks behind the padding."""
-    experts = {"num_local_experts": 2, "num_experts_per_tok": 1}
-    with invariant():
-        report = check_invariance(tiny("gpt_oss", attention="eager", **experts), tokens(60)[None])
-    assert report.condition == "with padding on the right" and "self_attn" in report.module
-
-
 def test_ops_take_and_give_tensors():
     y = mc2.matmul(X, W.t().contiguous().t())
     assert type(y) is torch.Tensor
@@ -136,27 +89,3 @@ def test_ops_take_and_give_tensors():
         mc2.matmul(X.to_sparse(), W)
     with pytest.raises(mc2.NotSupportedError, match="softmax has no gradient"):
         mc2.softmax(X.clone().requires_grad_()).sum().backward()
-
-
-class Centred(nn.Module):
-    def forward(self, x):
-        return x - x.mean(0)
-
-
-def test_the_check_names_the_first_module_that_changes():
-    model = tiny("llama")
-    inputs = {"input_ids": tokens(12).view(4, 3), "attention_mask": torch.ones(4, 3)}
-    stock = check_invariance(model, inputs)
-    assert not stock and stock.module.startswith("model.") and stock.module in str(stock)
-    with invariant():
-        assert check_invariance(model, inputs).invariant
-        for rows in (X, X[:1]):
-            mixing = nn.Sequential(nn.Linear(300, 8), nn.Sequential(Centred()), nn.Linear(8, 2))
-            assert check_invariance(mixing, rows).module == "1.0"
-        report = check_invariance(nn.Sequential(nn.Linear(300, 8), nn.Dropout()), (X,))
-        assert (report.module, report.condition) == ("1", "in a second run")
-        norm = nn.BatchNorm1d(3)
-        assert check_invariance(norm, X.view(5, 3, -1)).module == ""
-        assert not norm.running_mean.any() and not norm._forward_hooks
-    with pytest.raises(ValueError, match="no tensor"):
-        check_invariance(model, ["text"])

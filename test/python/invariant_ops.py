@@ -4,6 +4,7 @@
 # RUN: %pytest %s
 
 import json
+import random
 import sys
 
 import contract
@@ -19,8 +20,8 @@ DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 
 
 def values(seed, *shape):
-    random = torch.Generator().manual_seed(seed)
-    return torch.randint(-99999, 99999, shape, generator=random) / 33331
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randint(-99999, 99999, shape, generator=generator) / 33331
 
 
 X, W, V = values(1, 19, 330), values(2, 330, 45) / 16, values(3, 330)
@@ -145,6 +146,65 @@ def test_ops_have_the_contracts_order():
         ]
     for actual, expected in pairs:
         assert_same_bits(actual, torch.from_numpy(expected))
+
+
+EINSUMS = {
+    "bld,ed->ble": lambda x, w: (x, w.t()),
+    "de, bld -> ble": lambda x, w: (w, x),
+    "...d,de": lambda x, w: (x, w),
+    "bdl,de->ble": lambda x, w: (x.mT, w),
+    "lbd,de": lambda x, w: (x.transpose(0, 1), w),
+}
+
+
+@pytest.mark.parametrize("equation", EINSUMS)
+def test_an_einsum_with_a_matrix_has_the_matmuls_order(equation):
+    x, w = mixed(1, 6, 300), mixed(2, 300, 7)
+    operands = EINSUMS[equation](torch.from_numpy(x).view(2, 3, 300), torch.from_numpy(w))
+    with mc2.torch.invariant(strict=True):
+        y = torch.einsum(equation, *operands)
+    # Without an output, the labels come in alphabetical order.
+    y = y.mT if equation == "lbd,de" else y
+    assert_same_bits(y, torch.from_numpy(contract.matmul(x, w)).view(2, 3, 7))
+
+
+def test_random_einsums_agree_with_pytorch():
+    choose, valid = random.Random(0), 0
+    for _ in range(600):
+        terms = ["".join(choose.choices("abcd", k=size)) for size in (choose.randint(1, 3), 2)]
+        shapes = [[1 if choose.random() < 0.1 else 2 + ord(c) % 2 for c in each] for each in terms]
+        output = "".join(choose.sample("abcd", choose.randint(0, 2)))
+        equation = ",".join(terms) + choose.choice(["", "->" + output])
+        operands = [(values(3, *shape) * 3).round() for shape in shapes]
+        try:
+            expected = torch.einsum(equation, *operands)
+        except RuntimeError:
+            with mc2.torch.invariant(), pytest.raises(RuntimeError):
+                torch.einsum(equation, *operands)
+            continue
+        valid += 1
+        with mc2.torch.invariant():
+            assert torch.equal(torch.einsum(equation, *operands), expected), equation
+    assert valid > 300
+
+
+@pytest.mark.parametrize("mask", [-1e4, torch.finfo(torch.float32).min, -torch.inf])
+def test_masked_scores_anywhere_change_no_bit_of_a_softmax(mask):
+    x = values(4, 20, 150)
+    places = torch.rand(20, 200, generator=torch.Generator().manual_seed(0)).argsort()
+    places = places[:, :150].sort().values
+    places[:2] = torch.stack([torch.arange(150), torch.arange(50, 200)])
+    padded = torch.full((20, 200), mask).scatter(1, places, x)
+    expected = torch.zeros(20, 200).scatter(
+        1, places, torch.from_numpy(contract.softmax(x.numpy()))
+    )
+    with mc2.torch.invariant(strict=True):
+        assert_same_bits(padded.softmax(-1), expected)
+        assert_same_bits(padded.t().softmax(0), expected.t())
+        assert_same_bits(padded[:2].softmax(-1), expected[:2])
+        beside_nan = torch.stack([torch.full((200,), torch.nan), padded[5]])
+        assert_same_bits(beside_nan.softmax(-1)[1], expected[5])
+    assert not torch.equal(mc2.softmax(padded), expected)
 
 
 @pytest.mark.parametrize("name", sorted(OPS.keys() - {"out", "grouped_mm"}))

@@ -33,6 +33,19 @@ def test_batches_padding_and_decoding(kind, attention, dtype):
         assert (run(model, tokens(11)) - alone).abs().max() < 1e-4
 
 
+@pytest.mark.parametrize("attention", ATTENTIONS)
+@pytest.mark.parametrize("kind", KINDS)
+@torch.no_grad()
+def test_padding_behind_a_shared_prefix(kind, attention):
+    prompt = tokens(37)
+    ids = torch.cat([prompt[:20], prompt.new_zeros(5), prompt[20:]])[None]
+    mask = (ids != 0).long()
+    with mc2.torch.invariant():
+        model = tiny(kind, attention=attention)
+        logits = model(ids, attention_mask=mask, position_ids=mask.cumsum(1) - 1).logits
+        assert digest(logits[mask == 1]) == digest(run(model, prompt))
+
+
 @pytest.mark.parametrize("keys", [300, 5000])
 @pytest.mark.parametrize("attention", ATTENTIONS)
 @torch.no_grad()

@@ -88,6 +88,7 @@ OPS = {
     "matmul_broadcast": lambda v: v(2, 3, 4, 330) @ v(3, 330, 5),
     "tensordot": lambda v: torch.tensordot(v(5, 30, 11), v(11, 30, 7), ([1, 2], [1, 0])),
     "einsum": lambda v: torch.einsum("bhqd,bhkd->bhqk", v(2, 3, 4, 150), v(2, 3, 5, 150)),
+    "einsum_by_weights": lambda v: torch.einsum("bld,ed->ble", v(2, 3, 330), v.weights(45, 330)),
     "bmm": lambda v: torch.bmm(v(3, 4, 330), v(3, 330, 5)),
     "baddbmm": lambda v: torch.baddbmm(v(4, 5), v(3, 4, 330), v(3, 330, 5), beta=0.5, alpha=0.3),
     "grouped_mm": lambda v: torch._grouped_mm(

@@ -15,10 +15,10 @@ import transformers
 
 from .._communicator import Communicator
 from .._errors import InvalidArgumentError
-from .._layers import sample
 from ..torch._frozen import freeze
 from ..torch._overrides.invariant import invariant
 from ..torch._parallel.parallelize import parallelize
+from ..torch._sampler import draw
 
 
 @dataclass
@@ -105,6 +105,11 @@ def _encode(prompt: str, tokenizer: Any, config: Any, options: argparse.Namespac
     return tokens
 
 
+def _is_recurrent(model: Any) -> bool:
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    return any(kind.startswith(("linear_attention", "hybrid", "mamba")) for kind in kinds)
+
+
 def _steps(model: Any, requests: list[_Request], options: argparse.Namespace) -> Iterator[None]:
     """Each gives every open request one more token."""
     parameters = inspect.signature(model.forward).parameters
@@ -113,17 +118,21 @@ def _steps(model: Any, requests: list[_Request], options: argparse.Namespace) ->
     ends = model.generation_config.eos_token_id
     ends = ends if isinstance(ends, list) else [ends]
 
+    sampling = {name: vars(options)[name] for name in ("temperature", "top_k", "top_p", "min_p")}
+
     prompts = [request.prompt_tokens for request in requests]
     longest = max(map(len, prompts))
     ids = torch.tensor([[0] * (longest - len(tokens)) + tokens for tokens in prompts])
     mask = torch.tensor([[0] * (longest - len(tokens)) + [1] * len(tokens) for tokens in prompts])
     positions = (mask.cumsum(-1) - 1).clamp(min=0)
     while not all(request.is_done for request in requests):
-        output = model(ids, attention_mask=mask, position_ids=positions, use_cache=True, **extras)
+        # A recurrent layer would multiply the new token by the whole mask.
+        extras["attention_mask"] = None if _is_recurrent(model) else mask
+        output = model(ids, position_ids=positions, use_cache=True, **extras)
         extras[cache_name] = output[cache_name]
         logits = output.logits[:, -1].float()
         positions = positions[:, -1:] + 1
-        drawn = sample(logits, options.seed, positions[:, 0], temperature=options.temperature)
+        drawn = draw(logits, options.seed, positions[:, 0], **sampling)
         for request, row, token in zip(requests, logits, drawn.tolist(), strict=True):
             if not request.is_done:
                 request.hash.update(row.numpy().tobytes())
@@ -153,8 +162,10 @@ def generate(comm: Communicator, options: argparse.Namespace) -> None:
         comm.barrier()
         start = time.perf_counter()
         stream.update()
-        for _ in _steps(model, requests, options):
-            stream.update()
+        # Padding shifts the chunks in which a recurrent layer scans, and so changes its bits.
+        for batch in [[request] for request in requests] if _is_recurrent(model) else [requests]:
+            for _ in _steps(model, batch, options):
+                stream.update()
         seconds = time.perf_counter() - start
     if comm.rank:
         return

@@ -10,11 +10,13 @@ from ._check import InvarianceReport, check_invariance
 from ._frozen import freeze, unfreeze
 from ._overrides.invariant import invariant
 from ._parallel.parallelize import parallelize
+from ._sampler import Sampler
 from ._training.clipping import clip_grad_norm_
 from ._training.state_dicts import full_state_dict
 
 __all__ = [
     "InvarianceReport",
+    "Sampler",
     "check_invariance",
     "clip_grad_norm_",
     "freeze",

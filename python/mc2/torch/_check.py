@@ -1,9 +1,10 @@
-"""Finds out whether a model's bits depend on the batch or on the threads, and where."""
+"""Finds out whether a model's bits depend on the batch, the padding or the threads, and where."""
 
 import collections
 import contextlib
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from .._errors import InvalidArgumentError, InvalidTypeError
 
 _MOST_ROWS_ALONE = 4
 _LARGE_BATCH = 17
+_DECODED_TOKENS = 8
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _TEXT_INPUTS = {"input_ids", "attention_mask", "position_ids", "token_type_ids", "labels"}
 
 #: A module's name, and how often it had been called before.
@@ -45,21 +48,23 @@ class InvarianceReport:
 
 @dataclass
 class _Run:
-    batch: int
     #: In the order in which the modules returned, so the model itself comes last.
     outputs: dict[Call, list[Tensor]]
+    result: Any = None
 
 
-#: A condition, a run without it and one with it, and which of their rows are the same request.
-Trial = tuple[str, _Run, _Run, list[tuple[int, int]]]
+#: Of two runs' outputs, gives the parts that must be equal, if it can tell.
+Match = Callable[[Tensor, Tensor], tuple[Tensor, Tensor] | None]
+#: A condition, a run without it and one with it, and what to compare.
+Trial = tuple[str, _Run, _Run, Match]
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
     return [leaf for leaf in _pytree.tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
-def _record(model: nn.Module, inputs: Any, batch: int) -> _Run:
-    run = _Run(batch, {})
+def _record(model: nn.Module, inputs: Any) -> _Run:
+    run = _Run({})
     calls: collections.Counter[str] = collections.Counter()
 
     def keep(name: str, module: nn.Module, arguments: object, output: Any) -> None:
@@ -72,40 +77,52 @@ def _record(model: nn.Module, inputs: Any, batch: int) -> _Run:
             if module.training:
                 for statistics in module.buffers(recurse=False):
                     cleanup.callback(statistics.data.copy_, statistics.clone())
-        if isinstance(inputs, dict):
-            model(**inputs)
-        else:
-            model(*inputs)
+        run.result = model(**inputs) if isinstance(inputs, dict) else model(*inputs)
     return run
 
 
-def _matching_parts(
-    left: Tensor, right: Tensor, batches: tuple[int, int], rows: tuple[int, int]
-) -> tuple[Tensor, Tensor] | None:
+def _same_request(batches: tuple[int, int], rows: tuple[int, int]) -> Match:
     """One request's part of each, along the one dimension that grows with the batch."""
-    if left.ndim != right.ndim or left.dtype != right.dtype:
-        return None
-    dims = [dim for dim in range(left.ndim) if left.shape[dim] != right.shape[dim]]
-    if batches[0] == batches[1]:
-        # Any other dimension is longer by its padding.
-        start = right[tuple(map(slice, left.shape))]
-        return (left, start) if start.shape == left.shape else None
-    if len(dims) != 1:
-        return None
-    size, rest = divmod(left.shape[dims[0]], batches[0])
-    if rest or size * batches[1] != right.shape[dims[0]]:
-        return None
-    return left.narrow(dims[0], rows[0] * size, size), right.narrow(dims[0], rows[1] * size, size)
+
+    def match(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor] | None:
+        dims = [dim for dim in range(left.ndim) if left.shape[dim] != right.shape[dim]]
+        if len(dims) != 1:
+            return None
+        (dim,) = dims
+        size, rest = divmod(left.shape[dim], batches[0])
+        if rest or size * batches[1] != right.shape[dim]:
+            return None
+        return left.narrow(dim, rows[0] * size, size), right.narrow(dim, rows[1] * size, size)
+
+    return match
+
+
+def _same_tokens(start: int, stop: int, total: int) -> Match:
+    """The first run has these of the second's tokens."""
+
+    def match(short: Tensor, long: Tensor) -> tuple[Tensor, Tensor] | None:
+        for dim, sizes in enumerate(zip(short.shape, long.shape, strict=True)):
+            if sizes[0] != sizes[1]:
+                if sizes != (stop - start, total):
+                    return None
+                long = long.narrow(dim, start, stop - start)
+        return short, long
+
+    return match
+
+
+def _whole(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor] | None:
+    return (left, right) if left.shape == right.shape else None
 
 
 def _have_same_bits(left: Tensor, right: Tensor) -> bool:
     return torch.equal(*(each.flatten().contiguous().view(torch.uint8) for each in (left, right)))
 
 
-def _first_change(given: _Run, other: _Run, rows: tuple[int, int]) -> tuple[str, float] | None:
+def _first_change(given: _Run, other: _Run, match: Match) -> tuple[str, float] | None:
     def parts(call: Call) -> list[tuple[Tensor, Tensor]]:
         pairs = zip(given.outputs[call], other.outputs.get(call, ()), strict=False)
-        found = (_matching_parts(*pair, (given.batch, other.batch), rows) for pair in pairs)
+        found = (match(a, b) for a, b in pairs if a.ndim == b.ndim and a.dtype == b.dtype)
         return [pair for pair in found if pair]
 
     results = parts(next(reversed(given.outputs)))
@@ -128,60 +145,99 @@ def _behind_others(rows: Tensor, copies: int) -> Tensor:
     return torch.cat([*[mates] * copies, rows])
 
 
-def _with_padding(model: nn.Module, inputs: Any) -> Iterator[Trial]:
-    """For a language model: the first request's tokens, without padding and with some."""
+def _in_pieces(
+    condition: str, model: nn.Module, tokens: Tensor, ends: list[int], whole: _Run
+) -> Iterator[Trial]:
+    """Feeds the tokens up to each end in turn, through the model's cache."""
+    cache: dict[str, Any] = {}
+    for start, stop in itertools.pairwise([0, *ends]):
+        run = _record(model, {"input_ids": tokens[:, start:stop], "use_cache": True, **cache})
+        names = (name for name in _CACHE_NAMES if getattr(run.result, name, None) is not None)
+        if not (name := next(names, None)):
+            return
+        cache = {name: getattr(run.result, name)}
+        yield condition, run, whole, _same_tokens(start, stop, tokens.shape[1])
+
+
+def _vary_sequence(model: nn.Module, inputs: Any) -> Iterator[Trial]:
+    """For a language model: the first request's tokens, with padding and in pieces."""
     named = inputs if isinstance(inputs, dict) else {"input_ids": inputs[0]}
     ids = named.get("input_ids")
-    forward = getattr(model, "_orig_mod", model).forward
+    parameters = inspect.signature(getattr(model, "_orig_mod", model).forward).parameters
     if (
-        not {"input_ids", "attention_mask"} <= inspect.signature(forward).parameters.keys()
+        not {"input_ids", "attention_mask"} <= parameters.keys()
         or not isinstance(ids, Tensor)
         or len(_tensors_in(inputs)) > len(named.keys() & _TEXT_INPUTS)
     ):
         return
     mask = named.get("attention_mask")
     tokens = ids[:1, mask[0] != 0] if mask is not None and mask.shape == ids.shape else ids[:1]
+    total = tokens.shape[1]
+    if total < 2:
+        return
+
+    def run_with(ids: Tensor, mask: Tensor, **others: Tensor) -> _Run:
+        return _record(model, {"input_ids": ids, "attention_mask": mask.long(), **others})
+
     # Shorter, since the model may have no further positions.
-    length = max(1, tokens.shape[1] * 2 // 3)
-    runs = [
-        _record(model, {"input_ids": each, "attention_mask": (each * 0 + 1).cumsum(1) <= length}, 1)
-        for each in (tokens[:, :length], tokens)
-    ]
-    yield "with padding on the right", runs[0], runs[1], [(0, 0)]
+    length = total * 2 // 3
+    mask = torch.arange(total)[None] < length
+    short = run_with(tokens[:, :length], mask[:, :length])
+    yield "with padding on the right", short, run_with(tokens, mask), _same_tokens(0, length, total)
+    generates = getattr(model, "can_generate", bool)()
+    if not generates or getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        return
+
+    padding, mask = total - length, mask.flip(1)
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    positions = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+    padded = run_with(
+        tokens.roll(padding, 1),
+        mask,
+        **positions if takes_any or "position_ids" in parameters else {},
+    )
+    yield "with padding on the left", short, padded, _same_tokens(padding, total, total)
+    whole = _record(model, {"input_ids": tokens})
+    steps = list(range(max(1, total - _DECODED_TOKENS), total + 1))
+    yield from _in_pieces("in decoding token by token", model, tokens, steps, whole)
+    if total >= 4:
+        yield from _in_pieces("in two chunks", model, tokens, [total // 2, total], whole)
 
 
 def _vary(model: nn.Module, inputs: Any, batch: int) -> Iterator[Trial]:
-
-    def run_with(size: int, change: Callable[[Tensor], Tensor]) -> _Run:
+    def run_with(change: Callable[[Tensor], Tensor]) -> _Run:
         changed = _pytree.tree_map_only(
             Tensor, lambda each: change(each) if each.shape[:1] == (batch,) else each, inputs
         )
-        return _record(model, changed, size)
+        return _record(model, changed)
 
-    given = run_with(batch, torch.clone)
-    yield "in a second run", given, run_with(batch, torch.clone), [(0, 0)]
+    given = run_with(torch.clone)
+    yield "in a second run", given, run_with(torch.clone), _whole
     for row in range(batch - 1, -1, -max(1, batch // _MOST_ROWS_ALONE)) if batch > 1 else ():
-        alone = run_with(1, functools.partial(torch.narrow_copy, dim=0, start=row, length=1))
-        yield f"with request {row} of {batch} alone", given, alone, [(row, 0)]
+        alone = run_with(functools.partial(torch.narrow_copy, dim=0, start=row, length=1))
+        match = _same_request((batch, 1), (row, 0))
+        yield f"with request {row} of {batch} alone", given, alone, match
     copies = max(1, (_LARGE_BATCH - 1) // batch)
-    large = run_with(batch * (copies + 1), functools.partial(_behind_others, copies=copies))
-    places = [(row, copies * batch + row) for row in range(batch)]
-    yield f"in a batch of {large.batch}", given, large, places
-    yield from _with_padding(model, inputs)
+    large, size = run_with(functools.partial(_behind_others, copies=copies)), batch * (copies + 1)
+    for row in range(batch):
+        match = _same_request((batch, size), (row, copies * batch + row))
+        yield f"in a batch of {size}", given, large, match
+    yield from _vary_sequence(model, inputs)
 
     threads = torch.get_num_threads()
     others = 1 if threads > 1 else 2
     torch.set_num_threads(others)
     try:
-        run = run_with(batch, torch.clone)
+        run = run_with(torch.clone)
     finally:
         torch.set_num_threads(threads)
-    yield f"with {others} in place of {threads} threads", given, run, [(0, 0)]
+    yield f"with {others} in place of {threads} threads", given, run, _whole
 
 
 def check_invariance(model: nn.Module, inputs: Any) -> InvarianceReport:
-    """Runs the model again, on single requests, in a larger batch, padded, and on other threads.
+    """Runs the model again, on single requests, in a larger batch, and on other threads.
 
+    A language model also runs padded, and one that generates runs in chunks and token by token.
     It runs as it is: call this inside `invariant()` to see whether that is enough. `inputs` is
     a tensor, a tuple of arguments or a mapping of named ones, with the batch first.
     """
@@ -194,14 +250,15 @@ def check_invariance(model: nn.Module, inputs: Any) -> InvarianceReport:
     batch = next((len(each) for each in _tensors_in(inputs) if each.ndim), 0)
     if not batch:
         raise InvalidArgumentError("the inputs hold no tensor with a batch of at least one request")
-    for condition, given, run, pairs in _vary(model, inputs, batch):
-        for rows in pairs:
-            if change := _first_change(given, run, rows):
-                name, distance = change
-                kind = type(model.get_submodule(name)).__name__
-                message = (
-                    f"not invariant: {condition}, the first output to change is that of "
-                    f"{repr(name) if name else 'the model itself'} ({kind}), by {distance:.3g}"
-                )
-                return InvarianceReport(name, condition, message)
-    return InvarianceReport()
+    tried: dict[str, None] = {}
+    for condition, given, run, match in _vary(model, inputs, batch):
+        if change := _first_change(given, run, match):
+            name, distance = change
+            kind = type(model.get_submodule(name)).__name__
+            message = (
+                f"not invariant: {condition}, the first output to change is that of "
+                f"{repr(name) if name else 'the model itself'} ({kind}), by {distance:.3g}"
+            )
+            return InvarianceReport(name, condition, message)
+        tried[condition] = None
+    return InvarianceReport(message=f"invariant: no bit changed {', '.join(tried)}")

@@ -1,66 +1,102 @@
-"""Packed copies of the weights that the user has promised to leave alone."""
+"""Packed copies of weights, which are used only while the weights are known to be unchanged.
 
+No version counter sees a write through `.data`, by a fused optimiser or by a collective. So a
+packed weight's storage is marked as copy-on-write, and PyTorch clears that mark whenever it hands
+out a pointer that could write. No other tensor shares the memory, so nothing is ever copied.
+"""
+
+import collections
+import contextlib
 import ctypes
-import functools
 import weakref
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch._C import _data_address, _is_cow_tensor, _storage_address  # type: ignore[attr-defined]
 
 from .._matmuls import pack
 
 Model = TypeVar("Model", bound=nn.Module)
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
-_GLIMPSE_BYTES = 256
 
 
 def _layout_of(weights: Tensor) -> tuple[Any, ...]:
-    return weights.shape, weights.stride(), weights.dtype
+    return weights.shape, weights.stride(), weights.storage_offset(), weights.dtype
 
 
-def _glimpse(weights: Tensor) -> bytes:
-    """Nothing reports a write by a collective, or through `.data`, but most change these bytes."""
-    return ctypes.string_at(weights.data_ptr(), min(weights.nbytes, _GLIMPSE_BYTES))
+def _is_aliased(parameter: Tensor) -> bool:
+    """An alias may be an array of NumPy's, which writes with a pointer that it already has."""
+    storage = parameter.untyped_storage()  # This object is the second user.
+    users: int = parameter._use_count()  # type: ignore[attr-defined]
+    return users > 1 or torch._C._storage_Use_Count(storage._cdata) > 2
+
+
+def _mark(parameter: Tensor) -> bool:
+    """False for memory that is not PyTorch's own, for which it has no test but this."""
+    try:
+        torch._lazy_clone(parameter.detach())
+    except RuntimeError:
+        return False
+    return True
+
+
+def _view_that_keeps_the_mark(matrix: Tensor) -> Tensor:
+    memory = ctypes.c_char * matrix.untyped_storage().nbytes()
+    flat = torch.frombuffer(memory.from_address(_data_address(matrix)), dtype=matrix.dtype)
+    return flat.as_strided(matrix.shape, matrix.stride(), matrix.storage_offset())
 
 
 class _Copy:
     def __init__(self, parameter: Tensor, is_transposed: bool) -> None:
-        matrix = parameter.detach().t() if is_transposed else parameter.detach()
-        self.layouts = (_layout_of(matrix), _layout_of(matrix.t()))
         self.parameter = weakref.ref(parameter)
-        self.refresh(parameter, matrix)
-        # Another tensor may get this address later.
+        self.is_transposed = is_transposed
+        self.address = _storage_address(parameter)
+        self.layouts: tuple[Any, ...] = ()
+        self.packed: Any = None
+        # Another storage may get this address later.
         self.finalizer = weakref.finalize(
-            parameter.untyped_storage(), _copies.pop, parameter.data_ptr(), None
+            parameter.untyped_storage(), _copies.pop, self.address, None
         )
 
-    def refresh(self, parameter: Tensor, matrix: Tensor) -> None:
-        self.packed = pack(matrix)
-        self.version = None if parameter.is_inference() else parameter._version
-        self.glimpse: bytes | None = _glimpse(matrix)
+    def pack_or_wait(self) -> None:
+        parameter = self.parameter()
+        if parameter is None or _copies.get(_storage_address(parameter)) is not self:
+            return
+        if not _is_aliased(parameter):
+            if not _mark(parameter):
+                return
+            # Another thread may have begun to write before the mark.
+            if not _is_aliased(parameter):
+                matrix = parameter.detach().t() if self.is_transposed else parameter.detach()
+                self.layouts = (_layout_of(matrix), _layout_of(matrix.t()))
+                self.packed = pack(_view_that_keeps_the_mark(matrix))
+                return
+        _waiting.append(self)
 
 
-# By the address of the first element, since kernels see only views of a parameter.
+#: By the address of the storage, since kernels see only views of a parameter.
 _copies: dict[int, _Copy] = {}
+#: Those with no packed form. A call's own weights are aliased, so later calls pack them.
+_waiting: collections.deque[_Copy] = collections.deque()
 
 
 def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
     """K x N weights for a kernel."""
-    copy = _copies.get(weights.data_ptr())
-    if (
-        copy is None
-        or copy.layouts[is_transposed] != (weights.shape, weights.stride(), weights.dtype)
-        or (parameter := copy.parameter()) is None
-    ):
-        return weights.t() if is_transposed else weights
-    if copy.glimpse != _glimpse(weights) or (
-        copy.version is not None and copy.version != parameter._version
-    ):
-        copy.refresh(parameter, weights.t() if is_transposed else weights)
-    return copy.packed
+    copy = _copies.get(_storage_address(weights))
+    if _waiting:
+        with contextlib.suppress(IndexError):  # Another thread may take the last.
+            # A queue in the order of the calls would otherwise never get anywhere.
+            _waiting.rotate(-(_waiting[0] is copy))
+            _waiting.popleft().pack_or_wait()
+    if copy is not None and (packed := copy.packed) is not None:
+        if not _is_cow_tensor(weights):
+            copy.packed = None
+            _waiting.append(copy)
+        elif copy.layouts[is_transposed] == _layout_of(weights):
+            return packed
+    return weights.t() if is_transposed else weights
 
 
 def is_linear(module: nn.Module) -> bool | None:
@@ -73,35 +109,38 @@ def is_linear(module: nn.Module) -> bool | None:
 
 
 def forget(parameter: Tensor) -> None:
-    if copy := _copies.pop(parameter.data_ptr(), None):
+    if copy := _copies.pop(_storage_address(parameter), None):
         copy.finalizer.detach()
 
 
-def _pack_layer(layer: nn.Module, incompatible_keys: object = None) -> None:
+def _packable_weights(layer: nn.Module) -> Tensor | None:
     weights = layer.weight
-    if (
-        isinstance(weights, nn.Parameter)
-        and type(weights) is nn.Parameter
+    is_packable = (
+        type(weights) is nn.Parameter
         and weights.is_cpu
         and weights.dtype in FLOATS
         and weights.numel()
         and 0 not in weights.stride()
-    ):
+        and not weights.is_shared()  # Another process may write it.
+    )
+    return cast(Tensor, weights) if is_packable else None
+
+
+def _pack_layer(layer: nn.Module, incompatible_keys: object = None) -> None:
+    if (weights := _packable_weights(layer)) is not None:
         forget(weights)
-        _copies[weights.data_ptr()] = _Copy(weights, bool(is_linear(layer)))
+        copy = _copies[_storage_address(weights)] = _Copy(weights, bool(is_linear(layer)))
+        copy.pack_or_wait()
 
 
-@functools.cache
-def _watch_optimizers() -> None:
-    """Fused ones change weights without a new version."""
-
-    def mark_stale(optimizer: torch.optim.Optimizer, *arguments: object) -> None:
-        for group in optimizer.param_groups if _copies else ():
-            for parameter in group["params"]:
-                if type(parameter) is nn.Parameter and (copy := _copies.get(parameter.data_ptr())):
-                    copy.glimpse = None
-
-    register_optimizer_step_post_hook(mark_stale)
+def _own_memory(layer: nn.Module) -> None:
+    """A checkpoint's weights are often mapped from its file."""
+    weights = _packable_weights(layer)
+    if weights is not None and not _is_aliased(weights):
+        forget(weights)
+        if not _mark(weights):
+            with torch.inference_mode(weights.is_inference()):
+                weights.data = weights.data.clone()
 
 
 def is_frozen(layer: nn.Module) -> bool:
@@ -111,12 +150,11 @@ def is_frozen(layer: nn.Module) -> bool:
 def freeze(model: Model) -> Model:
     """Packs the weights of its linear layers: faster, with the same bits, for a second copy.
 
-    `load_state_dict`, an optimiser's step and in-place ops are followed. Other writes, as by
-    a collective or through `.data`, show only if they change the first elements: call this again.
+    A weight that may have been written is read in place until it has been packed again.
     """
-    _watch_optimizers()
     for layer in model.modules():
         if is_linear(layer) is not None:
+            _own_memory(layer)
             _pack_layer(layer)
             if not is_frozen(layer):
                 layer.register_load_state_dict_post_hook(_pack_layer)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import string
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,7 @@ from .simplify import call_directly, drop_repeated_views, shorten_conversions
 
 aten = torch.ops.aten
 _MATMUL = torch.ops.mc2.matmul.default
+_LABELS = string.ascii_uppercase + string.ascii_lowercase
 _FAST_PATHS = (aten._native_multi_head_attention, aten._transformer_encoder_layer_fwd)
 
 
@@ -42,6 +44,21 @@ def _routed(route: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..
     return routed
 
 
+def _einsum(equation: Any, *operands: Any) -> Any:
+    """The operands come one by one or in a list, or each before a list of numbers as labels."""
+    if isinstance(equation, Tensor):
+        parts = equation, *operands
+        operands, count = parts[: len(parts) - 1 : 2], len(parts) // 2
+        labels = [
+            "".join("..." if each is ... else _LABELS[each] for each in numbers)
+            for numbers in (*parts[1::2], *parts[2 * count :])
+        ]
+        equation = "->".join([",".join(labels[:count]), *labels[count:]])
+    tensors = operands if isinstance(operands[0], Tensor) else operands[0]
+    y = routes.einsum(equation, tensors, multiply=_traced_matmul)
+    return torch.einsum(equation, *tensors) if y is NotImplemented else y
+
+
 _matmul = _routed(functools.partial(routes.matmul, multiply=_traced_matmul), torch.matmul)
 _ROUTED: dict[Any, Callable[..., Any]] = {
     functional.linear: _routed(
@@ -50,6 +67,7 @@ _ROUTED: dict[Any, Callable[..., Any]] = {
     functional.scaled_dot_product_attention: _routed(
         routes.scaled_dot_product_attention, functional.scaled_dot_product_attention
     ),
+    torch.einsum: _einsum,
     torch.matmul: _matmul,
     operator.matmul: _matmul,
     "matmul": _matmul,

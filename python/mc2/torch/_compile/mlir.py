@@ -10,8 +10,8 @@ from torch.fx import Node
 from .graphs import value_of
 from .regions import (
     ARITHMETIC,
+    LOG_SOFTMAX,
     ROW_SUMS,
-    SOFTMAXES,
     Kind,
     Region,
     is_matmul,
@@ -124,8 +124,8 @@ class Function:
         if node.target in ARITHMETIC:
             return self._arithmetic(node, result)
         x = self._read(node.args[0])
-        if node.target in SOFTMAXES:
-            return f"mc2.{SOFTMAXES[node.target]} {x.name} : {x.type}"
+        if node.target is LOG_SOFTMAX:
+            return f"mc2.log_softmax {x.name} : {x.type}"
         if node.target in ROW_SUMS:
             return f"mc2.{ROW_SUMS[node.target]} {x.name} : {x.type} -> {result.type}"
         if routine := routine_of(node):

@@ -35,7 +35,8 @@ ARITHMETIC: dict[Any, str] = {
     aten._to_copy.default: "convert",
     torch.ops.prims.convert_element_type.default: "convert",
 }
-SOFTMAXES = {aten._softmax.default: "softmax", aten._log_softmax.default: "log_softmax"}
+#: A softmax is left to its eager kernel, which first moves masked scores out of the way.
+LOG_SOFTMAX = aten._log_softmax.default
 ROW_SUMS = {aten.sum.dim_IntList: "sum", aten.mean.dim: "mean"}
 
 
@@ -92,7 +93,7 @@ def _is_lowerable(node: Node) -> bool:
         return _is_plain_arithmetic(node)
     if any(value_of(each).dtype != value_of(node).dtype for each in node.all_input_nodes):
         return False
-    if node.target in SOFTMAXES:
+    if node.target is LOG_SOFTMAX:
         return node.args[1] in (-1, dims - 1)
     if node.target in ROW_SUMS:
         return node.args[1:] in (([-1], True), ([dims - 1], True))
@@ -124,7 +125,7 @@ class Region:
         kinds = [self.kind_of(each) for each in node.all_input_nodes]
         if node.target is layer_norm_of_rows:
             return kinds[0] is Kind.FULL and not any(each in self.nodes for each in node.args[1:3])
-        if node.target in SOFTMAXES or node.target in ROW_SUMS:
+        if node.target is LOG_SOFTMAX or node.target in ROW_SUMS:
             return kinds[0] is Kind.FULL
         if self.kind_of(node) is Kind.ROW:
             return all(kind in (Kind.ROW, Kind.SCALAR) for kind in kinds)

@@ -16,6 +16,9 @@ aten = torch.ops.aten
 
 Dims = Sequence[int] | None
 
+#: How far below its row's largest a score counts as masked. Models mask with -1e4 or less.
+_MASKED_BELOW = 4096
+
 
 def _sum_rows(rows: Tensor) -> Tensor:
     return ROW_OPS["sum"](None, rows)  # type: ignore[no-any-return]
@@ -105,20 +108,37 @@ def _vector_norm(
     return _reduce(of_rows, x, dim, keepdim, dtype) if x.is_floating_point() else NotImplemented
 
 
-def _along(name: str) -> Callable[..., Any]:
+def _softmax_rows(rows: Tensor) -> Any:
+    """Masked scores at either end of a row change no bit, so those within it move to the end."""
+    softmax = functools.partial(ROW_OPS["softmax"], None)
+    if not rows.numel():
+        return softmax(rows)
+    lowest, highest = torch.aminmax(rows)
+    if highest.item() - lowest.item() <= _MASKED_BELOW:
+        return softmax(rows)
+    is_masked = rows < rows.amax(-1, keepdim=True) - _MASKED_BELOW
+    ends_of_masks = is_masked[..., :-1] > is_masked[..., 1:]
+    if ends_of_masks.count_nonzero() == is_masked[..., 0].count_nonzero():
+        return softmax(rows)
+    order = is_masked.argsort(stable=True)
+    y = softmax(rows.gather(-1, order))
+    return y.scatter(-1, order, y)
+
+
+def _along(of_rows: Callable[[Tensor], Any]) -> Callable[..., Any]:
     def normalise(x: Tensor, dim: int, half_to_float: bool) -> Any:
         if x.dtype not in FLOATS or half_to_float:
             return NotImplemented
         if x.ndim and dim in (-1, x.ndim - 1):
-            return ROW_OPS[name](None, x)
+            return of_rows(x)
         rows = x.reshape(x.shape or 1).movedim(dim, -1)
-        return ROW_OPS[name](None, rows).movedim(-1, dim).contiguous().view(x.shape)
+        return of_rows(rows).movedim(-1, dim).contiguous().view(x.shape)
 
     return normalise
 
 
-kernel(aten._softmax.default)(_along("softmax"))
-kernel(aten._log_softmax.default)(_along("log_softmax"))
+kernel(aten._softmax.default)(_along(_softmax_rows))
+kernel(aten._log_softmax.default)(_along(functools.partial(ROW_OPS["log_softmax"], None)))
 
 # The norms below run PyTorch's kernel as well. It checks the arguments, and gives the statistics
 # that only the gradient reads.

@@ -7,7 +7,7 @@ round differently, so ours depend on nothing but the number of dimensions.
 Each returns NotImplemented for operands that our kernels do not take.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -103,6 +103,41 @@ def tensordot(x: Tensor, w: Tensor, x_dims: list[int], w_dims: list[int]) -> Any
     return y.view((*rows.shape[:-1], *columns.shape[1:]))
 
 
+def einsum(
+    equation: str,
+    tensors: Sequence[Tensor],
+    *,
+    path: Sequence[int] | None = None,
+    multiply: Multiply = _eager_matmul,
+) -> Any:
+    """A product with a matrix has the bits of `linear`. PyTorch would send it through `bmm`."""
+    inputs, arrow, output = equation.replace(" ", "").partition("->")
+    operands = list(zip(inputs.split(","), tensors, strict=False))
+    if inputs.count(",") != 1 or len(tensors) != 2 or not _are_covered(*tensors):
+        return NotImplemented
+    for (x_labels, x), (w_labels, w) in (operands, operands[::-1]):
+        letters = x_labels.replace("...", "")
+        shared = set(letters) & set(w_labels)
+        if (
+            not w.ndim == len(w_labels) == len(set(w_labels)) == 2
+            or len(set(letters)) != len(letters)
+            or len(shared) != 1
+            or shared & set(output)
+        ):
+            continue
+        (summed,) = shared
+        kept = x_labels.replace(summed, "")
+        rows = torch.einsum(f"{x_labels}->{kept}{summed}", x)
+        columns = w if w_labels[0] == summed else w.t()
+        # A size of 1 is broadcast.
+        if rows.shape[-1] != len(columns):
+            break
+        y = matmul(rows, columns, multiply)
+        if y is not NotImplemented:
+            return torch.einsum(kept + w_labels.replace(summed, "") + arrow + output, y)
+    return NotImplemented
+
+
 def _attend_in_any_shape(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_grouped: bool, *options: Any
 ) -> Tensor:
@@ -157,5 +192,6 @@ ROUTES: dict[Any, Callable[..., Any]] = {
     aten.linear.default: linear,
     aten.matmul.default: matmul,
     aten.tensordot.default: tensordot,
+    aten.einsum.default: einsum,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
 }

@@ -10,7 +10,7 @@ import torch
 # row. Random numbers are here since they make inputs and weights; dropout's are not.
 _EXACT = """
     _assert_async _assert_scalar _assert_tensor_metadata _conj_physical _copy_from
-    _functional_assert_async _has_same_storage_numel _local_scalar_dense
+    _functional_assert_async _has_same_storage_numel _lazy_clone _local_scalar_dense
     _new_zeros_with_same_feature_meta
     _reshape_copy _stack _to_copy _unique2 _unsafe_index _unsafe_view abs all amax amin aminmax any
     arange argmax argmin bucketize cat ceil clamp clamp_max clamp_min clone col2im constant_pad_nd
