@@ -146,6 +146,48 @@ def test_a_token_out_of_range_fails_on_all_ranks():
     on_ranks(2, tiny("llama"), body)
 
 
+@pytest.mark.parametrize("name", ["input_ids", "attention_mask", "labels"])
+def test_different_inputs_fail_on_all_ranks(name):
+    def body(model):
+        ids = tokens(5)[None]
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids}
+        other = inputs[name].clone()
+        other[0, 0] *= model.lm_head.comm.rank != 2
+        with pytest.raises(ValueError, match=f"{name} differs between rank 0 and rank 2"):
+            model(**inputs | {name: other})
+        return digest(model(**inputs).logits)
+
+    with invariant():
+        model = tiny("llama")
+        assert on_ranks(3, model, body) == [digest(run(model, tokens(5)))] * 3
+
+
+def test_different_inputs_fail_when_compiled():
+    def body(comm):
+        model = torch.compile(parallelize(mlp(), comm, PLAN), backend="mc2", fullgraph=True)
+        model(torch.ones(2, 50, requires_grad=True)).sum().backward()
+        with pytest.raises(ValueError, match="argument 0 differs between rank 0 and rank 1"):
+            model(torch.full((2, 50), float(comm.rank), requires_grad=True))
+
+    mc2.spawn(body, 2)
+
+
+def test_data_parallelism_takes_only_ranks_with_the_same_shard(tmp_path, monkeypatch):
+    def body(comm):
+        store = f"file://{tmp_path}/store"
+        torch.distributed.init_process_group("gloo", store, rank=comm.rank, world_size=2)
+        model = parallelize(mlp(), comm, PLAN)
+        before = digest(model[0][0].weight)
+        with pytest.raises(mc2.NotSupportedError, match="hold the shards 0 of 2, 1 of 2"):
+            nn.parallel.DistributedDataParallel(model)
+        alone, _ = torch.distributed.new_subgroups(1)
+        nn.parallel.DistributedDataParallel(model, process_group=alone)(torch.ones(50))
+        assert digest(model[0][0].weight) == before
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    mc2.spawn(body, 2)
+
+
 def test_an_earlier_graph_does_not_hinder_training():
     def body(comm):
         model = mlp()
@@ -171,6 +213,11 @@ def tied():
         (mlp, {"2": "rows"}, "the style 'rows'"),
         (mlp, {"0.0": "colwise", "0.1": "rowwise"}, "'0.1': it is a GELU"),
         (mlp, {"0.0": "colwise"}, "no 'rowwise'"),
+        (
+            lambda: tiny("phi3"),
+            {"*.*.*.mlp.gate_up_proj": "colwise", "*.*.*.mlp.down_proj": "rowwise"},
+            "down_proj' takes 300 columns, but .*0.mlp.gate_up_proj' gives 600",
+        ),
         (mlp, PLAN | {"0.2": "rowwise"}, "matches both"),
         (tied, {"0.0": "colwise", "0.2": "rowwise"}, "1.0.weight is tied to 0.0.weight"),
         (lambda: mlp().double(), PLAN, "0.0.weight is torch.float64"),

@@ -116,7 +116,8 @@ def _whole(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor] | None:
 
 
 def _have_same_bits(left: Tensor, right: Tensor) -> bool:
-    return torch.equal(*(each.flatten().contiguous().view(torch.uint8) for each in (left, right)))
+    dense = (each.clone(memory_format=torch.contiguous_format) for each in (left, right))
+    return torch.equal(*(each.view(-1).view(torch.uint8) for each in dense))
 
 
 def _first_change(given: _Run, other: _Run, match: Match) -> tuple[str, float] | None:

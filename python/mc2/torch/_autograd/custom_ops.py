@@ -4,6 +4,7 @@ A communicator goes by its name. Gradients follow tensor parallelism's rule: a r
 ranks have alike feeds one loss, and not one for each rank.
 """
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ..._errors import NotSupportedError
+from ..._errors import InvalidArgumentError, NotSupportedError
 from ..._layers import ATTENTION
 from ..._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
 from ..._splits import as_slices, even_split
@@ -198,6 +199,27 @@ def all_gather_matmul(
 @_custom_op(lambda x, comm: x.new_empty(x.shape), lambda gradient, *others: (gradient,))
 def all_reduce(x: Tensor, comm: str) -> Tensor:
     return resolve(comm)._handle.all_reduce(x, 0)
+
+
+def checksum(tensor: Tensor) -> int:
+    dense = tensor.detach().clone(memory_format=torch.contiguous_format).view(-1)
+    return zlib.crc32(dense.view(torch.uint8).numpy().data)
+
+
+def require_same(x: Tensor, name: str, comm: str) -> None:
+    sums = resolve(comm)._handle.all_gather(torch.tensor([checksum(x)])).tolist()
+    if others := [rank for rank, each in enumerate(sums) if each != sums[0]]:
+        raise InvalidArgumentError(
+            f"{name} differs between rank 0 and rank {others[0]}, but the ranks that share a model "
+            "must pass it the same inputs; give them one seed, and no DistributedSampler"
+        )
+
+
+@_custom_op(lambda x, name, comm: x.clone(), lambda gradient, *others: (gradient,))
+def checked_copy(x: Tensor, name: str, comm: str) -> Tensor:
+    """A graph would drop a check that has no result."""
+    require_same(x, name, comm)
+    return x.clone()
 
 
 def _gather_columns_backward(

@@ -12,6 +12,7 @@ from ..._communicator import Communicator, handle_of
 from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
 from .._frozen import FLOATS, Model, forget, freeze, is_frozen
 from .._overrides.invariant import run_invariantly
+from .guards import watch_data_parallel, with_same_inputs
 from .plans import Plan, plan_by_names, plan_language_model
 from .sharded_layers import ShardedLayer
 from .shards import Shard
@@ -118,6 +119,9 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
                 _wrap(part, "forward", _recompute_invariantly)
     for entry in chosen.entries | {model}:
         _wrap(entry, "forward", run_invariantly)
+    for entry in {model, getattr(model, "base_model", model)} if comm.size > 1 else ():
+        _wrap(entry, "forward", functools.partial(with_same_inputs, comm))
+    watch_data_parallel()
     if comm.size > 1 and hasattr(model, "save_pretrained"):
         _wrap(model, "save_pretrained", _save_only_whole)
     return model

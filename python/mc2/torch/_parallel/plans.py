@@ -1,6 +1,7 @@
 """Decides how each layer of a model is split. Nothing here changes the model."""
 
 import fnmatch
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -152,7 +153,8 @@ def plan_language_model(plan: Plan, model: Any) -> None:
         raise NotSupportedError(
             f"cannot shard a {type(model).__name__}{f' ({kind})' if kind else ''}: without a plan, "
             f"it must be one of Hugging Face's {', '.join(LLAMA_FAMILY)} or gpt2. A plan such "
-            "as {'fc1': 'colwise', 'fc2': 'rowwise'} shards the MLPs of any model"
+            "as {'fc1': 'colwise', 'fc2': 'rowwise'} shards an MLP with only element-wise "
+            "ops between its layers"
         )
     plan.entries.add(base)
     _plan_vocabulary(plan, model.get_input_embeddings(), model.get_output_embeddings())
@@ -165,6 +167,26 @@ def _matching(plan: Plan, pattern: str) -> Iterator[nn.Module]:
         own = name.split(".")
         if len(own) == len(parts) and all(map(fnmatch.fnmatchcase, own, parts)):
             yield module
+
+
+def _require_partners(plan: Plan) -> None:
+    """A fused gate and up projection is twice as wide, and its halves would be torn apart."""
+    widths = {cut.layer: cut.shards["weight"].total for cut in plan.cuts}
+    columns = [cut.layer for cut in plan.cuts if cut.style is ColumnParallel]
+    for row in (cut.layer for cut in plan.cuts if cut.style is RowParallel and columns):
+        path = plan.names[row].split(".")
+        nearness = {
+            layer: len(os.path.commonprefix([path, plan.names[layer].split(".")]))
+            for layer in columns
+        }
+        closest = max(nearness.values())
+        partners = [layer for layer in columns if nearness[layer] == closest]
+        if all(widths[layer] != widths[row] for layer in partners):
+            raise InvalidArgumentError(
+                f"the plan would change the model: {plan.names[row]!r} takes {widths[row]} "
+                f"columns, but {plan.names[partners[0]]!r} gives {widths[partners[0]]}, so what is "
+                "between them is not element-wise. Give both the style 'colwise_gather_output'"
+            )
 
 
 def plan_by_names(plan: Plan, styles: Mapping[str, str]) -> None:
@@ -187,6 +209,7 @@ def plan_by_names(plan: Plan, styles: Mapping[str, str]) -> None:
                     f"{plan.names[layer]!r} matches both {patterns[layer]!r} and {pattern!r}"
                 )
             plan.cut_linear(layer, STYLES[style])
+    _require_partners(plan)
     plan.entries.update(each for each in plan.names if patterns.keys() & set(each.modules()))
     if "colwise" in styles.values() and "rowwise" not in styles.values():
         raise InvalidArgumentError(

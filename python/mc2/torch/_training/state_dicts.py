@@ -1,20 +1,16 @@
 """Gathers the state of a sharded model, for saving."""
 
-import zlib
-
 import torch
 from torch import Tensor, nn
 
 from ..._collectives import all_gather
 from ..._communicator import Communicator
 from ..._errors import InvalidArgumentError
+from .._autograd.custom_ops import checksum
 from .._parallel.sharded_layers import find_shards
 
 
 def _require_equal_copies(whole: dict[str, Tensor], comm: Communicator) -> None:
-    def checksum(tensor: Tensor) -> int:
-        return zlib.crc32(tensor.detach().flatten().contiguous().view(torch.uint8).numpy().data)
-
     sums = all_gather(torch.tensor([list(map(checksum, whole.values()))]), comm)
     for name, of_ranks in zip(whole, sums.t().tolist(), strict=True):
         if len(set(of_ranks)) > 1:
