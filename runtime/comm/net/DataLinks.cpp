@@ -113,7 +113,7 @@ bool DataLinks::progress() {
     bool isDamaged = std::exchange(link.isDamaged, false);
     if (isDamaged || link.cutter.isDue()) {
       fabric->disconnect(peer);
-      onLoss(peer, isDamaged ? "it carried damaged data" : Cutter::cause);
+      onLoss(peer, isDamaged ? damage : Cutter::cause);
     }
   }
   return hasMoved;

@@ -17,6 +17,9 @@ class DataLinks final : private Fabric::Client {
 public:
   using OnLoss = std::function<void(int peer, std::string_view cause)>;
 
+  /// The cause of a loss that only the receiving end knows.
+  static constexpr std::string_view damage = "it carried damaged data";
+
   DataLinks(Peers &peers, const Settings &settings, OnLoss onLoss);
 
   /// Drops the last epoch's links. Returns where higher ranks can connect, if

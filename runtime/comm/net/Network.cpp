@@ -232,8 +232,9 @@ void Network::onClosed(int peer) { noteDeparture(peer, Departure::Died); }
 void Network::onDataLinkLost(int peer, std::string_view why) {
   Remote &remote = remotes[peer];
   remote.dataLoss = why;
-  bool isExplained =
-      remote.departure != Departure::None || why == Cutter::cause;
+  // The other end only sees the link close, and must not speak first.
+  bool isExplained = remote.departure != Departure::None ||
+                     why == Cutter::cause || why == DataLinks::damage;
   remote.newsTime = Clock::now() + (isExplained ? 0ms : newsDelay);
 }
 
