@@ -90,6 +90,17 @@ def test_models():
 
 
 @needs_models
+def test_sampler():
+    prelude = """import mc2.torch, transformers
+name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+model = transformers.AutoModelForCausalLM.from_pretrained(name)
+tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+two_prompts = tokenizer(["The sky is", "Rivers"], padding=True, return_tensors="pt")"""
+    making, calling = SNIPPETS["pytorch python 2"].splitlines()
+    assert python(prelude, making, f"print(len({calling}))").strip() == "2"
+
+
+@needs_models
 def test_generation():
     printed = shell(SNIPPETS["README sh 1"])
     digests = re.findall(r'"logits_digest": "(\w+)"', printed)
