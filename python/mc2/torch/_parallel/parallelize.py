@@ -12,6 +12,7 @@ from ..._communicator import Communicator, handle_of
 from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
 from .._frozen import FLOATS, Model, forget, freeze, is_frozen
 from .._overrides.invariant import run_invariantly
+from .checkpoints import placement_for, watch_checkpoints
 from .guards import watch_data_parallel, with_same_inputs
 from .plans import Plan, plan_by_names, plan_language_model
 from .sharded_layers import ShardedLayer
@@ -99,6 +100,8 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
     for parameter, shard in _collect_shards(model, chosen).items():
         forget(parameter)
         shard.cut(parameter, comm.rank)
+        if comm.size > 1:
+            vars(parameter).update(placement_for(parameter, shard, comm.rank))
     for cut in chosen.cuts:
         cut.layer.__class__ = cut.style
         vars(cut.layer).update(cut.attributes, comm=comm, shards=cut.shards)
@@ -122,6 +125,8 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
     for entry in {model, getattr(model, "base_model", model)} if comm.size > 1 else ():
         _wrap(entry, "forward", functools.partial(with_same_inputs, comm))
     watch_data_parallel()
+    if comm.size > 1:
+        watch_checkpoints()
     if comm.size > 1 and hasattr(model, "save_pretrained"):
         _wrap(model, "save_pretrained", _save_only_whole)
     return model

@@ -8,6 +8,7 @@ from torch.nn import functional
 from ..._communicator import Communicator
 from .._autograd import custom_ops
 from .._overrides.routes import autocast
+from .checkpoints import placement_for, require_own
 from .shards import Shard
 
 
@@ -23,12 +24,23 @@ class ShardedLayer(nn.Module):
         shard = self.shards["weight"]
         return f"{self.weight.shape[shard.dim]} of {shard.total} on rank {self.comm.rank}"
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name, shard in self.shards.items() if self.comm.size > 1 else ():
+            own = destination[prefix + name]
+            vars(own).update(placement_for(own, shard, self.comm.rank))
+
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """Takes whole tensors as well as this rank's own."""
         for name, shard in self.shards.items():
             given = state.get(prefix + name)
-            if isinstance(given, Tensor) and given.shape[shard.dim :][:1] == (shard.total,):
+            if not isinstance(given, Tensor):
+                continue
+            if given.shape[shard.dim :][:1] == (shard.total,):
                 state[prefix + name] = shard.take(given, self.comm.rank)
+            else:
+                expected = placement_for(self.get_parameter(name), shard, self.comm.rank)
+                require_own(prefix + name, given, expected)
         super()._load_from_state_dict(state, prefix, *others)
 
 
