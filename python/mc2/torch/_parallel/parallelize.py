@@ -12,8 +12,8 @@ from ..._communicator import Communicator, handle_of
 from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
 from .._frozen import FLOATS, Model, forget, freeze, is_frozen
 from .._overrides.invariant import run_invariantly
-from .checkpoints import placement_for, watch_checkpoints
 from .guards import watch_data_parallel, with_same_inputs
+from .placements import placement_for
 from .plans import Plan, plan_by_names, plan_language_model
 from .sharded_layers import ShardedLayer
 from .shards import Shard
@@ -126,6 +126,9 @@ def parallelize(model: Model, comm: Communicator, plan: Mapping[str, str] | None
         _wrap(entry, "forward", functools.partial(with_same_inputs, comm))
     watch_data_parallel()
     if comm.size > 1:
+        # PyTorch's checkpoint package is slow to import, and only a sharded model needs it.
+        from .checkpoints import watch_checkpoints
+
         watch_checkpoints()
     if comm.size > 1 and hasattr(model, "save_pretrained"):
         _wrap(model, "save_pretrained", _save_only_whole)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from ..._communicator import Communicator
 from .._autograd import custom_ops
 from .._overrides.routes import autocast
-from .checkpoints import placement_for, require_own
+from .placements import placement_for, require_own
 from .shards import Shard
 
 

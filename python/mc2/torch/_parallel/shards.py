@@ -22,6 +22,10 @@ class Shard:
     def total(self) -> int:
         return sum(self.sizes) * self.blocks
 
+    def start(self, rank: int) -> int:
+        """Of the rank's run within a block."""
+        return sum(self.sizes[:rank])
+
     def _in_blocks(self, tensor: Tensor) -> Tensor:
         return torch.unflatten(
             tensor, self.dim, (self.blocks, tensor.shape[self.dim] // self.blocks)
@@ -31,7 +35,7 @@ class Shard:
         """A copy, so that the whole can be freed."""
         if len(self.sizes) == 1:
             return whole
-        runs = self._in_blocks(whole).narrow(self.dim + 1, sum(self.sizes[:rank]), self.sizes[rank])
+        runs = self._in_blocks(whole).narrow(self.dim + 1, self.start(rank), self.sizes[rank])
         return runs.clone(memory_format=torch.contiguous_format).flatten(self.dim, self.dim + 1)
 
     def gather(self, own: Tensor, comm: Communicator) -> Tensor:
