@@ -29,11 +29,16 @@ struct VectorUnit {
   std::string_view bf16Dot;
   /// The same for the dot product of unsigned and signed bytes.
   std::string_view int8Dot;
+  /// LLVM's intrinsic that adds pairs of such products in 16 bits, if any.
+  std::string_view bytePairs;
 
   // The defaults of #mc2cpu.micro_kernel and #mc2cpu.matmul, which explain
   // them.
   int64_t tileRows = 0, tileVectors = 0, unroll = 0;
   int64_t prefetchStreams = 0, prefetchWindow = 0, blockRows = 0;
+  int64_t panelsForOneRow = 1;
+  /// The default rows of #mc2cpu.block_matmul.
+  int64_t blockTileRows = 0;
 };
 
 struct Target {
@@ -62,23 +67,28 @@ inline constexpr std::array allTargets{
            .vectors = {.lanes = 16,
                        .bf16Dot = "+avx512bf16",
                        .int8Dot = "+avx512vnni",
+                       .bytePairs = "llvm.x86.avx512.pmaddubs.w.512",
                        .tileRows = 6,
                        .tileVectors = 4,
                        .unroll = 4,
                        .prefetchStreams = 4,
-                       .blockRows = 264}},
+                       .blockRows = 264,
+                       .blockTileRows = 8}},
     Target{.name = "avx2",
            .backend = "cpu",
            .architecture = Architecture::X86,
            .features = "+avx2,+fma,+f16c",
            .vectors = {.lanes = 8,
                        .int8Dot = "+avxvnni",
+                       .bytePairs = "llvm.x86.avx2.pmadd.ub.sw",
                        .tileRows = 6,
                        .tileVectors = 2,
                        .unroll = 8,
                        .prefetchStreams = 2,
                        .prefetchWindow = 32 << 10,
-                       .blockRows = 96}},
+                       .blockRows = 96,
+                       .panelsForOneRow = 4,
+                       .blockTileRows = 4}},
     Target{.name = "neon",
            .backend = "cpu",
            .architecture = Architecture::AArch64,
@@ -88,7 +98,8 @@ inline constexpr std::array allTargets{
                        .tileVectors = 4,
                        .unroll = 4,
                        .prefetchStreams = 1,
-                       .blockRows = 96}},
+                       .blockRows = 96,
+                       .blockTileRows = 3}},
     Target{.name = "cuda", .backend = "cuda", .isGpu = true},
     Target{.name = "generic", .backend = "reference"},
 };

@@ -6,6 +6,7 @@ add_ops_library(mc2_ops SOURCES
   all_to_all_v_grouped_matmul.mlir
   attention.mlir
   batch_matmul.mlir
+  block_matmul.mlir
   distribute_barrier.mlir
   grouped_matmul.mlir
   grouped_matmul_all_to_all_v.mlir
@@ -25,6 +26,7 @@ add_ops_library(mc2_ops SOURCES
   mean.mlir
   moe_distribute_combine.mlir
   moe_distribute_dispatch.mlir
+  quantize_blocks.mlir
   quantize_tokens.mlir
   reduce_scatter.mlir
   rms_norm.mlir

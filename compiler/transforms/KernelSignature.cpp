@@ -194,13 +194,20 @@ private:
 
 } // namespace
 
-/// Whether all ops that read `argument` follow the stride of each dimension.
-static bool takesAnyRowStrides(BlockArgument argument) {
-  return llvm::all_of(argument.getUses(), [](OpOperand &use) {
-    auto op = dyn_cast<OrderedOpInterface>(use.getOwner());
-    return op ? op.getLayoutNeed(use) != LayoutNeed::Matrix
-              : isa<tensor::DimOp, tensor::ExtractOp>(use.getOwner());
-  });
+/// Whether all ops that read `tensor` follow the stride of each dimension.
+static bool takesAnyRowStrides(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getRank() > 2 &&
+         llvm::all_of(tensor.getUses(), [](OpOperand &use) {
+           auto op = dyn_cast<OrderedOpInterface>(use.getOwner());
+           return op ? op.getLayoutNeed(use) != LayoutNeed::Matrix
+                     : isa<tensor::DimOp, tensor::ExtractOp, func::ReturnOp>(
+                           use.getOwner());
+         });
+}
+
+/// An argument that is returned gets copied, which a map does too.
+static bool isWrittenByMap(Value result) {
+  return isa<BlockArgument>(result) || result.getDefiningOp<MapOp>();
 }
 
 /// Numbers the classes of sizes that the runtime needs. A whole model has
@@ -289,8 +296,7 @@ DictionaryAttr describeKernel(func::FuncOp function,
     fields.setNumber(key::columnAxis, findColumnAxis(argument));
     if (replication.arguments[index])
       fields.setFlag(key::replicated, true);
-    if (cast<ShapedType>(argument.getType()).getRank() > 2 &&
-        takesAnyRowStrides(argument))
+    if (takesAnyRowStrides(argument))
       fields.setFlag(key::anyRowStrides, true);
     parameters.push_back(fields.get());
   }
@@ -300,6 +306,8 @@ DictionaryAttr describeKernel(func::FuncOp function,
         describeParameter(getResultName(function, index), result.get(),
                           function.getResultAttrDict(index), sizes, numbers);
     fields.setFlag(key::result, true);
+    if (isWrittenByMap(result.get()) && takesAnyRowStrides(result.get()))
+      fields.setFlag(key::anyRowStrides, true);
     if (BlockArgument argument = findOverwritten(function, index))
       fields.setNumber(key::overwrites,
                        getParameterIndex(function, argument.getArgNumber()));

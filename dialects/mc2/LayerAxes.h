@@ -51,6 +51,15 @@ llvm::SmallVector<Axes> getDequantizeAxes(Op op, mlir::Value y) {
           {"y", y, "kn"}};
 }
 
+template <typename Op>
+llvm::SmallVector<Axes> getBlockMatmulAxes(Op op, mlir::Value y) {
+  return {{"x", op.getX(), "mk"},
+          {"codes", op.getCodes(), "pbq"},
+          {"scales", op.getScales(), "pbc"},
+          {"bias", op.getBias(), "pc"},
+          {"y", y, "mpc"}};
+}
+
 } // namespace mc2
 
 #endif // MC2_DIALECTS_MC2_LAYERAXES_H

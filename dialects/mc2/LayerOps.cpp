@@ -143,3 +143,25 @@ OperandKind DequantizeIntoOp::getOperandKind(OpOperand &operand) {
              ? OperandKind::Data
              : OperandKind::Scales;
 }
+
+//===----------------------------------------------------------------------===//
+// Matmuls in blocks
+//===----------------------------------------------------------------------===//
+
+LogicalResult BlockMatmulOp::verify() {
+  return verifyAxes(*this, getBlockMatmulAxes(*this, getY()));
+}
+
+LogicalResult BlockMatmulIntoOp::verify() {
+  return success(
+      succeeded(verifyTensorsOrBuffers(*this)) &&
+      succeeded(verifyAxes(*this, getBlockMatmulAxes(*this, getOut()))));
+}
+
+SmallVector<Access> BlockMatmulIntoOp::getAccesses() {
+  return toAccesses(getBlockMatmulAxes(*this, getOut()), "mpckbq");
+}
+
+LayoutNeed BlockMatmulIntoOp::getLayoutNeed(OpOperand &) {
+  return LayoutNeed::ContiguousRows;
+}

@@ -129,7 +129,7 @@ def MC2_BatchMatmulOp : MC2_Op<"batch_matmul", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
-// Attention, sampling and dequantisation, which have kernels of their own
+// Attention, sampling and quantised weights, which have kernels of their own
 //===----------------------------------------------------------------------===//
 
 defvar AttentionOperands = (ins
@@ -267,6 +267,56 @@ def MC2_DequantizeIntoOp : MC2_IntoOp<"dequantize",
   let summary = "`dequantize` into a destination";
   let arguments = !con(DequantizeOperands, (ins MC2_Shaped:$out));
   let assemblyFormat = DequantizeFormat # outFormat;
+}
+
+defvar BlockMatmulOperands = (ins
+  MC2_Shaped:$x,
+  MC2_ShapedOf<[I8]>:$codes,
+  MC2_ShapedOf<[F16]>:$scales,
+  MC2_Shaped:$bias
+);
+defvar BlockMatmulFormat = [{
+  $x `,` $codes `,` $scales `,` $bias attr-dict
+  `:` type($x) `,` type($codes) `,` type($scales) `,` type($bias)
+}];
+
+def MC2_BlockMatmulOp : MC2_Op<"block_matmul", [Pure]> {
+  let summary = "A matmul of integers, with scales for each block of 32 terms";
+  let description = [{
+    Quantises each row of `x` in blocks, and multiplies those by int8 or int4
+    weights; docs/reference/numerics.md has the arithmetic. The weights' columns
+    come in panels of 16, in one layout for all targets:
+
+    | Operand | Shape |
+    |-|-|
+    | `x` | M x K. There are `ceil(K / 32)` blocks |
+    | `codes` | panels x blocks x 512 for int8, or x 256 for int4 |
+    | `scales` | panels x blocks x 16 |
+    | `bias` | panels x 16 |
+    | `y` | M x panels x 16 |
+
+    Term k of column c is at place `k / 4 * 64 + c * 4 + k % 4` of its block. For
+    int8 that is a byte, which holds the weight plus 128. For int4, the first 256
+    places are the low halves of the bytes and the others the high halves, and
+    each holds the weight plus 8.
+
+    ```mlir
+    %y = mc2.block_matmul %x, %codes, %scales, %bias
+        : tensor<?x64xf32>, tensor<3x2x256xi8>, tensor<3x2x16xf16>,
+          tensor<3x16xf32> -> tensor<?x3x16xf32>
+    ```
+  }];
+  let arguments = BlockMatmulOperands;
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = BlockMatmulFormat # "`->` type($y)";
+  let hasVerifier = 1;
+}
+
+def MC2_BlockMatmulIntoOp : MC2_IntoOp<"block_matmul",
+    ["getAccesses", "getLayoutNeed"]> {
+  let summary = "`block_matmul` into a destination";
+  let arguments = !con(BlockMatmulOperands, (ins MC2_Shaped:$out));
+  let assemblyFormat = BlockMatmulFormat # outFormat;
 }
 
 #endif // MC2_LAYER_OPS_TD

@@ -213,6 +213,12 @@ LogicalResult DequantizeOp::verify() {
                  failed(verifyAxes(*this, getDequantizeAxes(*this, getOut()))));
 }
 
+LogicalResult BlockMatmulOp::verify() {
+  return failure(
+      failed(verifyLayouts(*this)) ||
+      failed(verifyAxes(*this, getBlockMatmulAxes(*this, getOut()))));
+}
+
 LogicalResult CopyOp::verify() {
   return failure(failed(verifyLayouts(*this)) ||
                  failed(verifyAxes(*this, {{"source", getSource(), "mn"},

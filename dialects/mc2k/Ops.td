@@ -210,6 +210,12 @@ def K_DequantizeOp : K_LayerOp<"dequantize", (ins
   let description = "`group` is never 0. All buffers but `w` have contiguous rows.";
 }
 
+def K_BlockMatmulOp : K_LayerOp<"block_matmul",
+    !con(BlockMatmulOperands, (ins MemRefOf<[MC2_Float]>:$out)), BlockMatmulFormat> {
+  let summary = "The kernel of `mc2.block_matmul`";
+  let description = "All rows are contiguous.";
+}
+
 def K_CopyOp : K_Op<"copy", (ins
     K_In<K_Buffer<[MC2_Element], [2]>>:$source,
     K_Out<K_Buffer<[MC2_Element], [2]>>:$out),

@@ -60,6 +60,13 @@ mc2_status mc2_set_thread_pool(mc2_run_on_threads run, void *closure,
   });
 }
 
+mc2_status mc2_hold_threads(void (*body)(void *), void *closure) {
+  return guard([&] {
+    nonNull(body, "body");
+    Context::ofThisThread().holdThreads([&] { body(closure); });
+  });
+}
+
 mc2_status mc2_set_cuda_stream(int32_t device, void *stream) {
   return guard([&] {
     cuda::setThreadStream(device, static_cast<cuda::StreamHandle>(stream));

@@ -70,6 +70,16 @@ void Context::requireIdle(std::string_view op) const {
                     current.op);
 }
 
+void Context::holdThreads(const std::function<void()> &body) {
+  if (!borrowed.run || borrowed.count == 1 || held)
+    return body();
+  ThreadPool::borrow(borrowed, [&](ThreadPool &guests) {
+    held = &guests;
+    body();
+    held = nullptr;
+  });
+}
+
 void Context::run(const Invocation &invocation) {
   current = invocation;
   callsScratch = &invocation.executor->workspace();
@@ -106,6 +116,8 @@ void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
   if (useful <= 1) {
     for (int64_t index = 0; index < tasks; ++index)
       task(closure, index, 0);
+  } else if (held) {
+    held->run(static_cast<int>(useful), tasks, task, closure);
   } else if (borrowed.run) {
     borrowersTasks.assign(static_cast<int>(useful), tasks, task, closure);
     borrowersTasks.runOn(borrowed);

@@ -20,9 +20,11 @@ public:
   /// For calls on the CPU.
   Workspace &workspace() { return scratch; }
   void borrowThreads(const BorrowedThreads &offered) {
-    if (!isRunning)
+    if (!isRunning && !held)
       borrowed = offered;
   }
+  /// See mc2_hold_threads.
+  void holdThreads(const std::function<void()> &body);
   bool borrowsThreads() const { return borrowed.run; }
 
   struct Invocation {
@@ -106,6 +108,8 @@ private:
   uint64_t poolGeneration = 0;
   BorrowedThreads borrowed;
   Tasks borrowersTasks;
+  /// The borrowed threads, while they are held.
+  ThreadPool *held = nullptr;
   Plan wholePlan;
   mc2_plan wholePlanView{};
   Schedule tiles;

@@ -33,12 +33,13 @@ Mapping::Mapping(int64_t bytes, int protection, int flags, int fd)
 
 Mapping Mapping::anonymous(int64_t bytes) {
   constexpr int64_t hugePage = 2 << 20;
-  bool huge = bytes >= hugePage / 2;
+  bool huge = bytes >= hugePage;
   // Linux aligns a mapping to huge pages if its size is a multiple of one.
   Mapping mapping(huge ? roundUp(bytes, hugePage) : bytes,
                   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  // The end keeps small pages, since a huge one would be mostly waste there.
   if (huge)
-    madvise(mapping.data(), mapping.size(), MADV_HUGEPAGE); // Only a hint.
+    madvise(mapping.data(), bytes - bytes % hugePage, MADV_HUGEPAGE);
   return mapping;
 }
 

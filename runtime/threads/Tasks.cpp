@@ -20,8 +20,15 @@ void Tasks::assign(int threads, int64_t count, mc2_task task, void *closure) {
 void Tasks::work(int thread) {
   for (int distance = 0; distance < current.threads; ++distance) {
     Range &range = ranges[(thread + distance) % current.threads];
-    for (int64_t task = range.next++; task < range.end; task = range.next++)
-      current.task(current.closure, task, thread);
+    // Each claim drains the memory accesses in flight, so it takes a share of
+    // what is left, and not one task.
+    for (int64_t left; (left = range.end - range.next) > 0;) {
+      int64_t claimed = ceilDiv(left, 2 * current.threads);
+      int64_t task = range.next.fetch_add(claimed);
+      for (int64_t end = std::min(task + claimed, range.end); task < end;
+           ++task)
+        current.task(current.closure, task, thread);
+    }
   }
 }
 

@@ -27,6 +27,38 @@ void ThreadPool::stop() {
     helper.join();
 }
 
+void ThreadPool::borrow(const BorrowedThreads &threads,
+                        const std::function<void(ThreadPool &)> &body) {
+  ThreadPool pool(1);
+  std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> hasBegun = false;
+  std::atomic<int> guests = 0;
+  auto lead = [&] {
+    if (hasBegun.exchange(true))
+      return;
+    pool.started.ring();
+    body(pool);
+    pool.stopping = true;
+    ++pool.generation;
+    pool.started.ring();
+  };
+  auto join = [&] {
+    if (std::this_thread::get_id() == caller)
+      return lead();
+    // A program's pool need not give the caller a share of the work.
+    auto isLed = [&] { return hasBegun.load(); };
+    if (!spinUntil(isLed))
+      pool.started.sleepUnless(isLed, std::chrono::milliseconds(10));
+    if (isLed())
+      pool.serve(++guests);
+  };
+  threads.run(
+      threads.closure, threads.count,
+      [](void *job, int32_t) { (*static_cast<decltype(join) *>(job))(); },
+      &join);
+  lead();
+}
+
 void ThreadPool::run(int threads, int64_t count, mc2_task task, void *closure) {
   tasks.assign(threads, count, task, closure);
   door = open;

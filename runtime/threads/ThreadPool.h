@@ -5,6 +5,7 @@
 #include "runtime/support/Waiting.h"
 #include "runtime/threads/Tasks.h"
 
+#include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -16,6 +17,11 @@ public:
   /// Starts `threads - 1` helpers: the caller is thread 0.
   explicit ThreadPool(int threads);
   ~ThreadPool();
+
+  /// Runs `body` on this thread, with a pool whose helpers are the program's
+  /// own threads. They stay in the pool until `body` returns.
+  static void borrow(const BorrowedThreads &threads,
+                     const std::function<void(ThreadPool &)> &body);
 
   int size() const { return static_cast<int>(helpers.size()) + 1; }
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from answers import ANSWERS, NUMERICS, problem_for
+from contract import in_blocks
 from programs import refuses, succeeds
 from tensors import TYPES, as_arguments, mixed
 
@@ -66,12 +67,14 @@ routines = re.findall(r"^\| `(\w+)` .*\| [\d.]+ \| `\w{16}` \|$", NUMERICS, re.M
 assert len(routines) == 15, routines
 x, heads, counts = mixed(1, 5, 203), mixed(2, 2, 4, 37, 24), np.arange(5)
 keys = {"k": heads[:, :2], "v": heads[:, 2:]}
+codes, scales = np.arange(32 * 203).reshape(32, -1) % 15 - 8, mixed(3, 32, 7).astype(np.float16)
 for call, given in [
     *(([op], {"x": everything}) for op in routines if op != "pow"),
     (["pow"], {"x": everything, "exponent": mixed(1, *everything.shape)}),
     *(([op], {"x": x}) for op in ["layer_norm", "softmax", "log_softmax"]),
     (["attention", "causal=true"], {"q": heads, **keys}),
     (["attention"], {"q": heads[:, :, :1], **keys}),
+    *((["block_matmul"], {"x": x, **in_blocks(codes, scales, bits)}) for bits in (4, 8)),
     (["rotary_embedding"], {"x": heads[0], "positions": counts[:4] * 40000}),
     (["sample"], {"logits": x, "seeds": counts, "positions": counts, "top_k": counts * 9}),
 ]:

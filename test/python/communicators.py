@@ -136,6 +136,10 @@ def test_ctrl_c_ends_the_wait_for_a_stopped_peer_to_hear_of_a_close():
             return time.sleep(3)
         os.kill(peer, signal.SIGSTOP)
         try:
+            # Until the signal has reached all of its threads, one of them may still answer.
+            threads = list(Path(f"/proc/{peer}/task").glob("*/status"))
+            while not all("State:\tT" in each.read_text() for each in threads):
+                time.sleep(0.001)
             return interrupted(comm.close)
         finally:
             os.kill(peer, signal.SIGCONT)

@@ -83,6 +83,43 @@ TEST(ThreadPool, TheProgramsThreadsComputeInTheContractsFloatMode) {
   EXPECT_EQ(mostThreads, 3);
 }
 
+/// A program's pool may give the caller any share of the work, or none.
+TEST(ThreadPool, HeldThreadsServeAllLoopsInOneCallOfTheirPool) {
+  struct Pool {
+    bool includesCaller;
+    int calls = 0;
+  };
+  mc2_run_on_threads runOnOwn = [](void *closure, int32_t count,
+                                   void (*work)(void *, int32_t), void *job) {
+    auto &pool = *static_cast<Pool *>(closure);
+    ++pool.calls;
+    std::vector<std::jthread> threads;
+    for (int index = pool.includesCaller; index < count; ++index)
+      threads.emplace_back(work, job, index);
+    if (pool.includesCaller)
+      work(job, 0);
+  };
+  Problem problem = reference::sampleProblem(Type::F32, 40, 300, 900);
+  Buffer x(Type::F32, problem.x), w(Type::F32, problem.w);
+  runtime::Context &context = runtime::Context::ofThisThread();
+  for (bool includesCaller : {true, false}) {
+    Pool pool{includesCaller};
+    Buffer y(Type::F32, 40, 900);
+    context.borrowThreads({runOnOwn, &pool, 3});
+    context.holdThreads([&] {
+      for (int round = 0; round < 3; ++round)
+        runtime::call(bundledOps(), "matmul", nullptr,
+                      std::array<const mc2_tensor *, 5>{&x.tensor(),
+                                                        &w.tensor(), nullptr,
+                                                        nullptr, &y.tensor()},
+                      {.threads = 3});
+    });
+    context.borrowThreads({});
+    EXPECT_TRUE(sameBits(y.read(), matmul(problem)));
+    EXPECT_EQ(pool.calls, 1);
+  }
+}
+
 TEST(ThreadPool, AForkedChildComputesAndExits) {
   Problem problem = reference::sampleProblem(Type::F32, 40, 300, 300);
   Matrix expected = matmul(problem);

@@ -34,6 +34,10 @@ def sizes_for(op, ranks, m):
         return {"q": (2, 4, 9, 24), "k": keys, "v": keys, "mask": masks, "keep": masks}
     if op == "rotary_embedding":
         return {"x": (m, 3, N)}
+    if op == "block_matmul":
+        return {"x": (m, K), "codes": (5, 10, 256), "scales": (5, 10, 16), "bias": (5, 16)}
+    if op == "quantize_blocks":
+        return {"w": (m, 32)}
     if op in ("batch_matmul", "sequence_matmul"):
         return {"x": (3, m, K), "w": (3, K, N)}
     if "matmul" not in op:
@@ -63,6 +67,7 @@ def fixed_for(op, rank, ranks, m):
         "by_source": np.ascontiguousarray(counts[:, 2 * rank : 2 * rank + 2]),
         "counts": np.array([m - m // 7, m // 7]),
         "ids": np.ascontiguousarray(ids),
+        "half": 8.0,
         "experts": 2,
         "room": 2 * ranks * m,
         "group": 128,

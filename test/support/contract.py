@@ -106,3 +106,28 @@ def sample(seed, dtype, *shape):
     bits = ((state >> np.uint64(32)).astype(np.uint32) & 0x83FFFFFF) + (121 << 23)
     cut = {"f32": 0, "f16": 13, "bf16": 16}[dtype]
     return (bits >> cut << cut).astype(np.uint32).view(f32).reshape(shape)
+
+
+def block_matmul(x, integers, scales, bias):
+    """`integers` is N x K, and `scales` is N x blocks. The sum is not yet rounded."""
+    total = np.zeros((len(x), len(integers)), f32)
+    for block, start in enumerate(range(0, x.shape[1], 32)):
+        terms = x[:, start : start + 32]
+        with np.errstate(all="ignore"):
+            scale = abs(terms).max(1, keepdims=True) / f32(127)
+            steps = np.rint(np.nan_to_num(terms / scale).clip(-127, 127)).astype(np.int64)
+            exact = steps @ integers[:, start : start + terms.shape[1]].astype(np.int64).T
+            total = fma(exact.astype(f32), scale * scales[:, block].astype(f32), total)
+    return total + bias
+
+
+def in_blocks(integers, scales, bits):
+    """The operands `codes` and `scales`, placed element by element as the dialect's page says."""
+    panels, blocks, size = len(integers) // 16, scales.shape[1], 64 * bits
+    codes = np.zeros((panels, blocks, size), np.uint8)
+    for column, term in np.ndindex(integers.shape):
+        place = term % 32 // 4 * 64 + column % 16 * 4 + term % 4
+        stored = int(integers[column, term]) + 2 ** (bits - 1)
+        codes[column // 16, term // 32, place % size] |= stored << place // size * bits
+    by_panel = scales.reshape(panels, 16, blocks).swapaxes(1, 2)
+    return {"codes": codes.view(np.int8), "scales": np.ascontiguousarray(by_panel)}

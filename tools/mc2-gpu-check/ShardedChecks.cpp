@@ -83,6 +83,13 @@ static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
     return {{{"x", {rows * ranks, depth}}}};
   if (op == "batch_matmul" || op == "sequence_matmul")
     return {{{"x", {2, rows, depth}}, {"w", {2, depth, columns}}}};
+  if (op == "block_matmul") {
+    int64_t panels = ceilDiv(columns, 16), blocks = ceilDiv(depth, 32);
+    return {{{"x", {rows, depth}},
+             {"codes", {panels, blocks, rows % 2 == 0 ? 512 : 256}}}};
+  }
+  if (op == "quantize_blocks")
+    return {{{"w", {depth, 32}}}, {{"half", {rows % 2 == 0 ? 128.0 : 8.0}}}};
   if (op == "grouped_matmul") {
     int64_t third = rows / 3;
     return {{{"x", {rows, depth}}, {"w", {3, depth, columns}}},

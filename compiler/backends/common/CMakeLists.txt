@@ -1,5 +1,6 @@
 mc2_compiler_library(backend_common
   SOURCES
+    Blocks.cpp
     ElementCode.cpp
     KernelCodegen.cpp
     Query.cpp

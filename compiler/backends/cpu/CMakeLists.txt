@@ -12,7 +12,9 @@ mc2_compiler_library(cpu_backend
     attention/Attention.cpp
     attention/VectorMatrix.cpp
     matmul/Bf16Dot.cpp
+    matmul/BlockMatmul.cpp
     matmul/Finish.cpp
+    matmul/InPlace.cpp
     matmul/Int8.cpp
     matmul/Join.cpp
     matmul/Matmul.cpp

@@ -1,6 +1,7 @@
 #include "compiler/backends/common/KernelCodegen.h"
 #include "compiler/backends/cpu/Passes.h"
 #include "compiler/backends/cpu/attention/Attention.h"
+#include "compiler/backends/cpu/matmul/BlockMatmul.h"
 #include "compiler/backends/cpu/matmul/Join.h"
 #include "compiler/backends/cpu/matmul/Matmul.h"
 #include "compiler/backends/cpu/matmul/Quantized.h"
@@ -36,6 +37,9 @@ static bool generate(Operation *op, SymbolTable &symbols,
     CpuEmitter tiled(op, symbols, target.vectors,
                      Tile::of(schedule.getMicroKernel(), target));
     emitAttention(tiled, attention, schedule);
+  } else if (auto blocks = dyn_cast<kernel::BlockMatmulOp>(op)) {
+    emitBlockMatmul(b, blocks,
+                    cast<BlockMatmulScheduleAttr>(blocks.getScheduleAttr()));
   } else if (auto rows = dyn_cast<kernel::RowsOp>(op)) {
     emitRows(b, rows, cast<RowsScheduleAttr>(rows.getScheduleAttr()));
   } else if (auto join = dyn_cast<kernel::JoinOp>(op)) {

@@ -32,7 +32,7 @@ public:
   CpuEmitter(mlir::Operation *op, mlir::SymbolTable &symbols,
              const VectorUnit &unit, const Tile &tile = {})
       : KernelEmitter(op, symbols), lanes(unit.lanes), bf16Dot(unit.bf16Dot),
-        int8Dot(unit.int8Dot), tile(tile) {}
+        int8Dot(unit.int8Dot), bytePairs(unit.bytePairs), tile(tile) {}
 
   /// Covers [0, count) with whole vectors and then single lanes, so that
   /// nothing past the end is touched. `body` takes the position and the lanes.
@@ -44,7 +44,7 @@ public:
   }
 
   const int64_t lanes;
-  const llvm::StringRef bf16Dot, int8Dot;
+  const llvm::StringRef bf16Dot, int8Dot, bytePairs;
   const Tile tile;
 };
 

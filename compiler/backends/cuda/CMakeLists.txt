@@ -19,6 +19,7 @@ mc2_compiler_library(cuda_backend
     lowering/Outline.cpp
     lowering/Ptx.cpp
     lowering/ToPtx.cpp
+    matmul/BlockMatmul.cpp
     matmul/Chunks.cpp
     matmul/Join.cpp
     matmul/Matmul.cpp

@@ -38,8 +38,9 @@ static bool generate(Operation *op, SymbolTable &symbols) {
       .Case([&](kernel::AttentionOp attention) {
         emit(b, attention, scheduleOf<AttentionScheduleAttr>(attention));
       })
-      .Case<kernel::JoinOp, kernel::DequantizeOp, kernel::SampleOp,
-            kernel::CopyOp>([&](auto known) { emit(b, known); })
+      .Case<kernel::JoinOp, kernel::DequantizeOp, kernel::BlockMatmulOp,
+            kernel::SampleOp, kernel::CopyOp>(
+          [&](auto known) { emit(b, known); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
 }

@@ -13,6 +13,7 @@ void emit(CudaEmitter &b, kernel::AttentionOp op,
           AttentionScheduleAttr schedule);
 void emit(CudaEmitter &b, kernel::JoinOp op);
 void emit(CudaEmitter &b, kernel::DequantizeOp op);
+void emit(CudaEmitter &b, kernel::BlockMatmulOp op);
 void emit(CudaEmitter &b, kernel::SampleOp op);
 void emit(CudaEmitter &b, kernel::CopyOp op);
 

@@ -12,6 +12,7 @@ namespace mc2::reference {
 void emit(KernelEmitter &b, kernel::MatmulOp op);
 void emit(KernelEmitter &b, kernel::JoinOp op);
 void emit(KernelEmitter &b, kernel::DequantizeOp op);
+void emit(KernelEmitter &b, kernel::BlockMatmulOp op);
 void emit(KernelEmitter &b, kernel::RowsOp op);
 void emit(KernelEmitter &b, kernel::AttentionOp op);
 void emit(KernelEmitter &b, kernel::SampleOp op);

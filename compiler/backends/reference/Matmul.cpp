@@ -1,3 +1,4 @@
+#include "compiler/backends/common/Blocks.h"
 #include "compiler/backends/common/Regions.h"
 #include "compiler/backends/common/Weights.h"
 #include "compiler/backends/reference/Kernels.h"
@@ -165,6 +166,14 @@ void emit(KernelEmitter &b, kernel::DequantizeOp op) {
                        .store(dequantizeWeight(b, {b, code}, Scales::of(b, op),
                                                row, column)
                                   .get());
+                 });
+}
+
+void emit(KernelEmitter &b, kernel::BlockMatmulOp op) {
+  Strided out = b.inspect(op.getOut());
+  forEachElement(b, out.sizes[0], out.sizes[1] * blocks::columns,
+                 b.dim(op.getX(), 1), [&](Index row, Index column, Pointer) {
+                   blocks::emitElement(b, op, row, column);
                  });
 }
 

@@ -25,11 +25,11 @@ static bool generate(Operation *op, SymbolTable &symbols) {
   KernelEmitter b(op, symbols);
   return TypeSwitch<Operation *, bool>(op)
       .Case<kernel::MatmulOp, kernel::JoinOp, kernel::DequantizeOp,
-            kernel::RowsOp, kernel::AttentionOp, kernel::SampleOp>(
-          [&](auto known) {
-            emit(b, known);
-            return true;
-          })
+            kernel::BlockMatmulOp, kernel::RowsOp, kernel::AttentionOp,
+            kernel::SampleOp>([&](auto known) {
+        emit(b, known);
+        return true;
+      })
       .Case([&](kernel::CopyOp copy) {
         emitCopy(b, copy);
         return true;

@@ -1,6 +1,7 @@
 #include "compiler/builder/Emitter.h"
 #include "compiler/conversion/to_kernels/Kernels.h"
 #include "compiler/numerics/Sampling.h"
+#include "dialects/mc2/BlockFormat.h"
 #include "dialects/mc2rt/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -91,6 +92,28 @@ static LogicalResult formDequantize(DequantizeIntoOp op,
   return success();
 }
 
+static LogicalResult formBlockMatmul(BlockMatmulIntoOp op,
+                                     PatternRewriter &rewriter) {
+  Emitter b(op);
+  Index terms = b.dim(op.getX(), 1), count = b.dim(op.getCodes(), 1);
+  Index bytes = b.dim(op.getCodes(), 2), columns = b.dim(op.getScales(), 2);
+  Index needed = ceilDiv(terms, blocks::terms);
+  b.require(count == needed,
+            "x has %d columns, which make %d blocks, but codes has %d",
+            {terms, needed, count});
+  int64_t narrow = blocks::bytesFor(4), wide = blocks::bytesFor(8);
+  b.require(b.select(bytes == narrow, wide, bytes) == wide,
+            "a block of codes has %d bytes, but needs %d for int4 or %d for "
+            "int8",
+            {bytes, narrow, wide});
+  b.require(columns == blocks::columns,
+            "a panel of scales has %d columns, but needs %d",
+            {columns, blocks::columns});
+  rewriter.replaceOpWithNewOp<kernel::BlockMatmulOp>(op, TypeRange(),
+                                                     op->getOperands());
+  return success();
+}
+
 /// Upstream would lower a strided copy to a call into MLIR's test runtime.
 static LogicalResult formCopy(memref::CopyOp op, PatternRewriter &rewriter) {
   auto type = dyn_cast<MemRefType>(op.getSource().getType());
@@ -122,6 +145,7 @@ void populateLayerKernelPatterns(RewritePatternSet &patterns) {
   patterns.add(formAttention);
   patterns.add(formSample);
   patterns.add(formDequantize);
+  patterns.add(formBlockMatmul);
   patterns.add(formCopy);
 }
 

@@ -205,6 +205,15 @@ static Value createDequantize(TensorBuilder &b, DequantizeOp op) {
       .getResult();
 }
 
+static Value createBlockMatmul(TensorBuilder &b, BlockMatmulOp op) {
+  auto sizes = b.sizesOf(op.getBias());
+  sizes.insert(sizes.begin(), b.sizesOf(op.getX()).front());
+  Value out = b.empty(sizes, getElementTypeOrSelf(op.getY()));
+  return BlockMatmulIntoOp::create(b, out.getType(), op.getX(), op.getCodes(),
+                                   op.getScales(), op.getBias(), out)
+      .getResult();
+}
+
 void populateLayerOpPatterns(RewritePatternSet &patterns) {
   addOrdering(patterns, [](TensorBuilder &b, RmsNormOp op) {
     return createRmsNorm(b, op.getX(), op.getGamma(), op.getEpsilon());
@@ -227,6 +236,7 @@ void populateLayerOpPatterns(RewritePatternSet &patterns) {
   addOrdering(patterns, createAttention);
   addOrdering(patterns, createSample);
   addOrdering(patterns, createDequantize);
+  addOrdering(patterns, createBlockMatmul);
 }
 
 } // namespace mc2

@@ -47,8 +47,8 @@ MC2_API mc2_status mc2_get_deterministic_level(int32_t *out_level);
 //===----------------------------------------------------------------------===//
 // Inside a framework
 //
-// These settings belong to the calling thread. Null undoes the first two, and
-// each function gets the `closure` that came with it.
+// These settings belong to the calling thread. Null undoes a pool or a check,
+// and each function gets the `closure` that came with it.
 //===----------------------------------------------------------------------===//
 
 /// Calls `work(job, index)` once for each index below `count`, on any threads,
@@ -61,6 +61,11 @@ typedef void (*mc2_run_on_threads)(void *closure, int32_t count,
 /// spin would take the cores from each other.
 MC2_API mc2_status mc2_set_thread_pool(mc2_run_on_threads run, void *closure,
                                        int32_t threads);
+
+/// Calls `body(closure)` on this thread. The ops that it runs share one call of
+/// the pool's `run`, where each of their loops would otherwise make its own.
+/// `body` must not throw, or use the pool itself.
+MC2_API mc2_status mc2_hold_threads(void (*body)(void *closure), void *closure);
 
 /// A call that waits for other ranks asks this about every 50 ms. Any result
 /// but 0 fails it with MC2_ABORTED, on all ranks.

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from contract import in_blocks
 from programs import succeeds
 from tensors import TYPES, assert_same_bits, mixed, run_op, targets
 
@@ -28,10 +29,12 @@ def choose_schedule(target, least_vectors):
         "vectors": rng.choice(widths),
         "unroll": rng.choice([1, 3, 4]),
         "unroll_from_rows": rng.choice([1, 9, 100]),
-        "prefetch_streams": rng.choice([1, 3, 16]),
+        "prefetch_streams": rng.choice([0, 1, 3, 16]),
         "prefetch_window": rng.choice([0, 1000]),
         "block_rows": rng.choice([1, 5, 40]),
         "widen_from_rows": rng.choice([1, 20, 1000]),
+        "panels_for_one_row": rng.choice([1, 3, 16]),
+        "prefetch_bytes": rng.choice([0, 100]),
         "unpacked_rows": rng.choice([0, 5, 1000]),
         "task_cost": rng.choice([1, 1 << 20]),
         "run_columns": rng.choice([1, 50, 77]),
@@ -43,7 +46,10 @@ def list_cases(seed):
     codes = np.random.RandomState(seed).randint(-8, 8, w.shape).astype(np.int8)
     heads = mixed(seed, 2, 4, 150, 24)
     quantised = {"x": x, "w": codes, "scale": abs(w[:1])}
+    blocks = in_blocks(codes.T[:112], w[:112, :10].astype(np.float16), rng.choice([4, 8]))
     return [
+        ("block_matmul", [], {"x": x[:1], **blocks}),
+        ("block_matmul", [], {"x": x, **blocks}),
         ("matmul_all_reduce", ["-n", 3], {"x": x, "w": w, "bias": w[0]}),
         ("weight_quant_matmul", [], quantised),
         (

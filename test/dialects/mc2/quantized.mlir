@@ -28,3 +28,25 @@ func.func @int8_matmul_c11(%comm: !mc2.comm, %w: tensor<8x8xi8>, %scale: tensor<
       : tensor<8x8xi8>, tensor<8x8xi8> -> tensor<8x8xf32>
   return
 }
+
+// -----
+
+// CHECK: mc2.block_matmul %arg0, %arg1, %arg2, %arg3 : tensor<?x64xf32>, tensor<3x2x256xi8>, tensor<3x2x16xf16>, tensor<3x16xf32> -> tensor<?x3x16xf32>
+func.func @blocks(%x: tensor<?x64xf32>, %codes: tensor<3x2x256xi8>, %scales: tensor<3x2x16xf16>,
+                  %bias: tensor<3x16xf32>) {
+  %y = mc2.block_matmul %x, %codes, %scales, %bias
+      : tensor<?x64xf32>, tensor<3x2x256xi8>, tensor<3x2x16xf16>, tensor<3x16xf32>
+      -> tensor<?x3x16xf32>
+  return
+}
+
+// -----
+
+func.func @blocks_differ(%x: tensor<?x64xf32>, %codes: tensor<3x2x256xi8>,
+                         %scales: tensor<3x5x16xf16>, %bias: tensor<3x16xf32>) {
+  // expected-error @+1 {{dimension 1 of scales is 5, but dimension 1 of codes is 2}}
+  %y = mc2.block_matmul %x, %codes, %scales, %bias
+      : tensor<?x64xf32>, tensor<3x2x256xi8>, tensor<3x5x16xf16>, tensor<3x16xf32>
+      -> tensor<?x3x16xf32>
+  return
+}

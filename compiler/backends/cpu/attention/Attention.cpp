@@ -58,13 +58,17 @@ private:
   std::function<Masking(Index key, int64_t lanes)> getMasks(const Row &row);
 
   void emitTask();
+  Index dropHiddenEnd(const Row &row, Index limit);
   Index prepareRows();
   void multiplyKeys(Index first, Index end);
-  void multiplyPackedKeys(Index first, Index end);
   void maskScores(Index first, Index count);
   void exponentiate(Index first, Index count);
   void multiplyValues(Index first, Index count);
-  void multiplyPackedValues(Index first, Index count);
+  void multiplyPanels(Index first, Index count);
+  /// Emits `call` on a panel that is read in place if that pays and the panel
+  /// is whole, and that `pack` otherwise puts into the scratch.
+  void multiply(const Arithmetic &arithmetic, MicroKernelCall call,
+                Value isWhole, const InPlace &panel, function_ref<void()> pack);
   void clearSums(Index line);
   void redoSkippingHiddenKeys(Index line);
   void finishRow(Index line);
@@ -167,6 +171,23 @@ Attention::getMasks(const Row &row) {
   };
 }
 
+/// Lowers `limit` past whole runs of keys that the masks hide. Models spell
+/// causal attention as a mask whenever there is padding or a cache.
+Index Attention::dropHiddenEnd(const Row &row, Index limit) {
+  if (!op.getMask() && !op.getKeep())
+    return limit;
+  constexpr int64_t run = 32;
+  auto masks = getMasks(row);
+  return b.foldIndex(limit / run, limit, [&](Index number, Index end) {
+    return b.chooseIndex(
+        end == limit - number * run,
+        [&] {
+          return b.select(masks(end - run, run).first.any(), end, end - run);
+        },
+        end);
+  });
+}
+
 /// Returns how many keys any row may see.
 Index Attention::prepareRows() {
   Index length = k.sizes[2];
@@ -193,7 +214,7 @@ Index Attention::prepareRows() {
                                      .at({sequence, row.query})
                                      .loadIndex()) +
                   1;
-        limit = max(limit, 0);
+        limit = dropHiddenEnd(row, max(limit, 0));
         (scratch.limits + line).storeIndex(limit);
         (scratch.isSeeing + line).storeIndex(0);
         clearSums(line);
@@ -205,28 +226,23 @@ Index Attention::prepareRows() {
   return b.index(end.front());
 }
 
-void Attention::multiplyKeys(Index first, Index end) {
-  Value isOneChain = b.both(plan.steps() == 1, q.sizes[3] % dotDepthUnit == 0);
-  Value hasPanel = panelColumns <= k.sizes[2];
+void Attention::multiply(const Arithmetic &arithmetic, MicroKernelCall call,
+                         Value isWhole, const InPlace &panel,
+                         function_ref<void()> pack) {
   b.when(
-      b.both(b.both(rows <= schedule.getUnpackedRows(), hasPanel), isOneChain),
+      b.both(rows <= schedule.getUnpackedRows(), isWhole),
       [&] {
-        b.loop(first, end, panelColumns, [&](Index key) {
-          // The last panel moves back, so that it ends with the keys.
-          Index start = min(key, k.sizes[2] - panelColumns);
-          b.loop(rows, [&](Index line) {
-            dotPanel(b, scratch.queries + line * widenedPitch,
-                     {k.at({sequence, group, start}), k.strides[2]}, q.sizes[3],
-                     scratch.stack);
-            scoresAt(key, line).store(
-                (scratch.stack + (key - start)).load(panelColumns));
-          });
-        });
+        MicroKernelCall direct = call;
+        direct.inPlace = panel;
+        emitMicroKernel(b, arithmetic, Instruction::Step, direct);
       },
-      [&] { multiplyPackedKeys(first, end); });
+      [&] {
+        pack();
+        emitMicroKernel(b, arithmetic, Instruction::Step, call);
+      });
 }
 
-void Attention::multiplyPackedKeys(Index first, Index end) {
+void Attention::multiplyKeys(Index first, Index end) {
   const PanelLayout &layout = byKeys.get().layout;
   Weights keys(
       {k.at({sequence, group}), {k.sizes[2], k.sizes[3]}, {k.strides[2], 1}},
@@ -235,25 +251,29 @@ void Attention::multiplyPackedKeys(Index first, Index end) {
   b.loop(first, end, panelColumns, [&](Index key) {
     b.loop(plan.steps(), [&](Index number) {
       Step step = plan[number];
-      packPanel(b, layout, keys, step.begin, step.end, key, scratch.panel);
+      Rows own = Rows{keys.first, k.strides[2]}.from(key);
       Pointer level = scratch.stack + step.level * levelStride;
       Value isLast = number + 1 == plan.steps();
-      emitMicroKernel(
-          b, byKeys.get(), Instruction::Step,
-          {.rows = rows,
-           .lhs = scratch.queries + number * blockRows * widenedPitch,
-           .rhs = layout.getRows(scratch.panel),
-           .begin = 0,
-           .end = step.end - step.begin,
-           .start = {b.select(step.start == MC2_START_STACK,
-                              level + step.merges * levelStride,
-                              b.null(b.getF32Type())),
-                     panelColumns},
-           .stack = level,
-           .levelStride = levelStride,
-           .merges = step.merges,
-           .result = {b.select(isLast, scoresAt(key, 0), level),
-                      b.select(isLast, chunkKeys, panelColumns)}});
+      multiply(byKeys.get(),
+               {.rows = rows,
+                .lhs = scratch.queries + number * blockRows * widenedPitch,
+                .rhs = layout.getRows(scratch.panel),
+                .begin = 0,
+                .end = step.end - step.begin,
+                .start = {b.select(step.start == MC2_START_STACK,
+                                   level + step.merges * levelStride,
+                                   b.null(b.getF32Type())),
+                          panelColumns},
+                .stack = level,
+                .levelStride = levelStride,
+                .merges = step.merges,
+                .result = {b.select(isLast, scoresAt(key, 0), level),
+                           b.select(isLast, chunkKeys, panelColumns)}},
+               key + panelColumns <= k.sizes[2],
+               InPlace::ofColumns(b, own, step.begin, 2 * panelColumns), [&] {
+                 packPanel(b, layout, keys, step.begin, step.end, key,
+                           scratch.panel);
+               });
     });
   });
 }
@@ -325,37 +345,43 @@ void Attention::exponentiate(Index first, Index count) {
 }
 
 void Attention::multiplyValues(Index first, Index count) {
+  // A panel of one row has too few chains to hide their latency.
   b.when(
-      rows <= schedule.getUnpackedRows(),
+      rows == 1,
       [&] {
-        b.loop(rows, [&](Index line) {
-          addScaledRows(b, scoresAt(first, line),
-                        {v.at({sequence, group, first}), v.strides[2]}, count,
-                        v.sizes[3], scratch.sums + line * sumsPitch);
-        });
+        addScaledRows(b, scoresAt(first, 0),
+                      {v.at({sequence, group, first}), v.strides[2]}, count,
+                      v.sizes[3], scratch.sums);
       },
-      [&] { multiplyPackedValues(first, count); });
+      [&] { multiplyPanels(first, count); });
 }
 
-void Attention::multiplyPackedValues(Index first, Index count) {
+void Attention::multiplyPanels(Index first, Index count) {
   const PanelLayout &layout = byValues.get().layout;
   Weights values(
       {v.at({sequence, group}), {v.sizes[2], v.sizes[3]}, {v.strides[2], 1}},
       /*transposed=*/false);
   b.loop(0, v.sizes[3], panelColumns, [&](Index column) {
-    packPanel(b, layout, values, first, first + count, column, scratch.panel);
+    Rows own = Rows{values.first, v.strides[2]}.from(first);
     Pointer sums = scratch.sums + column;
-    emitMicroKernel(b, byValues.get(), Instruction::Step,
-                    {.rows = rows,
-                     .lhs = scoresAt(first, 0),
-                     .rhs = layout.getRows(scratch.panel),
-                     .begin = 0,
-                     .end = count,
-                     .start = {sums, sumsPitch},
-                     .stack = scratch.stack,
-                     .levelStride = 0,
-                     .merges = 0,
-                     .result = {sums, sumsPitch}});
+    multiply(
+        byValues.get(),
+        {.rows = rows,
+         .lhs = scoresAt(first, 0),
+         .rhs = layout.getRows(scratch.panel),
+         .begin = 0,
+         .end = count,
+         .start = {sums, sumsPitch},
+         .stack = scratch.stack,
+         .levelStride = 0,
+         .merges = 0,
+         .result = {sums, sumsPitch}},
+        column + panelColumns <= v.sizes[3],
+        {own.from(0, column), /*hasColumns=*/false, v.strides[2] * chunkKeys},
+        [&] {
+          packPanel(b, layout, values, first, first + count, column,
+                    scratch.panel);
+        });
   });
 }
 

@@ -7,14 +7,6 @@
 
 namespace mc2::cpu {
 
-/// The `depth` of `dotPanel` is a multiple of this.
-inline constexpr int64_t dotDepthUnit = 8;
-
-/// Stores the dot products of `row` with a panel's worth of the rows of
-/// `matrix`. Each is one chain from +0.
-void dotPanel(CpuEmitter &b, Pointer row, const Rows &matrix, Index depth,
-              Pointer results);
-
 /// Continues the chains in `sums` with `row[i] * matrix[i]`, for i below
 /// `count`.
 void addScaledRows(CpuEmitter &b, Pointer row, const Rows &matrix, Index count,

@@ -35,10 +35,17 @@ void packQuads(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
   });
 }
 
-/// Widens 16-bit lanes, multiplies them, and adds neighbours. On x86 that is
-/// one instruction, which unlike its 8-bit relative does not saturate here.
-static Lanes multiplyPairs(CpuEmitter &b, const Lanes &left,
-                           const Lanes &right) {
+Lanes multiplyBytePairs(CpuEmitter &b, const Lanes &weights,
+                        const Lanes &terms) {
+  return {b, LLVM::CallIntrinsicOp::create(
+                 b, VectorType::get(2 * b.lanes, b.getI16Type()),
+                 b.getStringAttr(b.bytePairs),
+                 ValueRange{bitcast(b, weights.get(), b.getI8Type()),
+                            bitcast(b, terms.get(), b.getI8Type())})
+                 .getResult(0)};
+}
+
+Lanes multiplyPairs(CpuEmitter &b, const Lanes &left, const Lanes &right) {
   Value products = (left.to(b.getI32Type()) * right.to(b.getI32Type())).get();
   auto everyOther = [&](int64_t first) {
     auto mask =

@@ -19,6 +19,14 @@ inline constexpr int64_t quadPitch = MC2_MAX_STEP + 16;
 void packQuads(CpuEmitter &b, const LhsRows &lhs, Index begin, Index end,
                Pointer packed);
 
+/// Widens 16-bit lanes, multiplies them, and adds neighbours. On x86 that is
+/// one instruction.
+Lanes multiplyPairs(CpuEmitter &b, const Lanes &left, const Lanes &right);
+/// The same for the unsigned bytes of `weights` and the signed ones of `terms`,
+/// on a target with `bytePairs`. It saturates if weights have all 8 bits.
+Lanes multiplyBytePairs(CpuEmitter &b, const Lanes &weights,
+                        const Lanes &terms);
+
 /// `sum` plus the four products in each word.
 mlir::Value addQuads(CpuEmitter &b, mlir::Value sum, mlir::Value weights,
                      mlir::Value terms);

@@ -3,6 +3,7 @@
 #include "compiler/backends/cpu/matmul/Bf16Dot.h"
 #include "compiler/backends/cpu/matmul/Int8.h"
 #include "compiler/backends/cpu/matmul/MatmulStep.h"
+#include "compiler/backends/cpu/matmul/PanelGroups.h"
 
 using namespace mlir;
 
@@ -42,12 +43,16 @@ private:
   };
   void chooseSlicing();
   void packBlock(const Block &block);
+  void compute(const Block &block, Pointer threadScratch);
   void computeBlock(const Block &block, Pointer threadScratch);
+  void computeOneRow(const Block &block, Pointer threadScratch);
   void computePanels(const Block &block, const PanelTask &first, Index count);
   PackedStep sliceOf(const PackedStep &step, Index begin, Index end);
   void emitFinish(const PanelTask &task, const Finish &finish);
 
-  StepEmitter steps() { return {b, matmul, blockRows, mayPair, isSliced}; }
+  StepEmitter steps() {
+    return {b, matmul, blockRows, mayPair, isSliced, isInPlace};
+  }
   int64_t lhsPitch() const {
     return layout.isPaired()   ? pairedPitch
            : layout.hasQuads() ? quadPitch
@@ -65,7 +70,16 @@ private:
     return plan.levels() * blockRows * (layout.columns * wordBytes);
   }
   Index threadBytes() {
-    return panelsPerTask * stackBytes() + steps().scratchBytes();
+    return max(panelsPerTask, b.select(blockRows == 1, groupedPanels(), 1)) *
+               stackBytes() +
+           steps().scratchBytes();
+  }
+  /// The most panels that one row passes together.
+  int64_t groupedPanels() const {
+    bool hasPlainFloats = layout.rowGroup == 1 && !matmul.scales;
+    return hasPlainFloats
+               ? std::min(matmul.schedule.getPanelsForOneRow(), b.tile.rows)
+               : 1;
   }
 
   static constexpr int64_t headerBytes = 64;
@@ -78,6 +92,8 @@ private:
   /// Whether a task goes through several panels at once, a few terms at a time.
   Value isSliced;
   Index panelsPerTask = 1;
+  /// Whether the caller's own columns of weights are transposed in registers.
+  Value isInPlace;
   /// For paired weights: whether steps may use the bf16 dot product.
   Value mayPair;
 };
@@ -179,6 +195,35 @@ void MatmulLoops::computeBlock(const Block &block, Pointer threadScratch) {
   });
 }
 
+void MatmulLoops::computeOneRow(const Block &block, Pointer threadScratch) {
+  PanelGroups groups(b, ceilDiv(matmul.columns, layout.columns),
+                     groupedPanels());
+  Index cost =
+      plan.steps() * (2 * groupedPanels() * MC2_MAX_STEP * b.tile.vectors);
+  b.parallel(groups.count, cost, [&](Index group, Index thread) {
+    Pointer stack = threadScratch + thread * threadBytes();
+    Index spacing = groups.spacing * layout.columns;
+    PanelTask task{.row = block.row,
+                   .rows = groups.sizeOf(group),
+                   .column = groups.firstOf(group) * layout.columns,
+                   .stack = stack.as(sumType()),
+                   .scratch = stack,
+                   .spacing = spacing};
+    StepEmitter steps(b, matmul, b.index(Index(groupedPanels()).get(b)),
+                      mayPair, isSliced, isInPlace);
+    b.loop(b.select(task.rows == 0, 0, plan.steps()), [&](Index position) {
+      Pointer header = block.packed + position * stepBytes();
+      steps.emitForGroup(task, {plan[position], header, header + headerBytes});
+    });
+    if (const std::optional<Finish> &finish = matmul.finish)
+      b.loop(task.rows, [&](Index panel) {
+        emitFinish({task.row, 1, task.column + panel * spacing,
+                    task.stack + panel * layout.columns, task.scratch},
+                   *finish);
+      });
+  });
+}
+
 /// With few rows, memory sets the pace, and a panel's narrow pieces of the
 /// caller's own rows would arrive at half the speed of long runs.
 void MatmulLoops::chooseSlicing() {
@@ -195,14 +240,26 @@ void MatmulLoops::chooseSlicing() {
   panelsPerTask = b.select(isSliced, wide, 1);
 }
 
+void MatmulLoops::compute(const Block &block, Pointer threadScratch) {
+  if (groupedPanels() == 1)
+    return computeBlock(block, threadScratch);
+  b.when(
+      b.select(matmul.packedWeights.isNull(), 0, blockRows) == 1,
+      [&] { computeOneRow(block, threadScratch); },
+      [&] { computeBlock(block, threadScratch); });
+}
+
 void MatmulLoops::emit() {
   Index rows = matmul.lhs.count;
   Value hasWork = 0 < min(min(rows, matmul.columns), plan.steps());
   b.when(hasWork, [&] {
     chooseSlicing();
+    isInPlace = b.both(
+        b.both(matmul.packedWeights.isNull(), matmul.weights.rowStride == 1),
+        b.both(rows <= mostRowsInPlace, panelsPerTask == 1));
     if (layout.isPaired())
       mayPair = b.both(rt::HasBf16DotOp::create(b, b.getI1Type()),
-                       panelsPerTask == 1);
+                       b.select(isInPlace, 0, panelsPerTask) == 1);
     Index fitting = maxBlockBytes / (plan.steps() * lhsRowBytes());
     Index limit = max(min(fitting, matmul.schedule.getBlockRows()), 1);
     blockRows = ceilDiv(rows, ceilDiv(rows, limit));
@@ -214,7 +271,7 @@ void MatmulLoops::emit() {
                     b.loop(0, rows, blockRows, [&](Index row) {
                       Block block{row, min(blockRows, rows - row), scratch};
                       packBlock(block);
-                      computeBlock(block, scratch + packedBytes);
+                      compute(block, scratch + packedBytes);
                     });
                   });
   });

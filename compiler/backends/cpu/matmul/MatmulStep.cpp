@@ -55,7 +55,7 @@ Rows StepEmitter::findStart(const PanelTask &task, const Step &step) {
   auto fromSeed = [&] {
     Rows seed =
         readPart(b, matmul.seed, 0, b.getF32Type()).from(task.row, task.column);
-    return Values{seed.first.get(), seed.stride.get(b)};
+    return Values{seed.first.get(), task.spacing.value_or(seed.stride).get(b)};
   };
   Values start = matmul.seed ? b.choose(step.start == MC2_START_SEED, fromSeed,
                                         fromOwnWork)
@@ -75,7 +75,7 @@ Rows StepEmitter::findResult(const PanelTask &task, const Step &step) {
       task.row, output * matmul.partials->strides[1] + task.column);
   Value stays = output < 0;
   return {b.select(stays, stack.first, slot.first),
-          b.select(stays, stack.stride, slot.stride)};
+          b.select(stays, stack.stride, task.spacing.value_or(slot.stride))};
 }
 
 MicroKernelCall StepEmitter::describeCall(const PanelTask &task,
@@ -205,9 +205,40 @@ Lookahead StepEmitter::findUnpackedAhead(Index row, Index column) {
                    terms * bytes / lines)};
 }
 
+void StepEmitter::emitInPlaceStep(const PanelTask &task,
+                                  const PackedStep &step) {
+  const Weights &weights = matmul.weights;
+  Rows columns = Rows{weights.first, weights.columnStride}.from(matmul.column +
+                                                                task.column);
+  MicroKernelCall call = describeCall(task, step, columns.first);
+  call.inPlace = InPlace::ofColumns(b, columns, step.begin, layout.columns);
+  emitMicroKernel(b, matmul.arithmetic, Instruction::Step, call);
+}
+
+void StepEmitter::emitForGroup(const PanelTask &task, const PackedStep &step) {
+  Index panelBytes = layout.getBytes(matmul.weights.rows);
+  Pointer panel = matmul.packedWeights +
+                  (matmul.column + task.column) / layout.columns * panelBytes;
+  MicroKernelCall call = describeCall(
+      task, step, layout.getRows(panel) + step.begin * layout.columns);
+  call.panelPitch = task.spacing.value_or(0) / layout.columns * panelBytes;
+  emitMicroKernel(b, matmul.arithmetic, Instruction::Step, call);
+}
+
 void StepEmitter::emit(const PanelTask &task, const PackedStep &step) {
   if (matmul.scales)
     return emitQuantizedStep(task, step, *matmul.scales);
+  if (layout.hasQuads())
+    return emitPackedStep(task, step);
+  Value isWhole =
+      matmul.column + task.column + layout.columns <= matmul.weights.columns;
+  b.when(
+      b.both(isInPlace, isWhole), [&] { emitInPlaceStep(task, step); },
+      [&] { emitPackedStep(task, step); });
+}
+
+void StepEmitter::emitPackedStep(const PanelTask &task,
+                                 const PackedStep &step) {
   auto [begin, end] = termsOf(matmul, step);
   Index first = begin - begin % layout.rowGroup;
   Index column = matmul.column + task.column;

@@ -19,6 +19,9 @@ struct PanelTask {
   Pointer stack;
   /// The thread's `scratchBytes`.
   Pointer scratch;
+  /// With it, there is one row, and `rows` counts the panels of a group. They
+  /// begin so many columns apart.
+  std::optional<Index> spacing;
 };
 
 /// A step, or a slice of one, with its packed left operand.
@@ -34,15 +37,18 @@ std::pair<Index, Index> termsOf(const Matmul &matmul, const Step &step);
 
 class StepEmitter {
 public:
-  /// `mayPair` says whether paired weights meet a paired left operand.
+  /// `mayPair` says whether paired weights meet a paired left operand, and
+  /// `isInPlace` whether whole panels are read without packing.
   StepEmitter(CpuEmitter &b, const Matmul &matmul, Index blockRows,
-              mlir::Value mayPair, mlir::Value isSliced)
+              mlir::Value mayPair, mlir::Value isSliced, mlir::Value isInPlace)
       : b(b), matmul(matmul), layout(matmul.arithmetic.layout),
         blockRows(blockRows), levelStride(blockRows * layout.columns),
-        mayPair(mayPair), isSliced(isSliced) {}
+        mayPair(mayPair), isSliced(isSliced), isInPlace(isInPlace) {}
 
   Index scratchBytes();
   void emit(const PanelTask &task, const PackedStep &step);
+  /// For a task with a `spacing`, on packed floats.
+  void emitForGroup(const PanelTask &task, const PackedStep &step);
 
 private:
   MicroKernelCall describeCall(const PanelTask &task, const PackedStep &step,
@@ -54,6 +60,8 @@ private:
 
   void emitQuantizedStep(const PanelTask &task, const PackedStep &step,
                          const Scales &scales);
+  void emitInPlaceStep(const PanelTask &task, const PackedStep &step);
+  void emitPackedStep(const PanelTask &task, const PackedStep &step);
   void emitInt8Call(const MicroKernelCall &call);
   void emitFloatCall(const PanelTask &task, MicroKernelCall call);
   void emitPairedCall(const PanelTask &task, const PackedStep &step,
@@ -77,7 +85,7 @@ private:
   const Matmul &matmul;
   const PanelLayout &layout;
   Index blockRows, levelStride;
-  mlir::Value mayPair, isSliced;
+  mlir::Value mayPair, isSliced, isInPlace;
 };
 
 } // namespace mc2::cpu

@@ -54,6 +54,7 @@ private:
   Values emitUnrolled(Pointer lhs, const Values &tile,
                       const Prefetching &prefetching,
                       const Lookahead &lookahead);
+  Values emitPanels(const Values &tile, Index pitch);
   Values loadRow(Index iteration);
   int64_t getTileRows() const;
 
@@ -183,6 +184,21 @@ Values MicroKernelBody::emitUnrolled(Pointer lhs, const Values &tile,
       });
 }
 
+/// It prefetches nothing: the CPU follows these streams best on its own.
+Values MicroKernelBody::emitPanels(const Values &tile, Index pitch) {
+  return b.fold(0, iterations, 1, tile, [&](Index term, Values sums) {
+    Value x = broadcast(call.lhs + term);
+    for (int64_t index = 0; index < std::ssize(sums); ++index) {
+      Pointer rows =
+          call.rhs.as(b.getI8Type()) + pitch * (index / b.tile.vectors);
+      Value weights = loadPacked(b, layout, rows.as(layout.element), term,
+                                 index % b.tile.vectors * b.lanes);
+      sums[index] = addTerms(sums[index], weights, x);
+    }
+    return sums;
+  });
+}
+
 Values MicroKernelBody::emitTerms(Pointer lhs, Values tile,
                                   const Prefetching &prefetching) {
   if (call.codes)
@@ -191,6 +207,19 @@ Values MicroKernelBody::emitTerms(Pointer lhs, Values tile,
         [&](Index iteration, const Values &weights, Values sums) {
           return emitIteration(lhs + iteration, weights, std::move(sums));
         });
+  if (call.inPlace)
+    return call.inPlace->fold(
+        b, iterations, tile,
+        [&](Index term, int64_t vector, Value weights, Values &sums) {
+          for (int64_t line = 0; line < std::ssize(sums) / b.tile.vectors;
+               ++line) {
+            Value &sum = sums[line * b.tile.vectors + vector];
+            sum = addTerms(sum, weights,
+                           broadcast(lhs + (term + line * getLhsPitch())));
+          }
+        });
+  if (call.panelPitch)
+    return emitPanels(tile, *call.panelPitch);
   Index done = 0;
   if (call.lookahead && std::ssize(tile) == getTileRows() * b.tile.vectors) {
     tile = emitUnrolled(lhs, tile, prefetching, *call.lookahead);
@@ -203,6 +232,11 @@ Values MicroKernelBody::emitTerms(Pointer lhs, Values tile,
       std::ssize(tile) <= fewRows * b.tile.vectors && !b.tile.prefetchWindow
           ? Pointer::Cache::First
           : Pointer::Cache::Second;
+  if (b.tile.prefetchStreams == 0)
+    return b.fold(
+        done, iterations, 1, tile, [&](Index iteration, const Values &sums) {
+          return emitIteration(lhs + iteration, loadRow(iteration), sums);
+        });
   int64_t lines = getLinesPerIteration();
   // So many iterations pass until each stream has had a line.
   int64_t cycle = getStreams() / lines;
@@ -270,6 +304,8 @@ void MicroKernelBody::emitTileOfHeight(Index height, int64_t atMost, Index row,
 int64_t MicroKernelBody::getTileRows() const {
   if (call.codes)
     return mostRowsOnCodes;
+  if (call.inPlace)
+    return std::min(b.tile.rows, mostRowsInPlace);
   // It needs two registers for each vector of operands.
   return instruction == Instruction::Int8 ? std::min<int64_t>(b.tile.rows, 4)
                                           : b.tile.rows;
@@ -293,7 +329,7 @@ void MicroKernelBody::emit() {
   // After unrolled blocks it has nothing left to prefetch.
   Index prefetches = b.select(isPlain, call.hasNextStep, 0);
   Index nextBytes = iterations * getBytesPerIteration(), distance = nextBytes;
-  if (b.tile.prefetchWindow) {
+  if (b.tile.prefetchWindow && b.tile.prefetchStreams) {
     Index passed = call.rhs.toIndex() % b.tile.prefetchWindow;
     nextBytes = b.tile.prefetchWindow;
     distance = nextBytes - passed + passed / getStreams();
@@ -329,6 +365,11 @@ void emitMicroKernel(CpuEmitter &b, const Arithmetic &arithmetic,
   if (const auto &ahead = call.lookahead)
     operands.append({ahead->first.get(), ahead->runs.get(b),
                      ahead->advance.get(b), ahead->spacing.get(b)});
+  if (call.panelPitch)
+    operands.push_back(call.panelPitch->get(b));
+  if (const auto &source = call.inPlace)
+    operands.append({source->lines.first.get(), source->lines.stride.get(b),
+                     source->ahead.get(b), source->sweeps.get(b)});
   if (call.codes)
     operands.append(call.codes->toValues(b));
   b.callOutlined(function, operands, [&](ValueRange given) {
@@ -349,6 +390,13 @@ void emitMicroKernel(CpuEmitter &b, const Arithmetic &arithmetic,
     if (call.lookahead)
       inner.lookahead = {b.pointer(*next++, b.getI8Type()), index(), index(),
                          index()};
+    if (call.panelPitch)
+      inner.panelPitch = index();
+    if (call.inPlace)
+      inner.inPlace = {{b.pointer(*next++, arithmetic.layout.element), index()},
+                       call.inPlace->hasColumns,
+                       index(),
+                       index()};
     if (call.codes)
       inner.codes =
           call.codes->withValues(b, given.drop_front(next - given.begin()));

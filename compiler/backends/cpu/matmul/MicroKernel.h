@@ -2,6 +2,7 @@
 #ifndef MC2_COMPILER_BACKENDS_CPU_MATMUL_MICROKERNEL_H
 #define MC2_COMPILER_BACKENDS_CPU_MATMUL_MICROKERNEL_H
 
+#include "compiler/backends/cpu/matmul/InPlace.h"
 #include "compiler/backends/cpu/matmul/Quantized.h"
 
 namespace mc2::cpu {
@@ -44,6 +45,11 @@ struct MicroKernelCall {
   Rows result;
   /// In place of `rhs`: integers, which are dequantised in registers.
   std::optional<Codes> codes;
+  /// Or floats that are not packed.
+  std::optional<InPlace> inPlace;
+  /// With it, `rows` counts panels, which lie so many bytes apart, and which
+  /// all meet the first row of `lhs`. Each has a row of the tile.
+  std::optional<Index> panelPitch;
   /// With it, `unrollFromRows` or more rows run in unrolled loops, which
   /// prefetch this.
   std::optional<Lookahead> lookahead;

@@ -51,16 +51,27 @@ MicroKernelAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   {"vectors", vectors, 1, 16},
                                   {"unroll", unroll, 1, 32},
                                   {"unroll_from_rows", unroll_from_rows, 1},
-                                  {"prefetch_streams", prefetch_streams, 1, 16},
+                                  {"prefetch_streams", prefetch_streams, 0, 16},
                                   {"prefetch_window", prefetch_window, 0}});
 }
 
-LogicalResult
-MatmulScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                           MicroKernelAttr, int64_t block_rows,
-                           int64_t widen_from_rows) {
-  return verifyBounds(emitError, {{"block_rows", block_rows, 1},
-                                  {"widen_from_rows", widen_from_rows, 1}});
+LogicalResult MatmulScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, MicroKernelAttr,
+    int64_t block_rows, int64_t widen_from_rows, int64_t panels_for_one_row) {
+  return verifyBounds(emitError,
+                      {{"block_rows", block_rows, 1},
+                       {"widen_from_rows", widen_from_rows, 1},
+                       {"panels_for_one_row", panels_for_one_row, 1, 16}});
+}
+
+LogicalResult BlockMatmulScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, int64_t rows,
+    int64_t block_rows, int64_t panels_for_one_row, int64_t prefetch_bytes) {
+  return verifyBounds(emitError,
+                      {{"rows", rows, 1, 16},
+                       {"block_rows", block_rows, 1},
+                       {"panels_for_one_row", panels_for_one_row, 1, 16},
+                       {"prefetch_bytes", prefetch_bytes, 0}});
 }
 
 LogicalResult
@@ -147,6 +158,8 @@ LogicalResult verifySchedules(ModuleOp module, const Target &target) {
       auto schedule = requireSchedule<AttentionScheduleAttr>(attention);
       areValid &= schedule &&
                   succeeded(verifyTile(op, schedule.getMicroKernel(), target));
+    } else if (auto blocks = dyn_cast<kernel::BlockMatmulOp>(op)) {
+      areValid &= requireSchedule<BlockMatmulScheduleAttr>(blocks) != nullptr;
     } else if (auto rows = dyn_cast<kernel::RowsOp>(op)) {
       areValid &= requireSchedule<RowsScheduleAttr>(rows) != nullptr;
     }

@@ -48,7 +48,19 @@ def Cpu_MatmulSchedule : Cpu_Attr<"MatmulSchedule", "matmul"> {
   let parameters = (ins
     Cpu_MicroKernel:$micro_kernel,
     Cpu_Count<"So many rows of x are packed together, and pass each panel of weights">:$block_rows,
-    Cpu_Count<"From so many rows on, 16-bit weights are widened once for all of them">:$widen_from_rows
+    Cpu_Count<"From so many rows on, 16-bit weights are widened once for all of them">:$widen_from_rows,
+    DefaultValuedParameter<"int64_t", "1",
+      "A single row of x passes so many packed panels together, at most the tile's rows">:$panels_for_one_row
+  );
+}
+
+def Cpu_BlockMatmulSchedule : Cpu_Attr<"BlockMatmulSchedule", "block_matmul"> {
+  let summary = "The schedule of `mc2k.block_matmul`";
+  let parameters = (ins
+    Cpu_Count<"The rows of a tile, 1 to 16. It is one panel wide">:$rows,
+    Cpu_Count<"A task takes about so many rows of x past one panel">:$block_rows,
+    Cpu_Count<"A single row of x passes so many panels together, 1 to 16">:$panels_for_one_row,
+    Cpu_Count<"With one tile, weights are prefetched so far ahead, or with 0 not at all">:$prefetch_bytes
   );
 }
 

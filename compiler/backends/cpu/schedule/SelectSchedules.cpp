@@ -24,12 +24,18 @@ struct CpuSchedule : impl::CpuSchedulePassBase<CpuSchedule> {
         context, unit.tileRows, unit.tileVectors, unit.unroll,
         /*unroll_from_rows=*/32, unit.prefetchStreams, unit.prefetchWindow);
     offerSchedule<kernel::MatmulOp>(
-        getOperation(), MatmulScheduleAttr::get(context, tile, unit.blockRows,
-                                                /*widen_from_rows=*/48));
+        getOperation(),
+        MatmulScheduleAttr::get(context, tile, unit.blockRows,
+                                /*widen_from_rows=*/48, unit.panelsForOneRow));
     offerSchedule<kernel::AttentionOp>(
         getOperation(),
         AttentionScheduleAttr::get(context, tile, /*block_rows=*/96,
-                                   /*unpacked_rows=*/2));
+                                   /*unpacked_rows=*/8));
+    offerSchedule<kernel::BlockMatmulOp>(
+        getOperation(),
+        BlockMatmulScheduleAttr::get(context, unit.blockTileRows,
+                                     /*block_rows=*/64, unit.panelsForOneRow,
+                                     /*prefetch_bytes=*/2048));
     offerSchedule<kernel::RowsOp>(
         getOperation(), RowsScheduleAttr::get(context, /*task_cost=*/4096,
                                               /*run_columns=*/4096));
