@@ -14,7 +14,10 @@ nanobind_add_module(mc2_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/Op.cpp
   native/Operand.cpp
   native/Placement.cpp
-  native/PyTorch.cpp)
+  native/Program.cpp
+  native/PyTorch.cpp
+  native/Shortcuts.cpp
+  native/SizeTable.cpp)
 # Calls go through the C API, so that the JIT's libraries and C code in the process
 # share one runtime. The core gives only its reading of manifests, and its splits.
 target_link_libraries(mc2_python PRIVATE mc2_runtime mc2_runtime_core ${CMAKE_DL_LIBS})

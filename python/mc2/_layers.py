@@ -16,7 +16,7 @@ LAYER_NORM = bundled("layer_norm")
 ATTENTION = bundled("attention")
 _RMS_NORM = bundled("rms_norm")
 _ROTARY_EMBEDDING = bundled("rotary_embedding")
-_SAMPLE = bundled("sample")
+SAMPLE = bundled("sample")
 
 
 class _Unary(Protocol):
@@ -119,4 +119,4 @@ def sample(
         strict=True,
     )
     arguments = [for_each_request(value, dtype, logits) for value, dtype in typed]
-    return cast(Array, _SAMPLE(None, logits, *arguments))
+    return cast(Array, SAMPLE(None, logits, *arguments))

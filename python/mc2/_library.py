@@ -13,13 +13,13 @@ from ._torch_seam import is_tracked
 Array = TypeVar("Array")
 
 PACKAGE = Path(_core.__file__).parent
-_bundled = _core.open_library(bytes(PACKAGE / "lib" / "libmc2_ops.so"))
+BUNDLED = _core.open_library(bytes(PACKAGE / "lib" / "libmc2_ops.so"))
 
 
 def bundled(
     name: str, *, is_elementwise: bool = False, skips_optional_results: bool = False
 ) -> _core.Op:
-    return _core.Op(_bundled, name, is_elementwise, skips_optional_results)
+    return _core.Op(BUNDLED, name, is_elementwise, skips_optional_results)
 
 
 def type_name(dtype: Any) -> str:

@@ -189,7 +189,9 @@ Array Array::empty(mc2_dtype newType, bool newIsBool,
   result.foreign = foreign;
   result.device = device;
   const char *wanted = newIsBool ? "bool" : mc2::nameOf(newType).data();
-  if (torch)
+  if (torch && newType == type && newIsBool == isBool && torch->isPlain(owner))
+    result.owner = torch->emptyLike(owner, newSizes);
+  else if (torch)
     result.owner = torch->empty(newType, newIsBool, newSizes, device);
   else if (loan)
     result.owner = cudaHelper("empty")(owner, toTuple(newSizes), wanted);

@@ -39,10 +39,12 @@ static bool isMainThread() {
       threading.attr("get_ident")());
 }
 
-static int runSignalHandlers(void *) {
+bool isInterrupted() {
   nb::gil_scoped_acquire acquire;
   return PyErr_Occurred() || PyErr_CheckSignals() != 0;
 }
+
+static int runSignalHandlers(void *) { return isInterrupted(); }
 
 /// A signal handler may call us in turn.
 static thread_local int depth = 0;

@@ -29,6 +29,10 @@ void translateErrors();
 /// first, since it caused the status.
 void check(mc2_status status);
 
+/// Takes the GIL, and runs Python's signal handlers. `check` then throws what
+/// one of them has raised.
+bool isInterrupted();
+
 /// While it lives, the runtime's waits on this thread run Python's signal
 /// handlers.
 class SignalChecks {

@@ -1,6 +1,8 @@
 // mc2._core, whose types are in _core.pyi.
 #include "python/native/Communicator.h"
 #include "python/native/Op.h"
+#include "python/native/Program.h"
+#include "python/native/Shortcuts.h"
 #include "runtime/comm/startup/Launcher.h"
 #include "runtime/plan/Plan.h"
 #include "runtime/threads/CpuQuota.h"
@@ -15,6 +17,8 @@ NB_MODULE(_core, module) {
   translateErrors();
   bindCommunicator(module);
   bindOps(module);
+  bindPrograms(module);
+  bindShortcuts(module);
 
   module.attr("version") = mc2_version();
   module.def(

@@ -46,7 +46,12 @@ nb::object toTuple(std::span<const int64_t> sizes) {
 }
 
 PyTorch::PyTorch(nb::handle module)
-    : tensorType(module.attr("Tensor")), emptyFunction(module.attr("empty")),
+    : tensorType(module.attr("Tensor")),
+      parameterType(module.attr("nn").attr("Parameter")),
+      newEmpty(tensorType.attr("new_empty")),
+      dtypeName(nb::steal(PyUnicode_InternFromString("dtype"))),
+      emptyFunction(module.attr("empty")),
+      stridedFunction(module.attr("empty_strided")),
       cpu(module.attr("device")("cpu")), boolType(module.attr("bool")),
       keywords(nb::make_tuple("dtype", "device")) {
   std::array names{"float32", "bfloat16", "float16", "float64",
@@ -79,9 +84,16 @@ PyTorch::PyTorch(nb::handle module)
   findStream = table->findStream;
 }
 
+// Never destroyed: Python is gone by then.
+static const PyTorch *instance = nullptr;
+
+const PyTorch &PyTorch::get() {
+  if (!instance)
+    instance = new PyTorch(nb::module_::import_("torch"));
+  return *instance;
+}
+
 const PyTorch *PyTorch::of(nb::handle object) {
-  // Never destroyed: Python is gone by then.
-  static const PyTorch *instance = nullptr;
   if (!instance) {
     // Tensors have no buffers, so an old PyTorch is no hindrance to NumPy.
     if (PyObject_CheckBuffer(object.ptr()))
@@ -98,14 +110,30 @@ const PyTorch *PyTorch::of(nb::handle object) {
              : nullptr;
 }
 
-nb::dlpack::dltensor PyTorch::inspect(nb::handle tensor,
-                                      std::string_view name) const {
+bool PyTorch::haveOneFloatType(nb::handle left, nb::handle right) const {
+  if (!isPlain(left) || !isPlain(right))
+    return false;
+  nb::object type = left.attr(dtypeName);
+  return type.is(right.attr(dtypeName)) &&
+         (type.is(types[MC2_F32]) || type.is(types[MC2_BF16]) ||
+          type.is(types[MC2_F16]));
+}
+
+std::optional<nb::dlpack::dltensor>
+PyTorch::tryToInspect(nb::handle tensor) const {
   nb::dlpack::dltensor view;
   if (toDLTensor(tensor.ptr(), &view) == 0 &&
       (view.device.device_type == nb::device::cpu::value ||
        view.device.device_type == nb::device::cuda::value))
     return view;
   PyErr_Clear();
+  return std::nullopt;
+}
+
+nb::dlpack::dltensor PyTorch::inspect(nb::handle tensor,
+                                      std::string_view name) const {
+  if (std::optional<nb::dlpack::dltensor> view = tryToInspect(tensor))
+    return *view;
   nb::object device = tensor.attr("device");
   bool isCuda = tensor.attr("is_cuda").is(Py_True) &&
                 nb::module_::import_("torch.version").attr("hip").is_none();
@@ -117,6 +145,11 @@ nb::dlpack::dltensor PyTorch::inspect(nb::handle tensor,
                   "strided tensor",
                   name, nb::inst_name(tensor).c_str(),
                   textOf(tensor.attr("dtype")), textOf(tensor.attr("layout")));
+}
+
+nb::object PyTorch::emptyLike(nb::handle tensor,
+                              std::span<const int64_t> sizes) const {
+  return newEmpty(tensor, toTuple(sizes));
 }
 
 nb::object PyTorch::empty(mc2_dtype type, bool isBool,
@@ -131,6 +164,14 @@ nb::object PyTorch::empty(mc2_dtype type, bool isBool,
   if (!tensor)
     throw nb::python_error();
   return nb::steal(tensor);
+}
+
+nb::object PyTorch::emptyStrided(mc2_dtype type, bool isBool,
+                                 std::span<const int64_t> sizes,
+                                 std::span<const int64_t> strides) const {
+  return stridedFunction(toTuple(sizes), toTuple(strides),
+                         nb::arg("dtype") = isBool ? boolType : types[type],
+                         nb::arg("device") = cpu);
 }
 
 void *PyTorch::currentStream(int device) const {

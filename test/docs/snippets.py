@@ -122,7 +122,16 @@ def test_generation():
     printed = shell(SNIPPETS["README sh 1"])
     digests = re.findall(r'"logits_digest": "(\w+)"', printed)
     assert len(digests) == 3 and len(set(digests)) == 1
-    assert "Name three rivers." in shell(SNIPPETS["pytorch sh 0"])
+    assert "Name three rivers." in shell(SNIPPETS["generate sh 0"])
+
+
+@needs_gpt2
+def test_a_quantised_model():
+    prelude = "import mc2, transformers; comm = mc2.Communicator.from_env()"
+    ending = """tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+ids = model.generate(**tokenizer("One, two, three,", return_tensors="pt"), max_new_tokens=3)
+print(tokenizer.decode(ids[0]))"""
+    assert "three, four, five" in python(prelude, SNIPPETS["quantization python 0"], ending)
 
 
 @needs_gpt2
@@ -142,7 +151,7 @@ ids, weights = np.array([[0, 1], [2, 3], [1, 2]]), np.ones((3, 2), "f4")"""
     python(prelude, experts, SNIPPETS["experts python 0"], "assert (y == 16).all()")
     quantized = """x, weights, own = np.ones((3, 256), "f4"), np.ones((256, 8), "f4"), slice(256)
 values, scale, offset = weights.astype("i1"), weights[:2], None"""
-    python(prelude, quantized, SNIPPETS["quantization python 0"], "assert np.allclose(y, 256)")
+    python(prelude, quantized, SNIPPETS["quantization python 1"], "assert np.allclose(y, 256)")
 
 
 def test_own_op():

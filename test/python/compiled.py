@@ -10,7 +10,7 @@ import random
 import mc2.torch
 import pytest
 import torch
-from mc2.torch._compile.lowering import compile_region
+from mc2.torch._compile.programs import compile_kernel
 from models import assert_same_bits, digest, every_way, run, the_one, tiny, tokens
 from torch import nn
 from torch.nn import functional as F
@@ -73,30 +73,31 @@ def test_a_new_size_compiles_nothing():
     model = tiny("llama", num_hidden_layers=1)
     compiled = torch.compile(model, backend="mc2", dynamic=True)
     compiled(tokens(15).view(3, 5), use_cache=False)
-    kernels = compile_region.cache_info().misses
+    kernels = compile_kernel.cache_info().misses
     with torch.compiler.set_stance("fail_on_recompile"):
         for batch, length in [(2, 5), (7, 31), (32, 2)]:
             compiled(tokens(batch * length).view(batch, length), use_cache=False)
     # Dynamo traces sizes of 1 on their own, and static sizes each time.
     compiled(tokens(4).view(1, 4), use_cache=False)
     torch.compile(model, backend="mc2", dynamic=False)(tokens(8).view(4, 2), use_cache=False)
-    assert compile_region.cache_info().misses == kernels
+    assert compile_kernel.cache_info().misses == kernels
 
 
-def sources_of(caplog, function, *operands):
-    compile_region.cache_clear()
+def messages_of(caplog, start, function, *operands):
+    compile_kernel.cache_clear()
     with caplog.at_level(logging.DEBUG, "mc2.compile"), torch.no_grad():
         assert_equals_invariant(function, *operands)
-    return [each.getMessage() for each in caplog.records if each.name == "mc2.compile"]
+    messages = [each.getMessage() for each in caplog.records if each.name == "mc2.compile"]
+    return [each for each in messages if each.startswith(start)]
 
 
 @pytest.mark.parametrize("prepare", [lambda model: model, mc2.torch.freeze], ids=["live", "frozen"])
-def test_a_layer_becomes_one_kernel(caplog, prepare):
+def test_the_log_names_what_pytorch_runs(caplog, prepare):
     model = nn.Sequential(
         nn.Linear(200, 30), nn.Mish(), nn.Linear(30, 9), nn.SiLU(), nn.LogSoftmax(-1)
     )
-    source = sources_of(caplog, prepare(model), torch.randn(3, 200))[-1]
-    assert all(op in source for op in ("mc2.matmul", "mc2.math silu", "mc2.log_softmax"))
+    messages = messages_of(caplog, "PyTorch runs", prepare(model), torch.randn(3, 200))
+    assert messages == ["PyTorch runs aten.mish.default"]
 
 
 @pytest.mark.parametrize("shape", [(40,), (1, 1, 40), (3, 1, 40)], ids=str)
@@ -104,7 +105,9 @@ def test_branches_that_meet_become_one_kernel(caplog, shape):
     def gated(x, y, scale):
         return [F.silu(x) * (y * scale).tanh()]
 
-    [source] = sources_of(caplog, gated, *torch.randn(2, 3, 5, 40), torch.randn(shape))
+    [source] = messages_of(
+        caplog, "compiling", gated, *torch.randn(2, 3, 5, 40), torch.randn(shape)
+    )
     assert "silu" in source and "tanh" in source
 
 

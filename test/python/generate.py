@@ -39,6 +39,11 @@ def folder(tmp_path_factory):
     return path
 
 
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
+
+
 @pytest.fixture
 def generate(monkeypatch, capsys):
     """In this process, which saves importing PyTorch again."""
@@ -79,6 +84,14 @@ def test_the_digest_is_that_of_the_logits(folder, generate):
         logits = run(model, torch.tensor(prompt + result["tokens"][:-1]))[len(prompt) - 1 :]
     assert result["logits_digest"] == digest(logits)
     assert result["tokens"] == logits.argmax(-1).tolist()
+
+
+def test_quantised_weights_eager_and_on_ranks(folder, generate):
+    arguments = [folder, *OPTIONS, "--json", "--prompt", *PROMPTS[:2]]
+    int4 = generate(*arguments, "--weights=int4").out
+    assert generate(*arguments, "--weights=int4", "--eager").out == int4
+    assert succeeds(PROGRAM, *arguments, "--weights=int4", "-n", 2).stdout == int4
+    assert len({int4, generate(*arguments, "--weights=int8").out, generate(*arguments).out}) == 3
 
 
 @pytest.mark.parametrize("option", ["--top-k=1", "--top-p=0.001", "--min-p=1"])

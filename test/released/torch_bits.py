@@ -47,8 +47,18 @@ class Values:
         return self(size, low=0.5, high=1.5)
 
 
+def in_both_layouts(function, x):
+    """A contiguous tensor takes a shortcut in C++, and any other the kernel in Python."""
+    y = function(x)
+    assert torch.equal(y, function(x.T.contiguous().T))
+    return y
+
+
 def unary(names, module=torch, **limits):
-    return {name: lambda v, f=name: getattr(module, f)(v.rows(**limits)) for name in names.split()}
+    return {
+        name: lambda v, f=name: in_both_layouts(getattr(module, f), v.rows(**limits))
+        for name in names.split()
+    }
 
 
 def attention(v, keys=300, **options):

@@ -54,6 +54,8 @@ def _parse_arguments() -> argparse.Namespace:
     add("--min-p", metavar="P", type=_number(float, 0, 1), default=0.0, help="0")
     add("--max-new-tokens", metavar="N", type=_number(int, 0), default=64, help="64")
     add("--dtype", choices=DTYPES, default="f32", help="f32")
+    add("--weights", choices=("int8", "int4"), help="quantise them as they are loaded")
+    add("--eager", action="store_true", help="compile no step: slower, with the same bits")
     add("--chat", action="store_true", help="put each prompt into the model's chat template")
     add("--json", action="store_true", help="list each prompt's text, tokens and logits_digest")
     add("--version", action="version", version=f"%(prog)s {_core.version}")

@@ -1,27 +1,28 @@
 """What each rank of mc2-generate does."""
 
 import argparse
-import functools
 import hashlib
-import inspect
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from torch import Tensor
 
 from .._communicator import Communicator
 from .._errors import InvalidArgumentError
-from ..torch._check import CACHE_NAMES
-from ..torch._frozen import freeze
 from ..torch._models.patches import has_unknown_recurrence
 from ..torch._overrides.invariant import invariant
-from ..torch._parallel.loading import from_pretrained
-from ..torch._sampler import draw
+from ..torch._parallel.parallelize import dissenters
+from ..torch._sampler import lowest_gaps
+from .loading import eager_step, fastest_step, load_model, load_or_refuse
+from .steps import Sizes, Step
 
 
 @dataclass
@@ -65,28 +66,6 @@ class _Stream:
             print("\n" if self._waiting else "", flush=True)
 
 
-def _load(load: Callable[..., Any], name: str, **options: Any) -> Any:
-    try:
-        return load(name, **options)
-    except Exception as error:  # Each format's reader has errors of its own.
-        raise InvalidArgumentError(f"cannot load {name!r}: {error}") from None
-
-
-def _load_model(options: argparse.Namespace, comm: Communicator) -> Any:
-    whole = transformers.AutoModelForCausalLM.from_pretrained
-    model, report = _load(
-        functools.partial(from_pretrained, comm=comm) if comm.size > 1 else whole,
-        options.model,
-        dtype=getattr(torch, options.dtype),
-        output_loading_info=True,
-    )
-    if missing := sorted(report["missing_keys"]):
-        raise InvalidArgumentError(
-            f"{options.model!r} lacks {len(missing)} weights, such as {missing[0]}"
-        )
-    return freeze(model)
-
-
 def _encode(prompt: str, tokenizer: Any, config: Any, options: argparse.Namespace) -> list[int]:
     if prompt.encode(errors="replace").decode() != prompt:
         raise InvalidArgumentError(f"the prompt {prompt!r} is not valid UTF-8")
@@ -109,69 +88,97 @@ def _encode(prompt: str, tokenizer: Any, config: Any, options: argparse.Namespac
     return tokens
 
 
-def _ignores_padding(model: Any, tokens: list[int]) -> bool:
+def _pad(prompts: list[list[int]]) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the tokens, padded on the left, their mask and their positions."""
+    longest = max(map(len, prompts))
+    ids = torch.tensor([[0] * (longest - len(tokens)) + tokens for tokens in prompts])
+    mask = torch.tensor([[0] * (longest - len(tokens)) + [1] * len(tokens) for tokens in prompts])
+    return ids, mask, (mask.cumsum(-1) - 1).clamp(min=0)
+
+
+def _sampling(options: argparse.Namespace, requests: int) -> list[Tensor]:
+    seed = (options.seed + 2**63) % 2**64 - 2**63
+    (gap,) = lowest_gaps(options.min_p, options.temperature, 1)
+    values = seed, float(options.temperature), options.top_k, float(options.top_p), gap
+    types = {int: torch.int64, float: torch.float32}
+    return [torch.tensor([each] * requests, dtype=types[type(each)]) for each in values]
+
+
+def continue_prompts(
+    step: Step, prompts: list[list[int]], options: argparse.Namespace
+) -> Iterator[tuple[Tensor, list[int]]]:
+    """Yields the logits and the token of each prompt, `max_new_tokens` times."""
+    ids, mask, positions = _pad(prompts)
+    capacity = ids.shape[1] + options.max_new_tokens
+    step.begin(len(prompts), capacity)
+    sampling = _sampling(options, len(prompts))
+    # NumPy's calls take a tenth of the time, which shows in a small model.
+    masks = np.pad(mask.numpy(), [(0, 0), (0, options.max_new_tokens)], constant_values=1)
+    for length in range(ids.shape[1], capacity):
+        logits, drawn = step(ids, torch.from_numpy(masks[:, :length].copy()), positions, *sampling)
+        yield logits, drawn.tolist()
+        new = drawn[:, None], torch.from_numpy(positions.numpy()[:, -1:] + 1)
+        if step.has_cache:
+            ids, positions = new
+        else:
+            ids, positions = torch.cat([ids, new[0]], 1), torch.cat([positions, new[1]], 1)
+
+
+def _ignores_padding(step: Step, tokens: list[int], options: argparse.Namespace) -> bool:
     """Some models count the padding as positions, or let it into a state."""
-    if has_unknown_recurrence(model):
-        return False
-
-    def logits(padding: int) -> torch.Tensor:
-        ids = torch.tensor([[0] * padding + tokens])
-        mask = torch.tensor([[0] * padding + [1] * len(tokens)])
-        positions = (mask.cumsum(-1) - 1).clamp(min=0)
-        output = model(ids, attention_mask=mask, position_ids=positions, use_cache=False)
-        return output.logits[0, padding:]  # type: ignore[no-any-return]
-
-    return torch.equal(logits(0), logits(1))
+    alone, _ = next(continue_prompts(step, [tokens], options))
+    padded, _ = next(continue_prompts(step, [tokens, [tokens[0], *tokens]], options))
+    return torch.equal(alone[0], padded[0])
 
 
-def _batches(model: Any, requests: list[_Request]) -> list[list[_Request]]:
+def _batches(
+    model: Any, step: Step, requests: list[_Request], options: argparse.Namespace
+) -> list[list[_Request]]:
     longest = max((request.prompt_tokens for request in requests), key=len)
     needs_padding = any(len(request.prompt_tokens) < len(longest) for request in requests)
-    if needs_padding and not _ignores_padding(model, longest[: min(8, len(longest) - 1)]):
+    trial = longest[: min(8, len(longest) - 1)]
+    if needs_padding and (
+        has_unknown_recurrence(model) or not _ignores_padding(step, trial, options)
+    ):
         return [[request] for request in requests]
     return [requests]
 
 
-def _steps(model: Any, requests: list[_Request], options: argparse.Namespace) -> Iterator[None]:
+def _steps(
+    step: Step, requests: list[_Request], ends: Any, options: argparse.Namespace
+) -> Iterator[None]:
     """Each gives every open request one more token."""
-    parameters = inspect.signature(model.forward).parameters
-    extras: dict[str, Any] = {"logits_to_keep": 1} if "logits_to_keep" in parameters else {}
-    ends = model.generation_config.eos_token_id
     ends = ends if isinstance(ends, list) else [ends]
-
-    sampling = {name: vars(options)[name] for name in ("temperature", "top_k", "top_p", "min_p")}
-
     prompts = [request.prompt_tokens for request in requests]
-    longest = max(map(len, prompts))
-    ids = torch.tensor([[0] * (longest - len(tokens)) + tokens for tokens in prompts])
-    mask = torch.tensor([[0] * (longest - len(tokens)) + [1] * len(tokens) for tokens in prompts])
-    positions = (mask.cumsum(-1) - 1).clamp(min=0)
-    while not all(request.is_done for request in requests):
-        output = model(ids, attention_mask=mask, position_ids=positions, use_cache=True, **extras)
-        if cache := next((name for name in CACHE_NAMES if name in output), None):
-            extras[cache] = output[cache]
-        logits = output.logits[:, -1].float()
-        position = positions[:, -1:] + 1
-        drawn = draw(logits, options.seed, position[:, 0], **sampling)
-        for request, row, token in zip(requests, logits, drawn.tolist(), strict=True):
+    for logits, drawn in continue_prompts(step, prompts, options):
+        for place, (request, token) in enumerate(zip(requests, drawn, strict=True)):
             if not request.is_done:
-                request.hash.update(row.numpy().tobytes())
+                if options.json:
+                    request.hash.update(logits[place].numpy().tobytes())
                 request.tokens.append(token)
                 request.is_done = token in ends or len(request.tokens) == options.max_new_tokens
-        mask = torch.cat([mask, mask.new_ones(len(mask), 1)], 1)
-        # A model that returns no cache gets the whole text again.
-        seen = ids.shape[1] if cache else 0
-        ids = torch.cat([ids[:, seen:], drawn[:, None]], 1)
-        positions = torch.cat([positions[:, seen:], position], 1)
         yield
+        if all(request.is_done for request in requests):
+            return
+
+
+def _require_same_requests(
+    comm: Communicator, prompts: list[list[int]], options: argparse.Namespace
+) -> None:
+    names = ("seed", "temperature", "top_k", "top_p", "min_p", "max_new_tokens", "dtype", "weights")
+    text = repr((prompts, options.eager, [vars(options)[name] for name in names]))
+    if others := dissenters(zlib.crc32(text.encode()), comm):
+        raise InvalidArgumentError(
+            f"rank {others[0]} has other prompts or options than rank {comm.rank}"
+        )
 
 
 def generate(comm: Communicator, options: argparse.Namespace) -> None:
     transformers.logging.set_verbosity_error()
     if comm.rank or not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
-    config = _load(transformers.AutoConfig.from_pretrained, options.model)
-    tokenizer = _load(transformers.AutoTokenizer.from_pretrained, options.model)
+    config = load_or_refuse(transformers.AutoConfig.from_pretrained, options.model)
+    tokenizer = load_or_refuse(transformers.AutoTokenizer.from_pretrained, options.model)
     requests = [
         _Request(
             text, _encode(text, tokenizer, config, options), is_done=not options.max_new_tokens
@@ -180,14 +187,19 @@ def generate(comm: Communicator, options: argparse.Namespace) -> None:
     ]
     is_streaming = comm.rank == 0 and not options.json
     stream = _Stream(requests if is_streaming else [], tokenizer, options.chat)
+    prompts = [request.prompt_tokens for request in requests]
+    _require_same_requests(comm, prompts, options)
+    longest = max(map(len, prompts))
+    sizes = Sizes(len(prompts), longest, 0, longest + options.max_new_tokens)
     # Loading computes tables, such as the rotary frequencies.
     with invariant(), torch.no_grad():
-        model = _load_model(options, comm)
+        model = load_model(options.model, comm, options.dtype, options.weights)
+        step = eager_step(model) if options.eager else fastest_step(model, comm, sizes)
         comm.barrier()
         start = time.perf_counter()
         stream.update()
-        for batch in _batches(model, requests):
-            for _ in _steps(model, batch, options):
+        for batch in _batches(model, step, requests, options) if options.max_new_tokens else ():
+            for _ in _steps(step, batch, model.generation_config.eos_token_id, options):
                 stream.update()
         seconds = time.perf_counter() - start
     if comm.rank:

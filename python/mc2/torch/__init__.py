@@ -13,6 +13,7 @@ from ._models import patches as _patches  # noqa: F401  They join invariant().
 from ._overrides.invariant import invariant
 from ._parallel.loading import from_pretrained
 from ._parallel.parallelize import parallelize, plan_of
+from ._quantization import quantize
 from ._sampler import Sampler
 from ._training.clipping import clip_grad_norm_
 from ._training.state_dicts import full_state_dict
@@ -28,6 +29,7 @@ __all__ = [
     "invariant",
     "parallelize",
     "plan_of",
+    "quantize",
     "unfreeze",
 ]
 

@@ -84,8 +84,10 @@ _copies: dict[int, _Copy] = {}
 _waiting: collections.deque[_Copy] = collections.deque()
 
 
-def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
-    """K x N weights for a kernel."""
+def packed_or_given(weights: Tensor, is_transposed: bool) -> Any:
+    """The packed copy, if there is one that is up to date."""
+    if not (_copies or _waiting):
+        return weights
     copy = _copies.get(_storage_address(weights))
     if _waiting:
         with contextlib.suppress(IndexError):  # Another thread may take the last.
@@ -98,7 +100,19 @@ def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
             _waiting.append(copy)
         elif copy.layouts[is_transposed] == _layout_of(weights):
             return packed
-    return weights.t() if is_transposed else weights
+    return weights
+
+
+def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
+    """K x N weights for a kernel."""
+    found = packed_or_given(weights, is_transposed)
+    return weights.mT if is_transposed and found is weights else found
+
+
+def readable(tensor: Tensor) -> Tensor:
+    """The same memory, for a kernel that only reads it. A frozen weight then stays packed."""
+    is_marked = _storage_address(tensor) in _copies and _is_cow_tensor(tensor)
+    return _view_that_keeps_the_mark(tensor) if is_marked else tensor
 
 
 def is_linear(module: nn.Module) -> bool | None:
@@ -116,7 +130,7 @@ def forget(parameter: Tensor) -> None:
 
 
 def _packable_weights(layer: nn.Module) -> Tensor | None:
-    weights = layer.weight
+    weights = layer._parameters.get("weight")
     is_packable = (
         isinstance(weights, nn.Parameter)
         and type(weights) in PLAIN_TYPES

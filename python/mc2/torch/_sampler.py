@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._errors import InvalidArgumentError
 from .._layers import sample
+from ._autograd import custom_ops
 
 
 def _for_each_request(name: str, value: Any, requests: int) -> list[Any]:
@@ -31,18 +32,31 @@ def _lowest_gap(min_p: float, temperature: float) -> float:
     return float(Decimal(min_p).ln(Context())) * temperature if min_p else -math.inf
 
 
+def lowest_gaps(min_p: Any, temperature: Any, requests: int) -> list[float]:
+    per_request = (
+        _for_each_request("min_p", min_p, requests),
+        _for_each_request("temperature", temperature, requests),
+    )
+    return list(map(_lowest_gap, *per_request))
+
+
+def _drop_unlikely(logits: Tensor, gaps: Tensor) -> Tensor:
+    return logits.masked_fill(logits < logits.amax(-1, keepdim=True) + gaps[:, None], -math.inf)
+
+
 def draw(logits: Tensor, seeds: Any, positions: Any, *, min_p: Any, **options: Any) -> Tensor:
     """`mc2.sample`, among the tokens with at least `min_p` times the largest probability."""
-    per_request = (
-        _for_each_request("min_p", min_p, len(logits)),
-        _for_each_request("temperature", options["temperature"], len(logits)),
-    )
-    gaps = list(map(_lowest_gap, *per_request))
+    gaps = lowest_gaps(min_p, options["temperature"], len(logits))
     logits = logits.float()
     if any(gap != -math.inf for gap in gaps):
-        lowest = logits.amax(-1, keepdim=True) + logits.new_tensor(gaps)[:, None]
-        logits = logits.masked_fill(logits < lowest, -math.inf)
+        logits = _drop_unlikely(logits, logits.new_tensor(gaps))
     return sample(logits, seeds, positions, **options)
+
+
+def draw_from_tensors(logits: Tensor, seeds: Tensor, positions: Tensor, *options: Tensor) -> Tensor:
+    """The same in a form that can be traced, with the temperature, top-k, top-p and lowest gap."""
+    *others, gaps = options
+    return custom_ops.sample(_drop_unlikely(logits, gaps), seeds, positions, *others)  # type: ignore[no-any-return]
 
 
 class Sampler:

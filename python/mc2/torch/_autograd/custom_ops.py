@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..._errors import InvalidArgumentError, NotSupportedError
-from ..._layers import ATTENTION
+from ..._layers import ATTENTION, SAMPLE
 from ..._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
 from ..._splits import as_slices, even_split
+from .._blocks import BLOCK_MATMUL, COLUMNS
 from .._frozen import PLAIN_TYPES, packed_or_live
 from .._process_groups import resolve
 
@@ -118,6 +119,19 @@ def matmul(
 ) -> Tensor:
     """The ranks of `shared_by` have the same x, and each its own columns of w."""
     return MATMUL(None, x, packed_or_live(w), bias, residual)  # type: ignore[no-any-return]
+
+
+def _refuse_gradient(*arguments: Any) -> Gradients:
+    raise NotSupportedError("a quantised layer has no gradient, since it rounds its input")
+
+
+@_custom_op(
+    lambda x, codes, *others: x.new_empty((*x.shape[:-1], codes.shape[0] * COLUMNS)),
+    _refuse_gradient,
+)
+def block_matmul(x: Tensor, codes: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
+    """The result's panels are side by side."""
+    return BLOCK_MATMUL(None, x, codes, scales, bias).flatten(-2)  # type: ignore[no-any-return]
 
 
 def _matmul_all_reduce_backward(
@@ -281,3 +295,10 @@ def attention(
         mask, keep = None, mask
     y: Tensor = ATTENTION(None, q, k, v, scale, is_causal, None, positions, mask, keep)
     return y
+
+
+@_custom_op(lambda logits, seeds, *others: seeds.new_empty(seeds.shape), lambda *arguments: ())
+def sample(
+    logits: Tensor, seeds: Tensor, positions: Tensor, temperature: Tensor, k: Tensor, p: Tensor
+) -> Tensor:
+    return SAMPLE(None, logits, seeds, positions, temperature, k, p)  # type: ignore[no-any-return]

@@ -1,14 +1,20 @@
 """Facts about the nodes of an FX graph. Asking never adds a guard on a dynamic size."""
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils import _pytree
 
 from .._frozen import FLOATS
+
+aten = torch.ops.aten
+#: The ops that a program may write in place with. They return their first argument.
+WRITES = (aten.copy_.default, aten.index_copy_.default)
 
 
 def value_of(node: Node) -> Tensor:
@@ -35,17 +41,59 @@ def are_equal(left: Sequence[Any], right: Sequence[Any]) -> bool:
     )
 
 
-def unusual_order(value: Tensor) -> list[int] | None:
-    """Its dimensions from the outermost in memory, unless it is laid out as usual."""
+def is_view(node: Node) -> bool:
+    """Whether its result is, or its results are, the memory of its first argument."""
+    if node.target is operator.getitem:
+        source: Any = node.args[0]
+        return isinstance(source, Node) and is_view(source)
+    is_alias = getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
+    return node.op == "call_function" and is_alias and node.target is not aten.view.dtype
 
-    def example(size: Any) -> int:
-        return size if isinstance(size, int) else size.node.hint or 2
 
-    sizes, strides = map(example, value.shape), list(map(example, value.stride()))
-    steps = [stride for size, stride in zip(sizes, strides, strict=True) if size != 1]
-    if steps == sorted(steps, reverse=True):
-        return None
-    return sorted(range(value.ndim), key=lambda dim: -strides[dim])
+def root_of(node: Node) -> Node:
+    """The node in whose memory it lies."""
+    while is_view(node) or node.target in WRITES:
+        node = cast(Node, node.args[0])
+    return node
+
+
+def memory_of(node: Node) -> set[int]:
+    """Tells the storages of its results apart."""
+    values = _pytree.tree_leaves(node.meta.get("val"))
+    return {
+        each.untyped_storage()._cdata
+        for each in values
+        if isinstance(each, Tensor) and each.layout is torch.strided
+    }
+
+
+def written_memory(graph: Graph) -> set[int]:
+    """The storages that some op changes in place."""
+    writers = (
+        node
+        for node in graph.nodes
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    )
+    return set().union(*map(memory_of, writers))
+
+
+def evaluate(node: Node) -> None:
+    """Gives a new or changed node its fake result."""
+    arguments, named = map_arg((node.args, node.kwargs), value_of)
+    node.meta["val"] = cast(Any, node.target)(*arguments, **named)
+
+
+def evaluate_with_views(node: Node) -> None:
+    evaluate(node)
+    for user in filter(is_view, node.users):
+        evaluate_with_views(user)
+
+
+def insert(before: Node, function: Callable[..., Any], *arguments: Any) -> Node:
+    with before.graph.inserting_before(before):
+        new = before.graph.call_function(function, arguments)
+    evaluate(new)
+    return new
 
 
 def replace(node: Node, function: Callable[..., Any], *arguments: Any) -> Node:

@@ -1,101 +1,156 @@
-"""Replaces each region of a graph by a call of its kernel from the JIT."""
+"""Replaces each run of nodes that we can compile by the call of one program.
 
-import functools
+Views and arithmetic on sizes belong to no program. They stay in the graph only where an op that
+PyTorch runs, or the graph's result, needs them.
+"""
+
 import logging
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Graph
+from torch.fx import Graph, Node
 
-from ... import _core
-from ..._jit import compile_library
-from .._frozen import packed_or_live
-from .graphs import unusual_order, value_of
-from .mlir import Function
-from .regions import ARITHMETIC, Kind, Region, find_regions
+from . import bundled_ops  # noqa: F401  It adds rules.
+from .builder import Builder
+from .fused_ops import element_wise
+from .graphs import WRITES, is_view, memory_of, root_of
+from .rules import RULES, Build
+from .sizes import Size, follows_from, size_of
+from .views import ELEMENTS, MAX_DIMS
 
-aten = torch.ops.aten
 _log = logging.getLogger("mc2.compile")
 
 
-@functools.cache
-def compile_region(text: str) -> _core.Op:
-    _log.debug("compiling\n%s", text)
-    # The proof would need to know the batch. These ops never mix rows, whatever rows mean.
-    return _core.Op(compile_library(b"region.mlir", text, ["--no-verify-invariance"]), "region")
+@dataclass(eq=False)
+class _Run:
+    builds: dict[Node, Build] = field(default_factory=dict)
+    #: The storages that its nodes make or write.
+    memory: set[int] = field(default_factory=set)
 
 
-def _caller(op: _core.Op, kinds: Sequence[Kind], is_transposed: bool) -> Callable[..., Any]:
-    expanded = [place for place, kind in enumerate(kinds) if kind is Kind.EXPANDED]
-    has_matmul = kinds[0] is Kind.LEFT
-
-    def region(*given: Tensor) -> Any:
-        operands = list(given)
-        for place in expanded:
-            columns = given[1].shape[not is_transposed] if has_matmul else given[0].shape[-1]
-            operands[place] = given[place].expand(*given[0].shape[:-1], columns)
-        if has_matmul:
-            operands[1] = packed_or_live(given[1], is_transposed)
-        return op(None, *operands)
-
-    return region
+def _is_deferred(node: Node) -> bool:
+    if node.op != "call_function" or not isinstance(node.meta.get("val"), torch.SymInt):
+        return is_view(node)
+    if isinstance(node.target, torch._ops.OpOverload):
+        return node.target.__name__.startswith("sym_")
+    return node.target is not operator.getitem
 
 
-def _as_operand(graph: Graph, region: Region, argument: Any, kind: Kind) -> Any:
-    """Without the dimensions of size 1 that the kernel does not have."""
-    if kind is Kind.ROW:
-        return graph.call_function(aten.squeeze.dim, (argument, -1))
-    if kind is Kind.COLUMN and region.kind_of(argument) is kind and value_of(argument).ndim > 1:
-        return graph.call_function(aten.view.default, (argument, [-1]))
-    return argument
-
-
-def _lay_out(x: Tensor, order: list[int]) -> Tensor:
-    """Later views were traced for the strides that PyTorch's kernels give."""
-    return x.permute(order).contiguous().permute([order.index(dim) for dim in range(x.ndim)])
-
-
-def _pays_off(region: Region, function: Function) -> bool:
-    """Exact arithmetic needs no kernel of ours, so it gets one only if that saves passes."""
-    if any(node.target not in ARITHMETIC for node in region.nodes):
-        return True
-    return len(region.nodes) > 1 and not any(
-        kind is Kind.EXPANDED or (kind is Kind.FULL and unusual_order(value_of(node)))
-        for node, kind in function.arguments
+def _is_supported(value: Any, symbols: frozenset[Size]) -> bool:
+    if isinstance(value, int | torch.SymInt):
+        return follows_from(size_of(value), symbols)
+    return (
+        isinstance(value, Tensor)
+        and value.dtype in ELEMENTS
+        and value.device.type == "cpu"
+        and value.layout is torch.strided
+        and value.ndim <= MAX_DIMS
+        and not (value.is_nested or value.is_neg())
+        and all(
+            follows_from(size_of(each), symbols)
+            for each in (*value.shape, *value.stride(), value.storage_offset())
+        )
     )
 
 
-def _lower(graph: Graph, region: Region) -> None:
-    results = region.results()
-    function = Function(region)
-    if not results or not _pays_off(region, function):
-        return
-    kinds = [kind for _, kind in function.arguments]
-    with graph.inserting_before(next(reversed(region.nodes))):
-        operands = [_as_operand(graph, region, *each) for each in function.arguments]
-        # Frozen weights need no view.
-        is_transposed = kinds[0] is Kind.LEFT and operands[1].target is aten.t.default
-        if is_transposed:
-            operands[1] = operands[1].args[0]
-        caller = _caller(compile_region(function.text), kinds, is_transposed)
-        call = graph.call_function(caller, tuple(operands))
-        for place, old in enumerate(results):
-            new = graph.call_function(operator.getitem, (call, place)) if results[1:] else call
-            if region.nodes[old] is Kind.ROW:
-                new = graph.call_method("unsqueeze", (new, -1))
-            if order := unusual_order(value_of(old)):
-                new = graph.call_function(_lay_out, (new, order))
-            new.meta = old.meta
-            old.replace_all_uses_with(new)
-    for node in reversed(region.nodes):
-        graph.erase_node(node)
-    if is_transposed and not (view := function.arguments[1][0]).users:
-        graph.erase_node(view)
+def _find_build(node: Node, symbols: frozenset[Size]) -> Build | None:
+    if node.op != "call_function" or not isinstance(node.meta.get("val"), Tensor):
+        return None
+    involved = {node, *node.all_input_nodes, *map(root_of, node.all_input_nodes)}
+    if not all(_is_supported(each.meta.get("val"), symbols) for each in involved):
+        return None
+    if node.target in RULES:
+        return RULES[node.target](node, *node.args, **node.kwargs)
+    return element_wise(node)
 
 
-def lower_regions(graph: Graph) -> None:
-    for region in find_regions(graph):
-        _lower(graph, region)
+def _sources(node: Node) -> Iterator[Node]:
+    """The nodes that it reads, directly or through deferred ones."""
+    for each in node.all_input_nodes:
+        yield from _sources(each) if _is_deferred(each) else (each, root_of(each))
+
+
+def _can_precede(node: Node, run: _Run) -> bool:
+    """An op that PyTorch runs need not end a program if it can go first."""
+    is_plain = (
+        node.op == "get_attr"
+        or node.target == "to"
+        or (getattr(node.target, "namespace", None) in ("aten", "prims") and not node.is_impure())
+    )
+    return is_plain and not any(
+        each in run.builds or memory_of(each) & run.memory for each in _sources(node)
+    )
+
+
+def _schedule(graph: Graph, symbols: frozenset[Size]) -> list[Node | _Run]:
+    order: list[Node | _Run] = []
+    run = _Run()
+    for node in graph.nodes:
+        if _is_deferred(node):
+            continue
+        if build := _find_build(node, symbols):
+            run.builds[node] = build
+            run.memory |= memory_of(node)
+            continue
+        if node.op == "call_function":
+            _log.debug("PyTorch runs %s", node.target)
+        if run.builds and not _can_precede(node, run):
+            order.append(run)
+            run = _Run()
+        order.append(node)
+    return order
+
+
+def _find_exported(order: list[Node | _Run]) -> set[Node]:
+    exported: set[Node] = set()
+    for item in order:
+        if isinstance(item, Node):
+            exported.update(_sources(item))
+        else:
+            read = (each for node in item.builds for each in node.all_input_nodes)
+            exported.update(root for root in map(root_of, read) if root not in item.builds)
+    return exported
+
+
+def lower(graph: Graph, link: Callable[[dict[str, Any]], Callable[..., Any]]) -> Graph:
+    """`link` makes a function of a program's description.
+
+    It returns a new graph, or the same if that changes the shape of a tensor in place.
+    """
+    if any(torch.Tag.inplace_view in getattr(node.target, "tags", ()) for node in graph.nodes):
+        return graph
+    sizes = {
+        size_of(node.meta["val"]): node
+        for node in graph.find_nodes(op="placeholder")
+        if isinstance(node.meta.get("val"), torch.SymInt) and node.meta["val"].node.expr.is_Symbol
+    }
+    order = _schedule(graph, frozenset(sizes))
+    exported = _find_exported(order)
+    lowered = Graph()
+    copies: dict[Node, Node] = {}
+
+    def copy(node: Any) -> Any:
+        if isinstance(node, Node) and node not in copies:
+            copies[node] = lowered.node_copy(node, copy)
+        return copies[node] if isinstance(node, Node) else node
+
+    for item in order:
+        if isinstance(item, Node):
+            copy(item)
+            continue
+        builder = Builder(exported)
+        for node, build in item.builds.items():
+            builder.add(node, build)
+        arguments = tuple(map(copy, (*sizes.values(), *builder.arguments)))
+        call = lowered.call_function(link(builder.describe(list(sizes))), arguments)
+        for place, node in enumerate(builder.results):
+            copies[node] = lowered.call_function(operator.getitem, (call, place))
+            copies[node].meta = node.meta
+        for node in item.builds:
+            if node.target in WRITES and node in exported:
+                copies[node] = copy(node.args[0])
+    return lowered

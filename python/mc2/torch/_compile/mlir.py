@@ -1,195 +1,148 @@
-"""Writes a region as MLIR. No size appears in it, so equal layers share one kernel."""
+"""Writes a term as a kernel. No size or number appears in it, so equal layers share one."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
 
-import numpy as np
 import torch
-from torch.fx import Node
 
-from .graphs import value_of
-from .regions import (
-    ARITHMETIC,
-    LOG_SOFTMAX,
-    ROW_SUMS,
-    Kind,
-    Region,
-    is_matmul,
-    operands_of,
-    routine_of,
-)
-
-_ELEMENTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
-_INDICES = {Kind.ROW: "i", Kind.COLUMN: "j", Kind.SCALAR: ""}
-_FORMULAS = {
-    "add": "%y = arith.addf {0}, {1} : f32",
-    "sub": "%y = arith.subf {0}, {1} : f32",
-    "rsub": "%y = arith.subf {1}, {0} : f32",
-    "mul": "%y = arith.mulf {0}, {1} : f32",
-    "div": "%y = arith.divf {0}, {1} : f32",
-    "reciprocal": "%y = arith.divf %one, {0} : f32",
-    "neg": "%y = arith.negf {0} : f32",
-    "abs": "%y = math.absf {0} : f32",
-    # As in PyTorch, -0 stays.
-    "relu": "%below = arith.cmpf olt, {0}, %zero : f32\n%y = arith.select %below, %zero, {0} : f32",
-}
+from .terms import Load, LookUp, Position, Reduction, Term
+from .views import ELEMENTS, Shape, View
 
 
-@dataclass(frozen=True)
-class _Value:
-    name: str
-    kind: Kind
-    element: str
-
-    @property
-    def indices(self) -> str:
-        return _INDICES.get(self.kind, "i, j")
-
-    @property
-    def type(self) -> str:
-        if self.kind is Kind.SCALAR:
-            return self.element
-        return f"tensor<{'?x' if self.kind in _INDICES else '?x?x'}{self.element}>"
+def _tensor(rank: int, dtype: torch.dtype) -> str:
+    return f"tensor<{'?x' * rank}{ELEMENTS[dtype]}>"
 
 
-class Function:
-    """`text` defines the op `region`, which takes `arguments` and gives the region's results.
+class Kernel:
+    """`text` defines the op `fused`, which takes `arguments` and gives a tensor of `shape`."""
 
-    An argument is a node or a number, with its kind.
-    """
-
-    def __init__(self, region: Region) -> None:
-        self._region = region
-        self.arguments: list[tuple[Any, Kind]] = []
-        self._parameters: list[_Value] = []
-        self._values: dict[Node, _Value] = {}
+    def __init__(self, term: Term, shape: Shape) -> None:
+        self.rank = max(len(shape), 2)
+        self.arguments: list[View] = []
+        self._parameters: list[str] = []
         self._lines: list[str] = []
-        self._begin(next(iter(region.nodes)))
-        for node, kind in region.nodes.items():
-            result = _Value(f"%v{len(self._values)}", kind, _ELEMENTS[value_of(node).dtype])
-            self._lines.append(f"{result.name} = {self._op(node, result)}")
-            self._values[node] = result
+        result = self.define_map(term, self.padded(shape))
+        kind = _tensor(self.rank, term.dtype)
+        body = "\n".join([*self._lines, f"return {result} : {kind}"]).replace("\n", "\n  ")
+        self.text = f"func.func @fused({', '.join(self._parameters)}) -> {kind} {{\n  {body}\n}}\n"
 
-        results = [self._values[node] for node in region.results()]
-        signature = ", ".join(f"{each.name}: {each.type}" for each in self._parameters)
-        types = ", ".join(each.type for each in results)
-        self._lines.append(f"return {', '.join(each.name for each in results)} : {types}")
-        body = "\n".join(self._lines).replace("\n", "\n  ")
-        self.text = f"func.func @region({signature}) -> ({types}) {{\n  {body}\n}}\n"
+    def padded(self, shape: Shape) -> Shape:
+        return (*[1] * (self.rank - len(shape)), *shape)
 
-    def _take(self, argument: Any, kind: Kind, element: str) -> _Value:
-        self.arguments.append((argument, kind))
-        self._parameters.append(_Value(f"%a{len(self._parameters)}", kind, element))
-        return self._parameters[-1]
+    def take(self, view: View) -> str:
+        """Scalars are never shared, or the text would show which of them are equal."""
+        if view.shape and view in self.arguments:
+            return f"%a{self.arguments.index(view)}"
+        kind = _tensor(len(view.shape), view.dtype) if view.shape else ELEMENTS[view.dtype]
+        self._parameters.append(f"%a{len(self.arguments)}: {kind}")
+        self.arguments.append(view)
+        return f"%a{len(self.arguments) - 1}"
 
-    def _read(self, node: Any, kind: Kind | None = None) -> _Value:
-        if node in self._values:
-            return self._values[node]
-        kind = kind or self._region.kind_of(node)
-        if kind is not Kind.SCALAR and (node, kind) in self.arguments:
-            return self._parameters[self.arguments.index((node, kind))]
-        return self._take(node, kind, _ELEMENTS[value_of(node).dtype])
+    def define(self, op: str) -> str:
+        self._lines.append(f"%v{len(self._lines)} = {op}")
+        return f"%v{len(self._lines) - 1}"
 
-    def _number(self, number: Any, element: str = "f32") -> _Value:
-        """An argument, so that the kernel is the same once Dynamo has made it dynamic."""
-        with np.errstate(over="ignore"):
-            return self._take(float(np.float32(number)), Kind.SCALAR, element)
-
-    def _begin(self, first: Node) -> None:
-        """The first argument has the rows, and for a matmul the second has the columns."""
-        if is_matmul(first):
-            rows, columns = map(self._read, first.args[:2], (Kind.LEFT, Kind.WEIGHTS))
-        else:
-            full = (
-                each for each in first.all_input_nodes if self._region.kind_of(each) is Kind.FULL
-            )
-            rows = columns = self._read(next(full))
-        self._lines += [
-            "%c0 = arith.constant 0 : index",
-            "%c1 = arith.constant 1 : index",
-            "%zero = arith.constant 0.0 : f32",
-            "%one = arith.constant 1.0 : f32",
-            f"%rows = tensor.dim {rows.name}, %c0 : {rows.type}",
-            f"%columns = tensor.dim {columns.name}, %c1 : {columns.type}",
+    def define_map(self, term: Term, shape: Shape) -> str:
+        body = _Body(self, shape)
+        answer = body.name_of(term)
+        kind = _tensor(self.rank, term.dtype)
+        empty = self.define(f"tensor.empty({', '.join(self._sizes(body, shape))}) : {kind}")
+        loops = [f"d{dim}" for dim in range(self.rank)]
+        maps = [
+            f"affine_map<({', '.join(loops)}) -> ({', '.join(loops[:rank])})>"
+            for rank, _ in (*body.inputs.values(), (self.rank, None))
         ]
+        types = ", ".join(_tensor(*each) for each in body.inputs.values())
+        inputs = f"ins({', '.join(body.inputs)} : {types}) " if body.inputs else ""
+        elements = [f"%in{name[1:]}: {ELEMENTS[each[1]]}" for name, each in body.inputs.items()]
+        parallel = ", ".join(['"parallel"'] * self.rank)
+        lines = [
+            f"linalg.generic {{indexing_maps = [{', '.join(maps)}],",
+            f"    iterator_types = [{parallel}]}}",
+            f"    {inputs}outs({empty} : {kind}) {{",
+            f"^bb0({', '.join([*elements, f'%out: {ELEMENTS[term.dtype]}'])}):",
+            *(f"  {name} = {op}" for op, name in body.ops.items()),
+            f"  linalg.yield {answer} : {ELEMENTS[term.dtype]}",
+            f"}} -> {kind}",
+        ]
+        return self.define("\n".join(lines))
+
+    def _sizes(self, body: "_Body", shape: Shape) -> list[str]:
+        for name, (rank, dtype) in body.inputs.items():
+            if rank == self.rank:
+                axes = [self.define(f"arith.constant {dim} : index") for dim in range(rank)]
+                return [
+                    self.define(f"tensor.dim {name}, {at} : {_tensor(rank, dtype)}") for at in axes
+                ]
+        given = [self.take(View.scalar(torch.int64, size)) for size in shape]
+        return [self.define(f"arith.index_cast {each} : i64 to index") for each in given]
+
+    def define_reduction(self, term: Reduction, shape: Shape) -> str:
+        rows = self.define_map(term.over, (*shape[:-1], term.columns))
+        whole, kind = _tensor(self.rank, term.dtype), _tensor(self.rank - 1, term.dtype)
+        if term.text != "max":
+            return self.define(f"mc2.{term.text} {rows} : {whole} -> {kind}")
+        lowest = self.define("arith.constant 0xFF800000 : f32")
+        axes = [self.define(f"arith.constant {dim} : index") for dim in range(self.rank - 1)]
+        sizes = [self.define(f"tensor.dim {rows}, {axis} : {whole}") for axis in axes]
+        start = self.define(f"tensor.splat {lowest}[{', '.join(sizes)}] : {kind}")
+        return self.define(
+            f"linalg.reduce {{arith.maximumf}} ins({rows} : {whole}) outs({start} : {kind}) "
+            f"dimensions = [{self.rank - 1}]"
+        )
+
+
+class _Body:
+    """The scalar code of one map."""
+
+    def __init__(self, kernel: Kernel, shape: Shape) -> None:
+        self._kernel, self._shape = kernel, shape
+        #: By name, the rank and the type of each tensor whose elements the map is given.
+        self.inputs: dict[str, tuple[int, torch.dtype]] = {}
+        #: By text, the name of each op.
+        self.ops: dict[str, str] = {}
+        self.name_of = functools.cache(self._emit)
 
     def _define(self, op: str) -> str:
-        name = f"%t{len(self._lines)}"
-        self._lines.append(f"{name} = {op}")
-        return name
+        return self.ops.setdefault(op, f"%t{len(self.ops)}")
 
-    def _op(self, node: Node, result: _Value) -> str:
-        if is_matmul(node):
-            return self._matmul(node, result)
-        if node.target in ARITHMETIC:
-            return self._arithmetic(node, result)
-        x = self._read(node.args[0])
-        if node.target is LOG_SOFTMAX:
-            return f"mc2.log_softmax {x.name} : {x.type}"
-        if node.target in ROW_SUMS:
-            return f"mc2.{ROW_SUMS[node.target]} {x.name} : {x.type} -> {result.type}"
-        if routine := routine_of(node):
-            op = f"math.{routine}" if routine in ("sqrt", "rsqrt") else f"mc2.math {routine}"
-            return f"{op} {x.name} : {x.type}"
-        gamma, beta = (self._read(each, Kind.COLUMN) for each in node.args[1:3])
-        return (
-            f"mc2.layer_norm {x.name}, {gamma.name}, {beta.name} "
-            f"epsilon({self._number(node.args[3]).name}) : {x.type}, {gamma.type}, {beta.type}"
-        )
+    def _input(self, name: str, rank: int, dtype: torch.dtype) -> str:
+        self.inputs[name] = rank, dtype
+        return f"%in{name[1:]}"
 
-    def _matmul(self, node: Node, result: _Value) -> str:
-        x, w = map(self._read, node.args[:2], (Kind.LEFT, Kind.WEIGHTS))
-        terms = ""
-        for name, term, kind in zip(
-            ("bias", "residual"), node.args[2:4], (Kind.COLUMN, Kind.EXPANDED), strict=True
-        ):
-            if term is not None:
-                value = self._read(term, kind)
-                terms += f" {name}({value.name} : {value.type})"
-        return f"mc2.matmul {x.name}, {w.name}{terms} : {x.type}, {w.type} -> {result.type}"
+    def _position(self, dim: int) -> str:
+        return self._define(f"linalg.index {dim} : index")
 
-    def _arithmetic(self, node: Node, result: _Value) -> str:
-        """In f32, and rounded once, as PyTorch does it."""
-        operation = ARITHMETIC[node.target]
-        inputs: list[_Value] = []
-        body: list[str] = []
-        terms: list[str] = []
-        for operand in operands_of(node):
-            # PyTorch rounds a number to the tensor's type for sums, but not for products.
-            element = "f32" if operation in ("mul", "div") else result.element
-            is_node = isinstance(operand, Node)
-            value = self._read(operand) if is_node else self._number(operand, element)
-            term = value.name
-            if value.kind is not Kind.SCALAR:
-                term = f"%in{len(inputs)}"
-                inputs.append(value)
-            if value.element != "f32":
-                body.append(f"%wide{len(terms)} = arith.extf {term} : {value.element} to f32")
-                term = f"%wide{len(terms)}"
-            terms.append(term)
-        answer = terms[0]
-        if operation != "convert":
-            body += _FORMULAS[operation].format(*terms).splitlines()
-            answer = "%y"
-        if result.element != "f32":
-            body.append(f"%rounded = arith.truncf {answer} : f32 to {result.element}")
-            answer = "%rounded"
-        return self._generic(inputs, [*body, f"linalg.yield {answer} : {result.element}"], result)
+    def _extract(self, table: View, indices: list[str]) -> str:
+        # The last dimension of an argument must be contiguous.
+        if len(indices) < len(table.shape) or not table.has_rows:
+            table = table if len(indices) < len(table.shape) else table.unsqueeze(-1)
+            indices = [*indices, self._define("arith.constant 0 : index")]
+        kind = _tensor(len(table.shape), table.dtype)
+        name = self._kernel.take(table)
+        return self._define(f"tensor.extract {name}[{', '.join(indices)}] : {kind}")
 
-    def _generic(self, inputs: list[_Value], body: list[str], result: _Value) -> str:
-        sizes = ["%rows"] if result.kind is Kind.ROW else ["%rows", "%columns"]
-        empty = self._define(f"tensor.empty({', '.join(sizes)}) : {result.type}")
-        maps = (f"affine_map<({result.indices}) -> ({each.indices})>" for each in (*inputs, result))
-        loops = ['"parallel"'] * len(sizes)
-        elements = (f"%in{place}: {each.element}" for place, each in enumerate(inputs))
-        return "\n".join(
-            [
-                f"linalg.generic {{indexing_maps = [{', '.join(maps)}],",
-                f"    iterator_types = [{', '.join(loops)}]}}",
-                f"    ins({', '.join(each.name for each in inputs)} : "
-                f"{', '.join(each.type for each in inputs)}) outs({empty} : {result.type}) {{",
-                f"^bb0({', '.join(elements)}, %out: {result.element}):",
-                *(f"  {line}" for line in body),
-                f"}} -> {result.type}",
-            ]
-        )
+    def _load(self, view: View) -> str:
+        if not view.shape:
+            return self._kernel.take(view)
+        view, rank = view.expand(self._shape), self._kernel.rank
+        if view.has_rows:
+            return self._input(self._kernel.take(view), rank, view.dtype)
+        if view.strides[-1] == 0:
+            view, rank = view.narrow(-1, 0, 1), rank - 1
+        return self._extract(view, [self._position(dim) for dim in range(rank)])
+
+    def _emit(self, term: Term) -> str:
+        rank = self._kernel.rank
+        if isinstance(term, Load):
+            return self._load(term.source)
+        if isinstance(term, Reduction):
+            name = self._kernel.define_reduction(term, self._shape)
+            return self._input(name, rank - 1, term.dtype)
+        if isinstance(term, Position):
+            position = self._position(rank + term.axis)
+            return self._define(f"arith.index_cast {position} : index to i64")
+        operands = [self.name_of(each) for each in term.operands]
+        if isinstance(term, LookUp):
+            indices = [self._define(f"arith.index_cast {each} : i64 to index") for each in operands]
+            return self._extract(term.table, indices)
+        return self._define(term.text.format(*operands))

@@ -16,7 +16,7 @@ EXACT = object()
 #: By functional op. Its in-place and `out=` forms follow from it.
 KERNELS: dict[Any, Callable[..., Any]] = {}
 
-_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 
 def kernel(*ops: Any) -> Callable[[Function], Function]:
@@ -51,16 +51,22 @@ def as_tensors(left: Any, right: Any) -> tuple[Tensor, Tensor]:
 
 
 @functools.cache
+def stock_kernel(op: Any) -> Callable[..., Any]:
+    """It takes the keys first, and must first be asked for before ours takes its place."""
+    return torch.library.get_kernel(op, "CPU").call_boxed
+
+
+@functools.cache
 def stock(op: Any) -> Callable[..., Any]:
-    """PyTorch's kernel. It must first be asked for before ours takes its place."""
-    call = torch.library.get_kernel(op, "CPU").call_boxed
+    """PyTorch's kernel, which here takes numbers too."""
+    call = stock_kernel(op)
     leading = [str(each.type) for each in op._schema.arguments[:2] if not each.kwarg_only]
     if leading != ["Tensor", "Tensor"]:
-        return functools.partial(call, _CPU)
+        return functools.partial(call, CPU_KEYS)
 
     def call_with_tensors(left: Any, right: Any, /, *others: Any, **named: Any) -> Any:
         if not (isinstance(right, Tensor) and isinstance(left, Tensor)):
             left, right = as_tensors(left, right)
-        return call(_CPU, left, right, *others, **named)
+        return call(CPU_KEYS, left, right, *others, **named)
 
     return call_with_tensors

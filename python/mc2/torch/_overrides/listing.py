@@ -28,6 +28,7 @@ from . import (  # noqa: F401  They add kernels.
 from .kernels import EXACT, KERNELS, stock
 from .routes import ROUTES
 from .safe_ops import has_kernel
+from .shortcuts import with_shortcut
 
 #: An op, a dispatch key, and the kernel for them. One for BackendSelect takes the keys first.
 Override = tuple[Any, str, Callable[..., Any]]
@@ -138,13 +139,13 @@ def _list_cuda_refusals() -> list[Override]:
 @functools.cache
 def list_kernels() -> list[Override]:
     overrides = [
-        (form, "CPU", _functional(form, function))
+        (form, "CPU", with_shortcut(form, _functional(form, function)))
         for op, ours in KERNELS.items()
         for form, function in _forms_of(op, ours)
     ]
     overrides += _list_cuda_refusals()
     return overrides + [
-        (op, key, _composite(op, route))
+        (op, key, with_shortcut(op, _composite(op, route)))
         for op, route in ROUTES.items()
         for key in ("CPU", "AutogradCPU")
     ]

@@ -99,6 +99,19 @@ def _read(model: nn.Module, shards: Mapping[Any, Shard], rank: int) -> None:
         table.update({name: loaded[each] for name, each in table.items() if each in loaded})
 
 
+def read_weights(model: nn.Module) -> None:
+    """Gives a model from `load_deferred` the weights that it has not read yet."""
+    _read(model, {}, 0)
+
+
+def load_deferred(model_class: Any, name: Any, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """Returns the model, with `Deferred` matrices, and Hugging Face's report of the loading."""
+    import transformers.modeling_utils
+
+    with _deferring(transformers.modeling_utils):
+        return model_class.from_pretrained(name, output_loading_info=True, **options)  # type: ignore[no-any-return]
+
+
 def from_pretrained(
     name: Any,
     comm: Communicator,
@@ -112,7 +125,7 @@ def from_pretrained(
 
     The class is `transformers.AutoModelForCausalLM` unless one is given.
     """
-    import transformers.modeling_utils
+    import transformers
 
     handle_of(comm)
     wants_report = options.pop("output_loading_info", False)
@@ -121,8 +134,7 @@ def from_pretrained(
         raise InvalidTypeError(f"model_class is {model_class!r}, which has no from_pretrained")
     model = None
     try:
-        with _deferring(transformers.modeling_utils):
-            model, report = model_class.from_pretrained(name, output_loading_info=True, **options)
+        model, report = load_deferred(model_class, name, **options)
     finally:
         others = dissenters(model is None, comm)
     if others:

@@ -76,6 +76,10 @@ def parallelize(
         raise InvalidTypeError(f"model is a {type(model).__name__}, but must be an nn.Module")
     if find_shards(model)[0]:
         raise InvalidArgumentError(f"this {type(model).__name__} is already sharded")
+    if any(hasattr(each, "mc2_is_quantized") for each in model.modules()):
+        raise InvalidArgumentError(
+            f"this {type(model).__name__} is quantised; parallelize it first, and then quantize"
+        )
     base = without_peft_model(model)
     chosen = choose_plan(base, comm, plan)
     for parameter, shard in chosen.shards().items():

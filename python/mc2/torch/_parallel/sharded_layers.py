@@ -102,9 +102,12 @@ class VocabularyParallel(ShardedLayer):
 
     padding_idx: int | None
 
+    def look_up(self, indices: Tensor, padding: int | None) -> Tensor:
+        return functional.embedding(indices, self.weight, padding)
+
     def forward(self, input: Tensor) -> Tensor:
         if self.comm.size == 1:
-            return functional.embedding(input, self.weight, self.padding_idx)
+            return self.look_up(input, self.padding_idx)
         sizes = self.shards["weight"].sizes
         start, rows = sum(sizes[: self.comm.rank]), sizes[self.comm.rank]
         padding = self.padding_idx
@@ -112,7 +115,7 @@ class VocabularyParallel(ShardedLayer):
         own = input - start
         # An index that no rank holds stays out of range, and so fails on all.
         is_elsewhere = ((own < 0) | (own >= rows)) & (input >= 0) & (input < sum(sizes))
-        found = functional.embedding(own.masked_fill(is_elsewhere, 0), self.weight, padding)
+        found = self.look_up(own.masked_fill(is_elsewhere, 0), padding)
         # Adding -0 changes no bit.
         terms = found.masked_fill(is_elsewhere.unsqueeze(-1), -0.0)
         y: Tensor = custom_ops.all_reduce(terms, self.comm.name)
