@@ -21,9 +21,9 @@ add_ops_compile_options(unrestartable OPTIONS -DDTYPE=f32)
 
 add_executable(mc2-bench
   CallsSuite.cpp CollectivesSuite.cpp CompileSuite.cpp CrowdingSuite.cpp FusedSuite.cpp
-  Grid.cpp GroupSuite.cpp LayersSuite.cpp main.cpp MatmulSuite.cpp Mkl.cpp ModelSuite.cpp
-  MoeSuite.cpp OneDnn.cpp OpenBlas.cpp Operands.cpp Ourselves.cpp OverlapSuite.cpp PeerProcess.cpp
-  PyTorch.cpp QuantSuite.cpp Report.cpp Restart.cpp Roofline.cpp ScalingSuite.cpp
+  GenerateSuite.cpp Grid.cpp GroupSuite.cpp LayersSuite.cpp main.cpp MatmulSuite.cpp Mkl.cpp
+  ModelSuite.cpp MoeSuite.cpp OneDnn.cpp OpenBlas.cpp Operands.cpp Ourselves.cpp OverlapSuite.cpp
+  PeerProcess.cpp PyTorch.cpp QuantSuite.cpp Report.cpp Restart.cpp Roofline.cpp ScalingSuite.cpp
   SlowLink.cpp Timing.cpp)
 target_precompile_headers(mc2-bench PRIVATE
   ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h <nlohmann/json.hpp>)

@@ -27,7 +27,7 @@ static void timeCases(PyTorch &script, const SuiteOptions &options,
 
 static void introduce(const PyTorch &script, const SuiteOptions &options) {
   fmt::print(options.notes(),
-             "SmolLM2-135M; mc2 on {} with frozen weights, PyTorch {}; medians "
+             "SmolLM2-135M; mc2 on {}, PyTorch {}; medians "
              "of {} rounds.\n",
              runtime::targetInEffect(), script.version(), options.rounds());
 }

@@ -27,6 +27,7 @@ void runCompileSuite(const SuiteOptions &options);
 void runCompiledSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runFusedSuite(const SuiteOptions &options);
+void runGenerateSuite(const SuiteOptions &options);
 void runGroupSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);
 void runMatmulSuite(const SuiteOptions &options);

@@ -43,6 +43,8 @@ static constexpr std::array suites{
         bench::runCompiledSuite},
     Suite{"crowding", "8 ranks of 2 threads on few cores, against 2 ranks",
           bench::runCrowdingSuite},
+    Suite{"generate", "mc2-generate on two models, against llama.cpp",
+          bench::runGenerateSuite, true},
     Suite{"group", "all-reduce through torch.distributed, against gloo",
           bench::runGroupSuite},
     Suite{"layers",
@@ -70,7 +72,8 @@ Times mc2 beside other libraries, interleaved in one run.
 
 --quick   fewer rounds and fewer cases
 --every   in matmul, unpacked and fused: one case in N; the default is 4
---only    in those three: every case whose name this regular expression finds
+--only    in those three: every case whose name this regular expression finds;
+          in generate, it looks at "MODEL WEIGHTS", "start ..." and "compiled ..."
 --json    print a list of {{"case", "ours_ms", "peer", "peer_ms"}}
 --list    print the names of the suites that need no GPU
 

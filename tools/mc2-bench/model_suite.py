@@ -145,7 +145,9 @@ def time_eager(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: bool) 
         mc2.torch.parallelize(ours, comm)
         shard_over_gloo(peer, comm)
     peers: dict[str, Side] = {"peer": (peer, contextlib.nullcontext)}
+    live = time_cases(comm, ours, peers, rounds, is_quick) if comm.size == 1 else []
     results = time_cases(comm, mc2.torch.freeze(ours), peers, rounds, is_quick)
+    results = live + [each | {"case": each["case"] + " frozen"} for each in results]
     if comm.size > 1:
         dist.destroy_process_group()
     return results
@@ -169,6 +171,11 @@ def time_compiled(comm: mc2.Communicator, dtype: str, rounds: int, is_quick: boo
         return time_cases(comm, ours, peers, rounds, is_quick)
 
 
+def peak_so_far() -> float:
+    """In MB. getrusage would start from the peak of the parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 @torch.inference_mode()
 def peak_megabytes(comm: mc2.Communicator, dtype: str, form: str) -> float:
     model = load(dtype)
@@ -178,8 +185,7 @@ def peak_megabytes(comm: mc2.Communicator, dtype: str, form: str) -> float:
         mc2.torch.freeze(model)
     prefill(model, 512)()
     decode(model, 1)()
-    # getrusage would start from the peak of the parent.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return peak_so_far()
 
 
 def answer(measure: str, dtype: str, ranks: int = 1, **options: Any) -> Any:

@@ -4,11 +4,12 @@
 # RUN: %python %s matmul collectives compile
 # RUN: %if python-package %{ %python %s calls %}
 # RUN: %if full %{ %python %s fused unpacked scaling crowding layers quant %}
-# RUN: %if full && python-package && pretrained-models %{ %python %s model compiled %}
+# RUN: %if full && python-package && pretrained-models %{ %python %s model compiled generate %}
 # RUN: %if full && python-package %{ %python %s group moe %}
 # RUN: %if full && network-namespaces %{ %python %s overlap %}
 
 import json
+import os
 import sys
 
 from programs import refuses, succeeds
@@ -24,9 +25,10 @@ PEERS = {
     "compile": 6 * ["ops-compile"],
     "compiled": ["PyTorch", "Inductor"],
     "crowding": 3 * ["2 ranks"],
+    "generate": 2 * ["llama.cpp"] * ("LLAMA_CPP" in os.environ),
     "group": 6 * ["gloo"],
     "layers": 18 * ["PyTorch"],
-    "model": ["PyTorch", "gloo"],
+    "model": ["PyTorch", "PyTorch", "gloo"],
     "moe": ["gloo"],
     "quant": 2 * ["bf16"] + ["oneDNN"],
     "overlap": 6 * ["clear text"] + 3 * ON_A_LINK + 6 * ["no restart"],
