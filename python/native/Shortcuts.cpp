@@ -109,13 +109,18 @@ static bool isNumber(nb::handle object, int number) {
   return PyLong_CheckExact(object.ptr()) && object.equal(nb::int_(number));
 }
 
-/// `stock` takes the keys first. With `squares`, the call is `pow(x, 2)`.
+/// `stock` takes the keys first. `constant` makes an f32 tensor of a number.
+/// With `squares`, the call is `pow(x, 2)`.
 static nb::object exactKernel(nb::callable otherwise, nb::callable stock,
-                              nb::object keys, bool squares) {
+                              nb::object keys, nb::callable constant,
+                              bool squares) {
   return makeKernel(otherwise, [=](const nb::args &given) {
     if (given.size() != 2 || (squares && !isNumber(given[1], 2)))
       return nb::object();
-    nb::handle left = given[0], right = given[squares ? 0 : 1];
+    nb::object left = given[0], right = given[squares ? 0 : 1];
+    // The two zeros would be one key in the cache of constants.
+    if (PyFloat_CheckExact(right.ptr()) && PyFloat_AS_DOUBLE(right.ptr()) != 0)
+      right = constant(right);
     return PyTorch::get().haveOneFloatType(left, right)
                ? stock(keys, left, right)
                : nb::object();

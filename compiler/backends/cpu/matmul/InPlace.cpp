@@ -78,8 +78,12 @@ static Values foldQuads(CpuEmitter &b, const InPlace &panel, Index quads,
            sums);
   };
   // Columns a power of two apart would push each other out of the cache, so the
-  // odd vectors run one cache line behind the even ones.
-  Index lag = min(quads, perLine);
+  // odd vectors run one cache line behind the even ones. That costs a sixth in
+  // 16 bits, so columns that are spread over the cache's sets are spared it.
+  constexpr int64_t firstLevelBytes = 32 << 10;
+  int64_t crowdingStride = firstLevelBytes / (b.tile.vectors * b.lanes) /
+                           panel.lines.first.getElementBytes();
+  Index lag = b.select(stride % crowdingStride == 0, min(quads, perLine), 0);
   auto run = [&](Index begin, Index end, const Values &start, bool hasEven,
                  bool hasOdd) {
     return b.fold(begin, end, 1, start, [&](Index number, Values sums) {

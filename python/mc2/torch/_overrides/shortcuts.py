@@ -1,5 +1,6 @@
 """Puts kernels in C++ before those of the ops that a model calls most. They give the same bits."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +12,18 @@ from ..._library import BUNDLED
 from .._autograd.custom_ops import is_unobserved
 from .._frozen import packed_or_given
 from .._untraced import untraced
-from .kernels import CPU_KEYS, stock_kernel
+from .kernels import CPU_KEYS, as_tensor, stock_kernel
 from .pointwise import UNARY
 
 aten = torch.ops.aten
 _EXACT = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor)
 _ROW_OPS = {aten.sum.dim_IntList: "sum", aten.mean.dim: "mean"}
+
+
+@functools.lru_cache(256)
+@untraced
+def _in_f32(number: float) -> Tensor:
+    return as_tensor(number, torch.float32)
 
 
 @untraced
@@ -31,9 +38,9 @@ def _weights_of_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 
 def with_shortcut(op: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
     if op in _EXACT:
-        return _core.exact_kernel(kernel, stock_kernel(op), CPU_KEYS, False)
+        return _core.exact_kernel(kernel, stock_kernel(op), CPU_KEYS, _in_f32, False)
     if op is aten.pow.Tensor_Scalar:
-        return _core.exact_kernel(kernel, stock_kernel(aten.mul.Tensor), CPU_KEYS, True)
+        return _core.exact_kernel(kernel, stock_kernel(aten.mul.Tensor), CPU_KEYS, _in_f32, True)
     if op in UNARY:
         return _core.routine_kernel(kernel, BUNDLED, UNARY[op])
     if op in _ROW_OPS:
