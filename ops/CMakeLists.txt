@@ -6,6 +6,7 @@ add_ops_library(mc2_ops SOURCES
   all_to_all_v_grouped_matmul.mlir
   attention.mlir
   batch_matmul.mlir
+  binned_sum.mlir
   block_matmul.mlir
   distribute_barrier.mlir
   grouped_matmul.mlir

@@ -77,8 +77,18 @@ static BlockArgument findOverwritten(func::FuncOp function, unsigned result) {
   return nullptr;
 }
 
-/// Only the last step of a matmul reads each element once, and just before it
-/// writes the same one.
+/// Whether the op reads each element once, just before it writes the same one.
+static bool readsInStep(OpOperand &use) {
+  unsigned input = use.getOperandNumber();
+  if (auto map = dyn_cast<MapOp>(use.getOwner()))
+    return map.getInits().empty() && input < map.getInputs().size() &&
+           map.getMap(input).isIdentity();
+  auto matmul = dyn_cast<ReduceOp>(use.getOwner());
+  return matmul && isMatmul(matmul) &&
+         llvm::is_contained(matmul.getExtras(), use.get()) &&
+         matmul.getMap(input) == matmul.getOutMap();
+}
+
 static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
   unsigned index = result.getOperandNumber();
   Attribute name = function.getResultAttr(index, attr::overwrites);
@@ -101,15 +111,12 @@ static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
   Value computed = result.get();
   while (auto cast = computed.getDefiningOp<tensor::CastOp>())
     computed = cast.getSource();
-  auto matmul = computed.getDefiningOp<ReduceOp>();
-  Value read = skipSoleCasts(argument);
-  auto uses = usesOfElements(read);
-  if (!matmul || !isMatmul(matmul) || !llvm::hasSingleElement(uses) ||
-      uses.begin()->getOwner() != matmul ||
-      !llvm::is_contained(matmul.getExtras(), read) ||
-      matmul.getMap(uses.begin()->getOperandNumber()) != matmul.getOutMap())
-    return refuse() << ": that must be read only as the residual of the matmul "
-                       "that gives the result";
+  auto uses = usesOfElements(skipSoleCasts(argument));
+  if (!llvm::hasSingleElement(uses) ||
+      uses.begin()->getOwner() != computed.getDefiningOp() ||
+      !readsInStep(*uses.begin()))
+    return refuse() << ": that must be read only by the op that gives the "
+                       "result, element by element or as a matmul's residual";
   return success();
 }
 

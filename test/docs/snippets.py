@@ -85,6 +85,20 @@ def test_process_group():
     assert printed.count("[2.0, 2.0, 2.0]") == 2
 
 
+def test_reproducible_training():
+    prelude = """import mc2, torch, training
+model, samples = training.small("llama"), training.examples(4)
+batches, optimizer = [samples] * 2, torch.optim.SGD(model.parameters())
+def loss_of(sample): return model(**training.padded([sample])).loss
+comm = mc2.Communicator.from_env()"""
+    trainer = SNIPPETS["reproducible-training python 0"]
+    loop = SNIPPETS["reproducible-training python 1"]
+    ending = 'print("weights " + training.digest_of(model, optimizer))'
+    printed = on_two_ranks("\n".join([prelude, trainer, loop, ending]))
+    first, second = re.findall(r"weights (\w{16})", printed)
+    assert first == second
+
+
 @needs_gpt2
 def test_before_and_after():
     snippet = SNIPPETS["README python 0"]

@@ -169,3 +169,9 @@ def test_the_example_for_rl(folder):
     example = Path(__file__).parents[2] / "examples" / "rl_logprobs.py"
     printed = succeeds(sys.executable, example, folder).stdout
     assert re.findall(r"step (\d): all 18 logprobs are equal", printed) == ["0", "1"]
+
+
+def test_the_example_for_training(folder):
+    example = Path(__file__).parents[2] / "examples" / "replay_training.py"
+    three, one = re.findall(r"weights: (\w+)", succeeds(sys.executable, example, folder).stdout)
+    assert three == one

@@ -38,6 +38,8 @@ def sizes_for(op, ranks, m):
         return {"x": (m, K), "codes": (5, 10, 256), "scales": (5, 10, 16), "bias": (5, 16)}
     if op == "quantize_blocks":
         return {"w": (m, 32)}
+    if op.startswith("binned"):
+        return dict.fromkeys(["x", "least", "level", "high", "middle", "low"], rows)
     if op in ("batch_matmul", "sequence_matmul"):
         return {"x": (3, m, K), "w": (3, K, N)}
     if "matmul" not in op:

@@ -3,6 +3,8 @@
 Values of every type are held as float32, and reductions take the last axis.
 """
 
+from fractions import Fraction
+
 import numpy as np
 
 f32 = np.float32
@@ -131,3 +133,16 @@ def in_blocks(integers, scales, bits):
         codes[column // 16, term // 32, place % size] |= stored << place // size * bits
     by_panel = scales.reshape(panels, 16, blocks).swapaxes(1, 2)
     return {"codes": codes.view(np.int8), "scales": np.ascontiguousarray(by_panel)}
+
+
+def binned_sum(terms):
+    """Of a vector, in Python's integers."""
+    if not np.isfinite(terms).all():
+        return rounded(terms[~np.isfinite(terms)].sum(), "f32")
+    steps = [int(Fraction(float(term)) * 2**149) for term in terms]
+    unit = 1
+    while any(abs(each) >= unit << 48 for each in steps):
+        unit <<= 16
+    total = sum(int(Fraction(each, unit)) for each in steps) * unit
+    last_place = 1 << max(abs(total).bit_length() - 24, 0)
+    return f32(round(Fraction(total, last_place)) * last_place / 2**149)

@@ -49,3 +49,8 @@ def on_ranks(ranks, body, backend="gloo"):
     failures = [failure for _, failure in outcomes if failure]
     assert not failures, "\n".join(failures)
     return [result for result, _ in outcomes]
+
+
+def alone(function, *arguments):
+    """In a fork, so that this process still runs no op."""
+    return on_ranks(1, lambda comm: function(*arguments), backend=None)[0]

@@ -62,7 +62,9 @@ static constexpr std::array suites{
         "int8 and int4 weights against our own bf16; full int8 against oneDNN",
         bench::runQuantSuite},
     Suite{"scaling", "ten times the M, the K or the calls",
-          bench::runScalingSuite}};
+          bench::runScalingSuite},
+    Suite{"train", "a training step of SmolLM2-135M, against PyTorch with DDP",
+          bench::runTrainSuite}};
 
 static void printUsage() {
   fmt::print(

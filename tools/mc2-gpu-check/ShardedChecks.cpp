@@ -90,6 +90,9 @@ static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   }
   if (op == "quantize_blocks")
     return {{{"w", {depth, 32}}}, {{"half", {rows % 2 == 0 ? 128.0 : 8.0}}}};
+  if (op.starts_with("binned"))
+    return {{{"level", {rows, depth}}},
+            {{"level", {0, 5, 6, 7, 18}}, {"least", {7, 0, 6}}}};
   if (op == "grouped_matmul") {
     int64_t third = rows / 3;
     return {{{"x", {rows, depth}}, {"w", {3, depth, columns}}},

@@ -28,5 +28,5 @@ mc2_compiler_library(cpu_backend
     sampler/Sampler.cpp
     schedule/Schedules.cpp
     schedule/SelectSchedules.cpp
-  USES backend backend_common numerics)
+  USES backend backend_common numerics transforms)
 add_dependencies(mc2_cpu_backend mc2_cpu_passes_generated mc2_cpu_schedules_generated)

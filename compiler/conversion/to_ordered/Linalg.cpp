@@ -1,6 +1,8 @@
 #include "compiler/conversion/to_ordered/LinalgNest.h"
 #include "compiler/conversion/to_ordered/Patterns.h"
+#include "dialects/mc2/AttributeNames.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;
@@ -65,6 +67,20 @@ static Value createReduction(TensorBuilder &b, LinalgNest &nest,
   return b.reduce(reduction);
 }
 
+/// Such results must come from one pass, or one would overwrite what the next
+/// has yet to read. Others get a map each, which can be fused on its own.
+static bool updatesArguments(linalg::LinalgOp op) {
+  auto function = op->getParentOfType<func::FuncOp>();
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  return op.getNumReductionLoops() == 0 &&
+         llvm::all_equal(ArrayRef(maps).take_back(op.getNumDpsInits())) &&
+         llvm::any_of(op->getUses(), [&](OpOperand &use) {
+           return isa<func::ReturnOp>(use.getOwner()) &&
+                  function.getResultAttr(use.getOperandNumber(),
+                                         attr::overwrites);
+         });
+}
+
 static Values orderNest(TensorBuilder &b, linalg::LinalgOp op,
                         bool &hasFailed) {
   LinalgNest nest(b, op, hasFailed);
@@ -73,7 +89,9 @@ static Values orderNest(TensorBuilder &b, linalg::LinalgOp op,
   SmallVector<unsigned> folded;
   for (unsigned result = 0; result < results.size(); ++result) {
     Loops kept = nest.getResultLoops(result);
-    if (kept.size() == op.getNumLoops())
+    if (updatesArguments(op))
+      folded.push_back(result);
+    else if (kept.size() == op.getNumLoops())
       results[result] = nest.materialize(
           op.getBlock()->getTerminator()->getOperand(result), kept);
     else if (std::optional<Accumulation> sum = matchAccumulation(op, result))

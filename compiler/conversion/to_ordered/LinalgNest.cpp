@@ -314,9 +314,11 @@ Values LinalgNest::fold(ArrayRef<unsigned> results) {
   Values next, carried, inits, outs;
   for (unsigned result : results) {
     next.push_back(op.getBlock()->getTerminator()->getOperand(result));
+    outs.push_back(b.empty(getSizes(kept), next.back().getType()));
+    if (reduced.empty())
+      continue;
     carried.push_back(op.getRegionOutputArgs()[result]);
     inits.push_back(getInit(result));
-    outs.push_back(b.empty(getSizes(kept), next.back().getType()));
   }
   Needs needs = findNeeds(next);
   needs.arguments.remove_if(
@@ -338,7 +340,7 @@ Values LinalgNest::fold(ArrayRef<unsigned> results) {
     maps.push_back(map);
     types.push_back(getElementTypeOrSelf(value));
   }
-  llvm::append_range(types, ValueRange(next).getTypes());
+  llvm::append_range(types, ValueRange(carried).getTypes());
   auto map = MapOp::create(b, ValueRange(outs).getTypes(), inputs, inits, outs,
                            b.getAffineMapArrayAttr(maps));
   b.fill(map.getRegion(), types, [&](ValueRange elements) {

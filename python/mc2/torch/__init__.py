@@ -1,5 +1,7 @@
 """Whole PyTorch models with the same bits for any batch, rank count and CPU."""
 
+from typing import TYPE_CHECKING
+
 try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
@@ -16,9 +18,14 @@ from ._parallel.parallelize import parallelize, plan_of
 from ._quantization import quantize
 from ._sampler import Sampler
 from ._training.clipping import clip_grad_norm_
+from ._training.gradient_sum import GradientSum
 from ._training.state_dicts import full_state_dict
 
+if TYPE_CHECKING:
+    from ._training.trainer import Trainer as Trainer
+
 __all__ = [
+    "GradientSum",
     "InvarianceReport",
     "Sampler",
     "check_invariance",
@@ -34,3 +41,12 @@ __all__ = [
 ]
 
 _register_backend()
+
+
+def __getattr__(name: str) -> type:
+    """Only Trainer needs transformers, which takes seconds to import."""
+    if name != "Trainer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._training.trainer import Trainer
+
+    return Trainer

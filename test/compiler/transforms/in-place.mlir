@@ -19,7 +19,7 @@ module attributes {mc2.restart} {
 
 !M = tensor<?x?xf32>
 
-// expected-error @+1 {{y cannot overwrite "arg0": that must be read only as the residual of the matmul that gives the result}}
+// expected-error @+1 {{y cannot overwrite "arg0": that must be read only by the op that gives the result, element by element or as a matmul's residual}}
 func.func @read_again(%x: !M, %w: !M) -> (!M {mc2.overwrites = "arg0"}) {
   %y = mc2.matmul %x, %w residual(%x : !M) : !M, !M -> !M
   return %y : !M
@@ -30,4 +30,15 @@ func.func @read_again(%x: !M, %w: !M) -> (!M {mc2.overwrites = "arg0"}) {
 // expected-error @+1 {{y cannot overwrite "r": there is no such argument}}
 func.func @unknown(%x: tensor<?xf32>) -> (tensor<?xf32> {mc2.overwrites = "r"}) {
   return %x : tensor<?xf32>
+}
+
+// -----
+
+!M = tensor<8x8xf32>
+
+// expected-error @+1 {{y cannot overwrite "arg0": that must be read only by the op that gives the result}}
+func.func @transposed(%x: !M) -> (!M {mc2.overwrites = "arg0"}) {
+  %room = tensor.empty() : !M
+  %y = linalg.transpose ins(%x : !M) outs(%room : !M) permutation = [1, 0]
+  return %y : !M
 }

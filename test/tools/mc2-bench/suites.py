@@ -4,7 +4,8 @@
 # RUN: %python %s matmul collectives compile
 # RUN: %if python-package %{ %python %s calls %}
 # RUN: %if full %{ %python %s fused unpacked scaling crowding layers quant %}
-# RUN: %if full && python-package && pretrained-models %{ %python %s model compiled generate %}
+# RUN: %if full && python-package && pretrained-models %{ \
+# RUN:   %python %s model compiled generate train %}
 # RUN: %if full && python-package %{ %python %s group moe %}
 # RUN: %if full && network-namespaces %{ %python %s overlap %}
 
@@ -30,6 +31,7 @@ PEERS = {
     "layers": 18 * ["PyTorch"],
     "model": ["PyTorch", "PyTorch", "gloo"],
     "moe": ["gloo"],
+    "train": 2 * ["PyTorch"],
     "quant": 2 * ["bf16"] + ["oneDNN"],
     "overlap": 6 * ["clear text"] + 3 * ON_A_LINK + 6 * ["no restart"],
 }

@@ -3,6 +3,8 @@
 #include "abi/kernel_abi.h"
 #include "compiler/backends/common/PlanReader.h"
 #include "compiler/backends/common/Regions.h"
+#include "compiler/transforms/KernelSignature.h"
+#include "dialects/mc2/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -19,6 +21,14 @@ static_assert(MC2_MAX_LEVELS * RowAttr::lanes * sizeof(float) <= rowStackBytes);
 static bool hasLanesAcrossResult(Operation *op) {
   auto reduction = dyn_cast<ReduceOp>(op);
   return !reduction || reduction.getTree();
+}
+
+/// Whether a result of `op` may be the memory of one of its inputs.
+static bool mayOverwrite(Operation *op) {
+  auto kernel =
+      op->getParentOfType<func::FuncOp>()->getAttrOfType<DictionaryAttr>(
+          attr::kernel);
+  return isa<MapOp>(op) && kernel && worksInPlace(kernel);
 }
 
 namespace {
@@ -124,16 +134,17 @@ void RowLoops::forEachVector(function_ref<void(int64_t)> body) {
     return body(1);
   unsigned loop = *vectorLoop;
   auto [begin, end] = work.columns.value_or(std::pair(Index(0), sizes[loop]));
-  // A result's element may be computed twice, so the last vector moves back to
-  // end with the row.
+  // The last vector moves back to end with the row, unless computing an element
+  // twice would update it twice.
   int64_t lanes = getWidth(op->getRegion(0));
   Index last = end - lanes;
-  Value hasVector = begin <= last;
-  b.loop(begin, b.select(hasVector, end, begin), lanes, [&](Index first) {
+  Index covered = mayOverwrite(op) ? end - (end - begin) % lanes
+                                   : b.select(begin <= last, end, begin);
+  b.loop(begin, covered, lanes, [&](Index first) {
     positions[loop] = min(first, last);
     body(lanes);
   });
-  b.loop(begin, b.select(hasVector, begin, end), 1, [&](Index each) {
+  b.loop(covered, end, 1, [&](Index each) {
     positions[loop] = each;
     body(1);
   });

@@ -1,10 +1,11 @@
 """Puts our kernels in the place of PyTorch's, in its dispatcher."""
 
 import collections
+import contextlib
 import functools
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
 import torch
@@ -17,7 +18,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-class _Layer:
+class Layer:
     """Overrides that are in place while they have users."""
 
     def __init__(self, list_overrides: Callable[[], list[Override]]) -> None:
@@ -52,8 +53,18 @@ class _Layer:
         while self.libraries:
             self.libraries.popitem()[1]._destroy()
 
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with _lock:
+            self.acquire()
+        try:
+            yield
+        finally:
+            with _lock:
+                self.release()
 
-class _KernelLayer(_Layer):
+
+class _KernelLayer(Layer):
     """The fused path of nn.MultiheadAttention has a softmax and matmuls of its own."""
 
     def acquire(self) -> None:
@@ -70,7 +81,7 @@ class _KernelLayer(_Layer):
 
 _lock = threading.RLock()
 _kernels = _KernelLayer(list_kernels)
-_refusals = _Layer(list_refusals)
+_refusals = Layer(list_refusals)
 
 
 class invariant:

@@ -48,6 +48,10 @@ def _functional(op: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
     return untraced(run)
 
 
+def as_override(op: Any, ours: Callable[..., Any]) -> Override:
+    return op, "CPU", _functional(op, ours)
+
+
 def _collective(op: Any) -> Callable[..., Any]:
     """It runs ahead of the CPU's kernel, and so can reach that by a call that releases the GIL.
 
@@ -151,7 +155,7 @@ def list_kernels() -> list[Override]:
     ]
 
 
-def _all_ops() -> Iterator[Any]:
+def all_ops() -> Iterator[Any]:
     for name in torch._C._dispatch_get_all_op_names():
         namespace, _, rest = name.partition("::")
         base, _, overload = rest.partition(".")
@@ -175,8 +179,8 @@ def _list_refusals(known_ops: int) -> list[Override]:
     return [
         (op, "BackendSelect", _collective(op))
         if op.namespace == "c10d"
-        else (op, "CPU", _functional(op, judge(op)))
-        for op in _all_ops()
+        else as_override(op, judge(op))
+        for op in all_ops()
         if op not in covered
         and any(has_kernel(op, key) for key in ("CPU", *_COMPOSITE_KEYS))
         and not (safe_ops.delegates(op) or safe_ops.promises_nothing(op))

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
@@ -62,22 +63,35 @@ def _is_strict() -> bool:
     return innermost.get(threading.get_ident(), any(innermost.values()))
 
 
-_unjudged = threading.local()
-
-
-def is_unjudged() -> bool:
-    return getattr(_unjudged, "is_on", False)
+_flags = threading.local()
 
 
 @contextlib.contextmanager
-def unjudged() -> Iterator[None]:
-    """For a kernel of PyTorch's whose values are thrown away. It affects only this thread."""
-    before = is_unjudged()
-    _unjudged.is_on = True
+def _flagged(name: str) -> Iterator[None]:
+    before = getattr(_flags, name, False)
+    setattr(_flags, name, True)
     try:
         yield
     finally:
-        _unjudged.is_on = before
+        setattr(_flags, name, before)
+
+
+def is_unjudged() -> bool:
+    return getattr(_flags, "is_unjudged", False)
+
+
+def unjudged() -> contextlib.AbstractContextManager[None]:
+    """For a kernel of PyTorch's whose values are thrown away. It affects only this thread."""
+    return _flagged("is_unjudged")
+
+
+def is_training() -> bool:
+    return getattr(_flags, "is_training", False)
+
+
+def training() -> contextlib.AbstractContextManager[None]:
+    """This thread's losses, backward passes and optimisers are judged as a model is."""
+    return _flagged("is_training")
 
 
 def _is_called_by_a_model() -> bool | None:
@@ -108,10 +122,12 @@ def _first_float(values: Iterable[Any]) -> Tensor | None:
 
 
 def _is_refused(op: Any, arguments: tuple[Any, ...]) -> bool:
-    # Gradients are not promised.
-    if torch._C._current_graph_task_id() != -1 or is_unjudged():
+    if is_unjudged() or not _is_strict():
         return False
-    if not _is_strict():
+    if is_training() and op.namespace != "c10d":
+        return True
+    # Otherwise, gradients are not promised.
+    if torch._C._current_graph_task_id() != -1:
         return False
     if op.namespace != "c10d":
         return _is_called_by_a_model() is not False
@@ -121,8 +137,23 @@ def _is_refused(op: Any, arguments: tuple[Any, ...]) -> bool:
     return bool(_is_called_by_a_model()) and group._get_backend(torch.device("cpu")).name() != "mc2"
 
 
+def _innermost_module() -> str:
+    for frame, _ in traceback.walk_stack(None):
+        if isinstance(owner := frame.f_locals.get("self"), nn.Module | torch.optim.Optimizer):
+            return type(owner).__name__
+    return "the loss"
+
+
 def _refusal(op: Any, value: Tensor) -> NotInvariantError:
     hint = " In training it mixes the batch; call eval()." if "batch_norm" in op.name() else ""
+    if is_training():
+        hint = " Make the optimiser with fused=False." if "::_fused_" in op.name() else hint
+        node = torch._C._current_autograd_node()
+        return NotInvariantError(
+            f"{op} on {value.dtype} of the shape {tuple(value.shape)}, in "
+            f"{node.name() if node else _innermost_module()}, is not known to be invariant, so "
+            f"the weights could come to depend on the threads or the CPU.{hint}"
+        )
     return NotInvariantError(
         f"{op} on {value.dtype} of the shape {tuple(value.shape)} is not known to be invariant: "
         f"its bits may depend on the batch, the threads or the CPU.{hint} To run PyTorch's own "

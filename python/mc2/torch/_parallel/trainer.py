@@ -62,13 +62,12 @@ class _LoneAccelerator:
         self.mc2_comm.barrier()
 
 
-class _ShardedTrainer:
+class _LoneTrainer:
     """It is mixed into the trainer's own class."""
 
     mc2_comm: Communicator
     args: Any
     model: Any
-    optimizer: Any
 
     def _get_dataloader(self, *arguments: Any, **named: Any) -> Any:
         """The workers' seeds would depend on the rank, and with them a collator's masks."""
@@ -83,6 +82,18 @@ class _ShardedTrainer:
         result = super()._inner_training_loop(*arguments, **named)  # type: ignore[misc]
         require_one_model(self.model, self.mc2_comm)
         return result
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        if self.args.should_save:
+            super()._save_rng_state(output_dir)  # type: ignore[misc]
+
+    def _save_checkpoint(self, *arguments: Any, **named: Any) -> None:
+        super()._save_checkpoint(*arguments, **named)  # type: ignore[misc]
+        self.mc2_comm.barrier()
+
+
+class _ShardedTrainer(_LoneTrainer):
+    optimizer: Any
 
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         state = self.model.state_dict() if state_dict is None else state_dict
@@ -101,14 +112,6 @@ class _ShardedTrainer:
         finally:
             del vars(self.optimizer)["state_dict"]
 
-    def _save_rng_state(self, output_dir: str) -> None:
-        if self.args.should_save:
-            super()._save_rng_state(output_dir)  # type: ignore[misc]
-
-    def _save_checkpoint(self, *arguments: Any, **named: Any) -> None:
-        super()._save_checkpoint(*arguments, **named)  # type: ignore[misc]
-        self.mc2_comm.barrier()
-
 
 def _require_one_replica(trainer: Any, comm: Communicator) -> None:
     if distributed.is_initialized() and distributed.get_world_size() > comm.size:
@@ -122,14 +125,8 @@ def _require_one_replica(trainer: Any, comm: Communicator) -> None:
             raise NotSupportedError(f"the model is already sharded, so {option} must not be set")
 
 
-def _adopt(trainer: Any) -> None:
-    comm, _ = find_shards(trainer.model)
-    if comm is None or comm.size == 1:
-        return
+def make_lone(trainer: Any, comm: Communicator, mixin: type = _LoneTrainer) -> None:
     trainer.mc2_comm = trainer.accelerator.mc2_comm = comm
-    if isinstance(trainer, _ShardedTrainer):
-        return
-    _require_one_replica(trainer, comm)
     shared, accelerator = trainer.args.distributed_state, trainer.accelerator
     spans_job = distributed.is_initialized() and distributed.get_world_size() == comm.size
     rank = distributed.get_rank() if spans_job else comm.rank
@@ -138,7 +135,7 @@ def _adopt(trainer: Any) -> None:
     trainer.args.distributed_state = _alone(
         shared, process_index=rank, local_process_index=local_rank
     )
-    _extend(trainer, _ShardedTrainer)
+    _extend(trainer, mixin)
     _extend(accelerator, _LoneAccelerator)
     accelerator.state = _alone(accelerator.state, process_index=0)
     accelerator.is_main_process = trainer.state.is_world_process_zero = rank == 0
@@ -146,6 +143,17 @@ def _adopt(trainer: Any) -> None:
     # The first rank would read an iterable dataset, and hand each rank a part of the batch.
     accelerator.dataloader_config.dispatch_batches = False
     trainer.gather_function = accelerator.gather_for_metrics
+
+
+def _adopt(trainer: Any) -> None:
+    comm, _ = find_shards(trainer.model)
+    if comm is None or comm.size == 1:
+        return
+    trainer.mc2_comm = trainer.accelerator.mc2_comm = comm
+    if isinstance(trainer, _ShardedTrainer):
+        return
+    _require_one_replica(trainer, comm)
+    make_lone(trainer, comm, _ShardedTrainer)
 
 
 def _adopting(method: Callable[..., Any]) -> Callable[..., Any]:

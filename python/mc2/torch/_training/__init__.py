@@ -1,4 +1,6 @@
-"""The parts of training that need all of a sharded model: clipping gradients, and saving.
+"""Training: gradients that do not depend on the split of a batch, and what needs all of a
+sharded model.
 
-They are collectives, so all ranks must call them.
+    trainer -> gradient_sum -> binned (adds the samples)
+                            -> exact_mode (fixes the bits of one) -> backward
 """

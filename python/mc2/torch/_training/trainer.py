@@ -1,0 +1,110 @@
+"""Hugging Face's Trainer, with one result for any split of the global batch.
+
+To Trainer's own loop, each rank is the only process, and each sample is a micro-batch. So the
+order of the data, the scale of the loss and the checkpoints follow from the global batch alone.
+A rank skips the samples that belong to others.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, distributed, nn
+
+from ..._communicator import Communicator
+from ..._errors import InvalidArgumentError, NotSupportedError
+from .._overrides.invariant import invariant
+from .._parallel.trainer import make_lone
+from .._process_groups import resolve
+from .binned import MOST_TERMS, BinnedSum
+from .exact_mode import exact_training
+from .gradient_sum import GradientSum
+from .padding import without_padding
+from .refusals import require_own_parameters, require_trainable
+
+_REFUSED = (
+    "auto_find_batch_size",
+    "dataloader_drop_last",
+    "deepspeed",
+    "fsdp",
+    "parallelism_config",
+    "torch_compile",
+)
+
+
+def _with_single_samples(args: Any, ranks: int) -> Any:
+    for option in _REFUSED:
+        if getattr(args, option, None):
+            raise NotSupportedError(f"mc2's Trainer does not take {option}")
+    batch = args.per_device_train_batch_size * args.gradient_accumulation_steps * ranks
+    if batch > MOST_TERMS:
+        raise InvalidArgumentError(f"the global batch is {batch}, but must be at most {MOST_TERMS}")
+    args = copy.copy(args)
+    args.per_device_train_batch_size, args.gradient_accumulation_steps = 1, batch
+    if args.optim == "adamw_torch_fused":  # The default. Its bits follow the CPU.
+        args.optim = type(args.optim)("adamw_torch")
+    return args
+
+
+class Trainer(transformers.Trainer):
+    """Takes the arguments of `transformers.Trainer`.
+
+    The ranks are those of `comm`, or else those of `torch.distributed`, if it has been started.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        *arguments: Any,
+        comm: Communicator | None = None,
+        **named: Any,
+    ) -> None:
+        if model is not None:
+            require_trainable(model)
+        args = args or transformers.TrainingArguments("tmp_trainer", use_cpu=True)
+        if comm is None and distributed.is_initialized():
+            comm = resolve(distributed.group.WORLD)
+        self._comm = comm if comm is not None and comm.size > 1 else None
+        args = _with_single_samples(args, comm.size if comm else 1)
+        super().__init__(model, args, *arguments, **named)
+        if getattr(getattr(self.model, "config", None), "is_encoder_decoder", False):
+            raise NotSupportedError(
+                "mc2's Trainer does not take a model with an encoder and a decoder"
+            )
+        if self._comm:
+            make_lone(self, self._comm)
+
+    def _inner_training_loop(self, *arguments: Any, **named: Any) -> Any:
+        with invariant():
+            self._gradients = GradientSum(self.model, self._comm, seed=self.args.seed)
+            try:
+                return super()._inner_training_loop(*arguments, **named)
+            finally:
+                del self._gradients
+
+    def _run_epoch(self, *arguments: Any, **named: Any) -> Any:
+        optimizer: Any = self.optimizer
+        vars(optimizer)["step"] = exact_training()(optimizer.step)
+        try:
+            return super()._run_epoch(*arguments, **named)
+        finally:
+            del vars(optimizer)["step"]
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], *arguments: Any) -> Any:
+        self._index, self._loss = 0, BinnedSum(1)
+        return super().get_batch_samples(map(without_padding, epoch_iterator), *arguments)
+
+    def training_step(self, model: nn.Module, inputs: Any, *arguments: Any) -> Tensor:
+        """The last sample of a step gives the loss of all."""
+        if self._comm is None or self._index % self._comm.size == self._comm.rank:
+            with self._gradients.sample(self.state.global_step, self._index):
+                self._loss.add(super().training_step(model, inputs, *arguments))
+        self._index += 1
+        if not self.accelerator.sync_gradients:
+            return torch.zeros(())
+        self._gradients.finish()
+        require_own_parameters(self.model, self.optimizer)
+        return self._loss.total(self._comm)[0]
