@@ -7,7 +7,7 @@ A rank skips the samples that belong to others.
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -78,8 +78,9 @@ class Trainer(transformers.Trainer):
             make_lone(self, self._comm)
 
     def _inner_training_loop(self, *arguments: Any, **named: Any) -> Any:
+        model: Any = self.model
         with invariant():
-            self._gradients = GradientSum(self.model, self._comm, seed=self.args.seed)
+            self._gradients = GradientSum(model, self._comm, seed=self.args.seed)
             try:
                 return super()._inner_training_loop(*arguments, **named)
             finally:
@@ -89,7 +90,7 @@ class Trainer(transformers.Trainer):
         optimizer: Any = self.optimizer
         vars(optimizer)["step"] = exact_training()(optimizer.step)
         try:
-            return super()._run_epoch(*arguments, **named)
+            return super()._run_epoch(*arguments, **named)  # type: ignore[no-untyped-call]
         finally:
             del vars(optimizer)["step"]
 
@@ -106,5 +107,5 @@ class Trainer(transformers.Trainer):
         if not self.accelerator.sync_gradients:
             return torch.zeros(())
         self._gradients.finish()
-        require_own_parameters(self.model, self.optimizer)
+        require_own_parameters(cast(nn.Module, self.model), cast(Any, self.optimizer))
         return self._loss.total(self._comm)[0]
