@@ -93,9 +93,10 @@ nb::object Bundled::run(const Dense &x,
 
 /// `attempt` takes the positional arguments, and gives null to decline.
 template <typename Attempt>
-static nb::object makeKernel(nb::callable otherwise, Attempt attempt) {
+static nb::object makeKernel(const nb::callable &otherwise,
+                             const Attempt &attempt) {
   return nb::cpp_function([=](const nb::args &given, const nb::kwargs &named) {
-    nb::object result = named.size() == 0 ? attempt(given) : nb::object();
+    nb::object result = named.empty() ? attempt(given) : nb::object();
     if (!result)
       result =
           nb::steal(PyObject_Call(otherwise.ptr(), given.ptr(), named.ptr()));
@@ -111,9 +112,9 @@ static bool isNumber(nb::handle object, int number) {
 
 /// `stock` takes the keys first. `constant` makes an f32 tensor of a number.
 /// With `squares`, the call is `pow(x, 2)`.
-static nb::object exactKernel(nb::callable otherwise, nb::callable stock,
-                              nb::object keys, nb::callable constant,
-                              bool squares) {
+static nb::object exactKernel(const nb::callable &otherwise,
+                              const nb::callable &stock, const nb::object &keys,
+                              const nb::callable &constant, bool squares) {
   return makeKernel(otherwise, [=](const nb::args &given) {
     if (given.size() != 2 || (squares && !isNumber(given[1], 2)))
       return nb::object();
@@ -127,8 +128,8 @@ static nb::object exactKernel(nb::callable otherwise, nb::callable stock,
   });
 }
 
-static nb::object routineKernel(nb::callable otherwise, uintptr_t library,
-                                const std::string &name) {
+static nb::object routineKernel(const nb::callable &otherwise,
+                                uintptr_t library, const std::string &name) {
   return makeKernel(
       otherwise, [op = Bundled(library, name)](const nb::args &given) {
         std::optional<Dense> x = Dense::of(given[0]);
@@ -141,7 +142,7 @@ static nb::object routineKernel(nb::callable otherwise, uintptr_t library,
 }
 
 /// For `op(x, [-1], keepdim)`.
-static nb::object rowKernel(nb::callable otherwise, uintptr_t library,
+static nb::object rowKernel(const nb::callable &otherwise, uintptr_t library,
                             const std::string &name) {
   return makeKernel(otherwise, [op = Bundled(library, name)](
                                    const nb::args &given) {
@@ -157,8 +158,8 @@ static nb::object rowKernel(nb::callable otherwise, uintptr_t library,
 
 /// `prepare` takes the operands. It gives None if anything in PyTorch has to
 /// see the call, and otherwise the weights, which may be packed.
-static nb::object linearKernel(nb::callable otherwise, uintptr_t library,
-                               nb::callable prepare) {
+static nb::object linearKernel(const nb::callable &otherwise, uintptr_t library,
+                               const nb::callable &prepare) {
   return makeKernel(otherwise, [=, op = Bundled(library, "matmul")](
                                    const nb::args &given) {
     nb::handle term = given.size() > 2 ? nb::handle(given[2]) : Py_None;

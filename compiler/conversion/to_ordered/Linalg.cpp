@@ -88,10 +88,12 @@ static Values orderNest(TensorBuilder &b, linalg::LinalgOp op,
   Values results(op->getNumResults());
   SmallVector<unsigned> folded;
   for (unsigned result = 0; result < results.size(); ++result) {
-    Loops kept = nest.getResultLoops(result);
-    if (updatesArguments(op))
+    if (updatesArguments(op)) {
       folded.push_back(result);
-    else if (kept.size() == op.getNumLoops())
+      continue;
+    }
+    Loops kept = nest.getResultLoops(result);
+    if (kept.size() == op.getNumLoops())
       results[result] = nest.materialize(
           op.getBlock()->getTerminator()->getOperand(result), kept);
     else if (std::optional<Accumulation> sum = matchAccumulation(op, result))
