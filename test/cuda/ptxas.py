@@ -112,7 +112,7 @@ def page(usages):
 
 Registers and spills are from ptxas {version}, and threads and shared memory from launches on the
 stand-in driver. Occupancy is calculated from those, and is the share of a multiprocessor's 64 warps
-that can be resident. Nothing here was measured on a card, whose driver has its own ptxas.
+that can be resident. A card's driver has its own ptxas, whose figures may differ.
 
 ## Typical calls
 

@@ -1,5 +1,6 @@
 // mc2-generate's step against llama.cpp. generate_suite.py runs all sides.
 #include "runtime/settings/Settings.h"
+#include "runtime/support/Error.h"
 #include "tools/common/Pattern.h"
 #include "tools/mc2-bench/PyTorch.h"
 #include "tools/mc2-bench/Report.h"
@@ -66,7 +67,20 @@ static void compareWithGenerate(PyTorch &script, const SuiteOptions &options,
              step / times["static"].get<double>());
 }
 
+static void requireCase(const SuiteOptions &options) {
+  for (const char *weights : formats)
+    for (const char *model : models)
+      for (const char *prefix : {"", "start "})
+        if (isWanted(options, fmt::format("{}{} {}", prefix, model, weights)))
+          return;
+  if (!isWanted(options, "compiled f32") && !isWanted(options, "compiled bf16"))
+    runtime::reject("'{}' is in the name of no case; names are like '135M "
+                    "int4', 'start 0.5B f32' and 'compiled bf16'",
+                    options.only);
+}
+
 void runGenerateSuite(const SuiteOptions &options) {
+  requireCase(options);
   PyTorch script("generate_suite.py");
   fmt::print(options.notes(),
              "mc2 on {}, on 2 cores, which read {:.1f} GB/s; the milliseconds "

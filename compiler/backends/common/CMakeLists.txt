@@ -8,4 +8,4 @@ mc2_compiler_library(backend_common
     RowBuffers.cpp
     RowWalks.cpp
     Weights.cpp
-  USES builder)
+  USES builder compiler_support)

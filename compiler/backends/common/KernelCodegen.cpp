@@ -1,6 +1,7 @@
 #include "compiler/backends/common/KernelCodegen.h"
 
 #include "compiler/backends/common/Regions.h"
+#include "compiler/support/Checkpoint.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/ScalarOps.h"
 
@@ -46,6 +47,8 @@ LogicalResult replaceKernels(ModuleOp module, StringRef backend,
     lowerScalarFunction(b, function);
   }
   for (Operation *op : kernels) {
+    if (stopsAtCheckpoint())
+      return failure();
     if (!generate(op, symbols))
       return op->emitOpError()
              << "has no code in the back end '" << backend << "'";
