@@ -12,8 +12,9 @@ extern "C" {
 enum {
   /// Rises when kernels come to need something that earlier runtimes lack. A
   /// runtime takes every version up to its own, so no field here ever moves.
-  MC2_KERNEL_ABI_VERSION = 1,
-  /// No step of a plan has more terms: a longer chain takes several steps.
+  /// Version 2 adds the plans of the order for tensor cores.
+  MC2_KERNEL_ABI_VERSION = 2,
+  /// No step of a halving has more terms: a longer chain takes several steps.
   MC2_MAX_STEP = 128,
   /// No plan needs a deeper stack: each level halves an int64_t.
   MC2_MAX_LEVELS = 64,
@@ -24,6 +25,19 @@ enum {
   MC2_PANEL_HEADER_BYTES = 64,
   /// A longer sum of products of int8 could overflow an int32.
   MC2_MAX_INT8_TERMS = 131071,
+};
+
+/// The order for tensor cores. Its plans have one step for each leaf, or for
+/// the part of one that a rank holds, so none starts from the stack. A step
+/// begins on a block, and ends on one or with the rank's last term. The plans
+/// are the same at all deterministic levels.
+enum {
+  /// As a `leaf`, this asks for that order instead of a halving of terms.
+  MC2_TENSOR_CORE_ORDER = 0,
+  /// The tree halves blocks of this many terms. Zeros fill the last one.
+  MC2_TENSOR_CORE_BLOCK = 64,
+  /// It halves at most this often, which bounds `level + merges`.
+  MC2_TENSOR_CORE_DEPTH = 3,
 };
 
 /// An argument or result. Weights may come as `packed` in place of `data`.
@@ -69,7 +83,7 @@ typedef struct mc2_collective {
   int64_t row_group; ///< This many consecutive rows belong to one rank.
   int64_t columns;
   int64_t terms; ///< This rank's run of the sum.
-  int64_t leaf;
+  int64_t leaf;  ///< The most terms in a leaf, or MC2_TENSOR_CORE_ORDER.
 } mc2_collective;
 
 /// How all ranks cut a collective into tiles.
@@ -186,6 +200,18 @@ typedef struct mc2_rejection {
   int64_t values[4];
 } mc2_rejection;
 
+/// A tensor of 32-bit words, from which Hopper's copy engine brings boxes into
+/// shared memory. It reads zeros beyond the sizes. The first dimension is
+/// dense.
+typedef struct mc2_tensor_map {
+  const void *data; ///< Aligned to 16 bytes, as the strides are.
+  int64_t sizes[3];
+  int64_t strides[2]; ///< Of the other two dimensions.
+  int64_t box[3];
+  /// If not 0, a box has rows of 128 bytes, and arrives with that swizzle.
+  int64_t is_swizzled;
+} mc2_tensor_map;
+
 typedef void (*mc2_task)(void *closure, int64_t task, int64_t thread);
 
 /// The runtime, as one call sees it. A function that returns a pointer fails
@@ -253,6 +279,8 @@ struct mc2_context {
   /// A copy on the host, as the kernels so far leave it. It is valid until the
   /// next `download`.
   const void *(*download)(mc2_context *, const void *data, int64_t bytes);
+  /// Uploads the driver's encoding of the map.
+  const void *(*tensor_map)(mc2_context *, const mc2_tensor_map *);
 };
 
 /// `buffers` holds the arguments, then the results.

@@ -36,6 +36,10 @@ add_ops_library(mc2_ops SOURCES
   sequence_matmul.mlir
   softmax.mlir
   sum.mlir
+  tensor_core_all_gather_matmul.mlir
+  tensor_core_matmul.mlir
+  tensor_core_matmul_all_reduce.mlir
+  tensor_core_matmul_reduce_scatter.mlir
   weight_quant_all_gather_matmul.mlir
   weight_quant_matmul.mlir
   weight_quant_matmul_all_reduce.mlir

@@ -80,7 +80,7 @@ void Checker::visitReduction(ReduceOp op) {
   if (!loop)
     return;
   Role role = roles.ofLoop(op, *loop);
-  if (role.sequence && isa<HalvingAttr>(op.getOrder())) {
+  if (role.sequence && isa<HalvingAttr, TensorCoresAttr>(op.getOrder())) {
     InFlightDiagnostic error = reject(op);
     error << "this reduction has no fixed order: it runs along a sequence, and "
           << op.getOrder() << " shifts with the length";

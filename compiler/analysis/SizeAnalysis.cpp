@@ -1,5 +1,6 @@
 #include "compiler/analysis/SizeAnalysis.h"
 
+#include "abi/kernel_abi.h"
 #include "compiler/analysis/ControlFlow.h"
 #include "dialects/mc2/Ops.h"
 
@@ -116,8 +117,8 @@ void SizeAnalysis::relateLoops(Operation *op) {
   if (reduce && reduce.getComm())
     if (std::optional<unsigned> loop = reduce.getReducedLoop())
       if (std::optional<unsigned> id = loops[*loop])
-        facts.push_back(
-            {&Dimension::leaf, *id, reduce.getTree().getLeaf(), op->getLoc()});
+        facts.push_back({&Dimension::leaf, *id, getAbiLeaf(reduce.getTree()),
+                         op->getLoc()});
 }
 
 std::optional<unsigned> SizeAnalysis::dimensionOfLoop(Operation *op,
@@ -324,7 +325,10 @@ LogicalResult SizeAnalysis::collectFacts() {
              << ", but the ops before require it to be " << *field;
     bool namesSize =
         fact.field == &Dimension::totalOf || fact.field == &Dimension::shareOf;
-    if (!field)
+    // Of two sums along one shard, this one limits where ranks may cut it.
+    bool limitsCuts =
+        fact.field == &Dimension::leaf && fact.value == MC2_TENSOR_CORE_ORDER;
+    if (!field || limitsCuts)
       field = namesSize ? classes[fact.value] : fact.value;
   }
   for (auto [id, formula] : formulas)

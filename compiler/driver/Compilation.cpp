@@ -239,7 +239,7 @@ preprocessForTypes(StringRef path, const Options &options,
       });
   for (mc2_dtype type : kernelFloats) {
     PreprocessorOptions preprocessor = options.preprocessor;
-    if (!sources.empty())
+    if (type != kernelFloats.front())
       preprocessor.flags.emplace_back("-w");
     if (!isTypeGiven)
       preprocessor.flags.push_back("-DDTYPE=" + std::string(nameOf(type)));
@@ -247,6 +247,9 @@ preprocessForTypes(StringRef path, const Options &options,
         preprocess(path, preprocessor, diagnostics);
     if (!source)
       return std::nullopt;
+    bool isForEachType = !isTypeGiven && source->usedMacros.contains("DTYPE");
+    if (isForEachType && type == MC2_F32 && source->skipsF32)
+      continue;
     // A declaration is private. Without one, Clang has nothing to add.
     if (options.kind != Output::Preprocessed &&
         StringRef(source->text).contains("private"))
@@ -258,7 +261,7 @@ preprocessForTypes(StringRef path, const Options &options,
         source->elementBitcodes.push_back(std::move(*bitcode));
       }
     sources.push_back(std::move(*source));
-    if (isTypeGiven || !sources.back().usedMacros.contains("DTYPE"))
+    if (!isForEachType)
       break;
   }
   return sources;

@@ -150,6 +150,7 @@ private:
     output.text += '\n';
     output.isRestartable =
         isSwitchedOn(preprocessor, "AICORE_EXCEPTION_RESTART");
+    output.skipsF32 = isSwitchedOn(preprocessor, "MC2_SKIP_F32");
     for (const auto &file :
          llvm::make_range(sources.fileinfo_begin(), sources.fileinfo_end()))
       output.files.insert(file.first.getName());

@@ -41,6 +41,8 @@ struct PreprocessedSource {
   llvm::StringSet<> usedMacros;
   /// Whether AICORE_EXCEPTION_RESTART is on at the end of the source.
   bool isRestartable = false;
+  /// Whether MC2_SKIP_F32 is.
+  bool skipsF32 = false;
   /// The element functions' sources, compiled under the same macros.
   std::vector<std::string> elementBitcodes;
 };

@@ -4,4 +4,5 @@ mc2_compiler_library(numerics
     ExactArithmetic.cpp
     MathRoutines.cpp
     Sampling.cpp
+    TensorCoreStep.cpp
   USES builder passes)

@@ -103,7 +103,7 @@ struct Exchange {
   Index outputRows, columns;
   Type partType, resultType;
   Value terms;
-  HalvingAttr order;
+  Attribute order;
 };
 
 } // namespace
@@ -198,7 +198,7 @@ private:
         tile.send(route, getRowsType(partType, 3), [&](Value slot) {
           auto part = kernel::MatmulOp::create(
               b, lhs, op.getInputs()[1], slot, op.getInit(),
-              form == ReduceForm::TransposedMatmul);
+              form == ReduceForm::TransposedMatmul, op.usesTensorCores());
           part.getRowsMutable().assign(tile.rowTable());
           part.getFirstColumnMutable().assign(tile.column().get(b));
           if (!partType.isInteger()) {
@@ -449,9 +449,9 @@ struct Overlap : impl::OverlapPassBase<Overlap> {
       return op->emitOpError()
              << "cannot be lowered: its maps, " << sum.getMaps()
              << ", are neither a matrix product nor a sum over ranks";
-    if (form == ReduceForm::RankSum && sum.getTree().getLeaf() != 1)
+    if (form == ReduceForm::RankSum && getAbiLeaf(sum.getTree()) != 1)
       return op->emitOpError() << "sums over ranks, so its leaf must be 1, not "
-                               << sum.getTree().getLeaf();
+                               << getAbiLeaf(sum.getTree());
     if (*form != ReduceForm::RankSum)
       emitRemark(op->getLoc(), "fused with its sum over ranks: each tile "
                                "travels while the next is multiplied");

@@ -86,7 +86,21 @@ def MC2_Row : AttrDef<MC2_Dialect, "Row"> {
   }];
 }
 
-def MC2_Order : AnyAttrOf<[MC2_Halving, MC2_Chain, MC2_Row], "order">;
+def MC2_TensorCores : AttrDef<MC2_Dialect, "TensorCores"> {
+  let mnemonic = "tensor_cores";
+  let summary = "the order for tensor cores";
+  let description = [{
+    This order is only for the product of two matrices of bf16, or of f16. Zeros
+    fill the terms up to whole blocks of 64. The blocks are halved three times,
+    or until one is left, the left half taking the odd block. A leaf is a chain
+    from +0 in which each step adds 16 products as a tensor core of NVIDIA's
+    Hopper does. Such a step takes the place of 16 fused multiply-adds.
+  }];
+}
+
+def MC2_Order
+    : AnyAttrOf<[MC2_Halving, MC2_TensorCores, MC2_Chain, MC2_Row], "order">;
+def MC2_Tree : AnyAttrOf<[MC2_Halving, MC2_TensorCores], "order that has plans">;
 
 def MC2_RoutineAttr : I32EnumAttr<"Routine", "math routine", [
     I32EnumAttrCase<"Exp", 0, "exp">,

@@ -1,3 +1,4 @@
+#include "abi/kernel_abi.h"
 #include "dialects/mc2/AttributeNames.h"
 #include "dialects/mc2/Ops.h"
 #include "dialects/mc2/ShapeChecks.h"
@@ -37,6 +38,11 @@ Type mc2::withF32(Type type) {
   Type f32 = Float32Type::get(type.getContext());
   auto vector = dyn_cast<VectorType>(type);
   return vector ? vector.clone(f32) : f32;
+}
+
+int64_t mc2::getAbiLeaf(Attribute tree) {
+  return isa<TensorCoresAttr>(tree) ? int64_t{MC2_TENSOR_CORE_ORDER}
+                                    : cast<HalvingAttr>(tree).getLeaf();
 }
 
 SmallVector<Access> mc2::getAccesses(Operation *op) {

@@ -3,6 +3,7 @@
 #include "dialects/mc2/ScalarOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -11,13 +12,14 @@ using namespace mlir;
 
 namespace mc2 {
 
+static Operation *yielded(Region &region) {
+  return region.front().back().getOperand(0).getDefiningOp();
+}
+
 bool isInt8Dot(Region &step, Region &combine, TypedAttr init) {
   using namespace matchers;
   if (step.getNumArguments() != 3 || !matchPattern(init, m_Zero()))
     return false;
-  auto yielded = [](Region &region) {
-    return region.front().back().getOperand(0).getDefiningOp();
-  };
   auto widened = [&](unsigned input) {
     return m_Op<arith::ExtSIOp>(m_Val(step.getArgument(input)));
   };
@@ -30,6 +32,38 @@ bool isInt8Dot(Region &step, Region &combine, TypedAttr init) {
          m_Op<arith::AddIOp>(m_Val(combine.getArgument(0)),
                              m_Val(combine.getArgument(1)))
              .match(yielded(combine));
+}
+
+LogicalResult verifyTensorCoreTypes(Operation *op, TypeRange factors) {
+  if (factors.size() == 2 && factors[0] == factors[1] &&
+      isa<BFloat16Type, Float16Type>(factors[0]))
+    return success();
+  return op->emitOpError() << "has the order tensor_cores, which multiplies "
+                              "bf16 by bf16 or f16 by f16, but got "
+                           << factors;
+}
+
+LogicalResult verifyTensorCoreRegions(Region &step, Region &combine,
+                                      TypedAttr init) {
+  using namespace matchers;
+  Operation *op = step.getParentOp();
+  if (failed(verifyTensorCoreTypes(
+          op, TypeRange(ValueRange(step.getArguments().drop_back())))))
+    return failure();
+  auto widened = [&](unsigned input) {
+    return m_Op<arith::ExtFOp>(m_Val(step.getArgument(input)));
+  };
+  if (matchPattern(init, m_PosZeroFloat()) && yielded(step) &&
+      yielded(combine) &&
+      m_Op<math::FmaOp>(widened(0), widened(1), m_Val(step.getArgument(2)))
+          .match(yielded(step)) &&
+      m_Op<arith::AddFOp>(m_Val(combine.getArgument(0)),
+                          m_Val(combine.getArgument(1)))
+          .match(yielded(combine)))
+    return success();
+  return op->emitOpError(
+      "has the order tensor_cores, so it must start from +0, step by a fused "
+      "multiply-add of its widened inputs, and combine by an addition");
 }
 
 bool isClosed(Region &region) {

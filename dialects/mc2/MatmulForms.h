@@ -12,6 +12,16 @@ bool isClosed(mlir::Region &region);
 /// Whether the regions add up the products of two i8 from 0, in i32.
 bool isInt8Dot(mlir::Region &step, mlir::Region &combine, mlir::TypedAttr init);
 
+/// Checks that tensor cores can multiply elements of these types.
+mlir::LogicalResult verifyTensorCoreTypes(mlir::Operation *op,
+                                          mlir::TypeRange factors);
+
+/// Checks that the regions are those of a plain matmul. Tensor cores take the
+/// place of `step`, so anything else in it would be lost.
+mlir::LogicalResult verifyTensorCoreRegions(mlir::Region &step,
+                                            mlir::Region &combine,
+                                            mlir::TypedAttr init);
+
 /// Whether a matmul kernel can compute `op`: the left input ends in the reduced
 /// loop, and only the right one has the loop that the result ends in.
 bool isMatmul(ReduceOp op);

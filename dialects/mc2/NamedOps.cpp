@@ -1,3 +1,4 @@
+#include "dialects/mc2/MatmulForms.h"
 #include "dialects/mc2/Ops.h"
 #include "dialects/mc2/ShapeChecks.h"
 
@@ -26,6 +27,10 @@ static LogicalResult verifyMatmul(Op op, RowChange rows) {
       failed(verifyElementType(op, y, "bias", bias, "y")) ||
       failed(verifyElementType(op, y, "residual", residual, "y")))
     return failure();
+
+  if (op.getOrder() && failed(verifyTensorCoreTypes(
+                           op, {x.getElementType(), w.getElementType()})))
+    return failure(); // C12
 
   bool transposed = op.getTransposed();
   StringRef weights = transposed ? "transposed w" : "w";

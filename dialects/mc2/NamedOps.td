@@ -10,21 +10,24 @@ defvar MatmulOperands = (ins
   MC2_Tensor:$w,
   Optional<MC2_Tensor>:$bias,
   Optional<MC2_Tensor>:$residual,
-  UnitAttr:$transposed
+  UnitAttr:$transposed,
+  OptionalAttr<MC2_TensorCores>:$order
 );
 
 defvar MatmulFormat = [{
   $x `,` $w (`transposed` $transposed^)?
   (`bias` `(` $bias^ `:` type($bias) `)`)?
   (`residual` `(` $residual^ `:` type($residual) `)`)?
+  (`order` `(` qualified($order)^ `)`)?
 }];
 
 def MC2_MatmulOp : MC2_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
   let summary = "Matrix product on one rank";
   let description = [{
     `y = round((x @ w + bias) + residual)` in f32, with the product summed in
-    the order `#mc2.halving<leaf = 128>`. An absent term is skipped. `x` is
-    `...xMxK` and `w` is `KxN`, or `NxK` if `transposed`.
+    the order `#mc2.halving<leaf = 128>`, or in `#mc2.tensor_cores` if `order`
+    says so. An absent term is skipped. `x` is `...xMxK` and `w` is `KxN`, or
+    `NxK` if `transposed`.
 
     - (C1) `x` has two or more dimensions, and `w` has two.
     - (C2) `x` and `w` have the same element type. `y` has that or f32, and
@@ -33,10 +36,13 @@ def MC2_MatmulOp : MC2_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
     - (C4) `y` has the leading dimensions of `x`, and N columns.
     - (C5) `bias` is a vector of N elements.
     - (C6) `residual` has the shape of `y`.
+    - (C12) With `order`, `x` and `w` hold bf16 or f16.
 
     ```mlir
     %y = mc2.matmul %x, %w bias(%b : tensor<4xf32>)
         : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+    %z = mc2.matmul %u, %v order(#mc2.tensor_cores)
+        : tensor<?x8xbf16>, tensor<8x4xbf16> -> tensor<?x4xbf16>
     ```
   }];
   let arguments = MatmulOperands;
@@ -63,7 +69,8 @@ def MC2_MatmulAllReduceOp : MC2_FusedOp<"matmul_all_reduce"> {
     Each rank holds a run of K of any length, in rank order. Every rank gets
     the bits that `mc2.matmul` gives for the whole operands: the ranks share
     one tree, and `bias` and `residual`, which must be the same on all ranks,
-    count once. The constraints are those of `mc2.matmul`.
+    count once. The constraints are those of `mc2.matmul`. With `order`, the call
+    fails unless each run ends at a multiple of 64, or at the end of K.
 
     ```mlir
     %y = mc2.matmul_all_reduce %x, %w across(%comm)

@@ -42,6 +42,9 @@ namespace mc2 {
 /// The leaf of the matmul tree in version 1 of the numerics contract.
 inline constexpr int64_t matmulLeaf = 128;
 
+/// Returns the `leaf` by which the kernel ABI names an order that has plans.
+int64_t getAbiLeaf(mlir::Attribute tree);
+
 } // namespace mc2
 
 #endif // MC2_DIALECTS_MC2_OPS_H

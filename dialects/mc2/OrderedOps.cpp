@@ -43,10 +43,10 @@ ResultOnRanks ReduceOp::getResultOnRanks() {
                                                   : ResultOnRanks::Differs;
 }
 
-HalvingAttr ReduceOp::getTree() {
+Attribute ReduceOp::getTree() {
   if (isa<ChainAttr>(getOrder()))
     return HalvingAttr::get(getContext(), int64_t{1} << 62);
-  return dyn_cast<HalvingAttr>(getOrder());
+  return isa<RowAttr>(getOrder()) ? nullptr : getOrder();
 }
 
 std::optional<unsigned> ReduceOp::getReducedLoop() {
@@ -113,9 +113,9 @@ LogicalResult ReduceOp::verify() {
     return failure();
   if (getRows() && getComm())
     return emitOpError("cannot both list its rows and go across ranks");
-  if (getComm() && !isa<HalvingAttr>(getOrder()))
+  if (getComm() && !isa<HalvingAttr, TensorCoresAttr>(getOrder()))
     return emitOpError() << "goes across ranks, so its order must be a "
-                            "halving, not "
+                            "halving or tensor_cores, not "
                          << getOrder();
   if (failed(verifyTensorsOrBuffers(*this)) ||
       failed(verifyMapCount(*this, getMaps(), getMappedOperands().size())))
@@ -143,10 +143,18 @@ LogicalResult ReduceOp::verify() {
 
 LogicalResult ReduceOp::verifyRegions() {
   Type sum = getInit().getType();
-  return success(
-      succeeded(verifyStep(getStep(), elementTypes(getInputs()), sum)) &&
-      succeeded(verifyCombine(getCombine(), sum)) &&
-      succeeded(verifyFinish(getFinish(), sum, getExtras(), getOut())));
+  if (failed(verifyStep(getStep(), elementTypes(getInputs()), sum)) ||
+      failed(verifyCombine(getCombine(), sum)) ||
+      failed(verifyFinish(getFinish(), sum, getExtras(), getOut())))
+    return failure();
+  if (!usesTensorCores())
+    return success();
+  if (failed(verifyTensorCoreRegions(getStep(), getCombine(), getInit())))
+    return failure(); // R6
+  if (!isMatmul(*this))
+    return emitOpError() << "has the order tensor_cores, but its maps, "
+                         << getMaps() << ", are no matrix product"; // R6
+  return success();
 }
 
 //===----------------------------------------------------------------------===//

@@ -17,8 +17,9 @@ def MC2_ReduceOp : MC2_OrderedOp<"reduce",
     - `combine(left, right)` joins two subtrees;
     - `finish(sum, extra...)` gives the element of the result.
 
-    With `all_reduce` or `reduce_scatter`, the order is a halving, and the reduced
-    dimension runs on through the ranks; without such a dimension, each rank gives one term. With
+    With `all_reduce` or `reduce_scatter`, the order is a halving or
+    `#mc2.tensor_cores`, and the reduced dimension runs on through the ranks;
+    without such a dimension, each rank gives one term. With
     `reduce_scatter`, the first dimension of `extras` and `outs` is this rank's
     share of that of `ins`.
 
@@ -36,6 +37,9 @@ def MC2_ReduceOp : MC2_OrderedOp<"reduce",
     - (R4) The regions take and yield the element types of the operands and the
       type of `init`.
     - (R5) Operands are all tensors, or all buffers.
+    - (R6) With `#mc2.tensor_cores`, it is a product of two matrices of bf16, or
+      of f16: `init` is +0, `step` a fused multiply-add of the widened inputs,
+      and `combine` an addition.
 
     ```mlir
     %y = mc2.reduce ins(%x, %w : tensor<?x8xf32>, tensor<8x4xf32>)
@@ -87,8 +91,10 @@ def MC2_ReduceOp : MC2_OrderedOp<"reduce",
       return ::llvm::cast<::mlir::AffineMapAttr>(getMaps()[operand]).getValue();
     }
     ::mlir::AffineMap getOutMap() { return getMap(getMaps().size() - 1); }
-    /// A chain as the halving that never halves. Null for the row order.
-    HalvingAttr getTree();
+    /// The order that a plan is made for. A chain is the halving that never
+    /// halves. Null for the row order.
+    ::mlir::Attribute getTree();
+    bool usesTensorCores() { return ::llvm::isa<TensorCoresAttr>(getOrder()); }
     /// The loop that `outs` lacks.
     std::optional<unsigned> getReducedLoop();
     /// The loop that is shorter in `extras` and `outs` than in `ins`, or the

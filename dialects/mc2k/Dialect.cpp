@@ -109,6 +109,12 @@ LogicalResult MatmulOp::verifyRegions() {
   if (!isClosed(getStep()) || !isClosed(getCombine()))
     return emitOpError("has a step or a combine that needs more than its "
                        "arguments and constants"); // K6
+  if (getTensorCores() && getScale())
+    return emitOpError(
+        "has the order tensor_cores, which takes no quantised weights"); // K11
+  if (getTensorCores() &&
+      failed(verifyTensorCoreRegions(getStep(), getCombine(), getInit())))
+    return failure(); // K11
   if (!isPartial())
     return verifyFinish(getFinish(), sum, getExtras(), getOut());
   if (getOut().getType().getElementType() != sum)

@@ -44,7 +44,8 @@ def K_MatmulOp : K_Op<"matmul", (ins
     Arg<K_Extras, "", [MemRead]>:$extras,
     K_Out<K_Buffer<[MC2_Float, I32], [2, 3]>>:$out,
     MC2_Init:$init,
-    UnitAttr:$transposed), [AttrSizedOperandSegments]> {
+    UnitAttr:$transposed,
+    UnitAttr:$tensor_cores), [AttrSizedOperandSegments]> {
   let summary = "A matmul, or one rank's subtrees of it";
   let description = [{
     Sums over the columns of `lhs` and the rows of `rhs` along `plan`, with the
@@ -52,6 +53,10 @@ def K_MatmulOp : K_Op<"matmul", (ins
     it is a stack of those, and this picks one. If `rhs` is an argument with
     `mc2.packable`, the back end offers a packed form of it. With `scale`, `rhs`
     holds integers, which stand for weights as in `mc2k.dequantize`.
+
+    With `tensor_cores`, `plan` is one of `#mc2.tensor_cores`, and the steps of
+    that order take the place of `step`. A plan's step that ends inside a block
+    of 64 terms goes on to the block's end, with zeros for both operands.
 
     | | With `finish` | Without: a partial matmul |
     |-|-|-|
@@ -73,6 +78,8 @@ def K_MatmulOp : K_Op<"matmul", (ins
       `extras`.
     - (K6) The regions take and yield the operands' element types. `step` and
       `combine` use nothing from outside but constants.
+    - (K11) With `tensor_cores`, there is no `scale`, and (R6) of `mc2.reduce`
+      holds.
 
     ```mlir
     mc2k.matmul ins(%x, %w : memref<?x8xf32>, memref<8x4xf32>) plan(%plan)
@@ -93,9 +100,11 @@ def K_MatmulOp : K_Op<"matmul", (ins
                         MaxSizedRegion<1>:$finish);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs, "::mlir::Value":$out,
-                   "::mlir::TypedAttr":$init, "bool":$transposed), [{
+                   "::mlir::TypedAttr":$init, "bool":$transposed,
+                   "bool":$tensorCores), [{
       build($_builder, $_state, lhs, rhs, {}, {}, {}, {}, {}, {}, {}, {}, {},
-            ::mlir::ValueRange(), out, init, transposed, ::mlir::Attribute());
+            ::mlir::ValueRange(), out, init, transposed, tensorCores,
+            ::mlir::Attribute());
     }]>
   ];
   let assemblyFormat = [{
@@ -106,7 +115,7 @@ def K_MatmulOp : K_Op<"matmul", (ins
     (`group` `(` $group^ `)`)? (`first_row` `(` $first_row^ `)`)?
     (`rows` `(` $rows^ `:` type($rows) `)`)?
     (`first_column` `(` $first_column^ `)`)?
-    (`plan` `(` $plan^ `)`)? (`seed` `(` $seed^ `)`)?
+    (`tensor_cores` $tensor_cores^)? (`plan` `(` $plan^ `)`)? (`seed` `(` $seed^ `)`)?
     (`extras` `(` $extras^ `:` type($extras) `)`)?
     `outs` `(` $out `:` type($out) `)` `init` custom<Init>($init)
     (`schedule` $schedule^)? attr-dict-with-keyword

@@ -1,5 +1,7 @@
 #include "dialects/mc2rt/Ops.h"
 
+#include "abi/kernel_abi.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -97,6 +99,14 @@ LogicalResult AttemptOp::verify() {
         (!other.isBeforeInBlock(*this) || !isMemoryEffectFree(&other)))
       return emitOpError() << "must hold all of the kernel, but '"
                            << other.getName() << "' is outside it";
+  return success();
+}
+
+LogicalResult TensorMapOp::verify() {
+  constexpr size_t fields = sizeof(mc2_tensor_map) / sizeof(int64_t) - 1;
+  if (getFields().size() != fields)
+    return emitOpError() << "has " << getFields().size()
+                         << " fields, but needs " << fields;
   return success();
 }
 

@@ -38,7 +38,7 @@ def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
     that fit the communicator's slots. Rows have owners, in runs of `row_group`;
     each tile has a few rows of every owner.
 
-    For a sum, this rank holds `terms` terms of a tree with the given `leaf`.
+    For a sum, this rank holds `terms` terms of the tree that `order` gives.
     The plans cover the start of a leaf that a later rank finishes, the subtrees
     that this rank finishes, and the rest of the tree.
   }];
@@ -50,7 +50,7 @@ def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
     Index:$row_group,
     Index:$columns,
     Optional<Index>:$terms,
-    OptionalAttr<MC2_Halving>:$order,
+    OptionalAttr<MC2_Tree>:$order,
     TypeAttrOf<AnyTypeOf<[MC2_Float, I8, I32]>>:$part_type,
     TypeAttrOf<AnyTypeOf<[MC2_Float, I8]>>:$result_type
   );
@@ -60,7 +60,7 @@ def RT_ScheduleOp : RT_Op<"schedule", [NamesResults]> {
     $collective `across` `(` $comm `)`
     `rows` `(` $input_rows `->` $output_rows `by` $row_group `)`
     `columns` `(` $columns `)`
-    (`terms` `(` $terms^ `)` `order` qualified($order))?
+    (`terms` `(` $terms^ `)` `order` $order)?
     `parts` $part_type `result` $result_type attr-dict
   }];
   let hasVerifier = 1;
@@ -177,9 +177,9 @@ def RT_AdvanceOp : RT_IterationOp<"advance"> {
 def RT_PlanOp : RT_Op<"plan"> {
   let summary = "Plans a whole tree on this rank";
   let description = "The sum ends at level 0. A newer plan replaces this one.";
-  let arguments = (ins Index:$terms, MC2_Halving:$order);
+  let arguments = (ins Index:$terms, MC2_Tree:$order);
   let results = (outs MC2_Plan:$plan);
-  let assemblyFormat = "$terms `order` qualified($order) attr-dict";
+  let assemblyFormat = "$terms `order` $order attr-dict";
 }
 
 def RT_PlanSizeOp : RT_Op<"plan_size", [MemoryEffects<[MemRead]>, NamesResults]> {
@@ -280,6 +280,15 @@ def RT_DownloadOp : RT_Op<"download"> {
   let arguments = (ins RT_Pointer:$device, Index:$bytes);
   let results = (outs RT_Pointer:$host);
   let assemblyFormat = "$device `,` $bytes attr-dict";
+}
+
+def RT_TensorMapOp : RT_Op<"tensor_map"> {
+  let summary = "A tensor on the GPU, described for Hopper's copy engine";
+  let description = "`fields` are those of `mc2_tensor_map` that follow `data`.";
+  let arguments = (ins RT_Pointer:$data, Variadic<Index>:$fields);
+  let results = (outs RT_Pointer:$map);
+  let assemblyFormat = "$data `[` $fields `]` attr-dict";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//

@@ -4,6 +4,9 @@
 x may have any leading dimensions. In a sum over ranks, the bias counts once, whether all ranks pass
 it or only some, and so does the residual of an all-reduce. Ranks that pass different ones fail.
 If x is `QuantizedTokens`, the bias is int32, and is added before the scales apply.
+
+With `order="tensor_cores"`, bf16 and f16 are summed as the tensor cores of NVIDIA's Hopper do it,
+also on a CPU. Ranks must then cut K at multiples of 64, and the op has no gradient.
 """
 
 import contextlib
@@ -15,6 +18,7 @@ from ._errors import InvalidArgumentError
 from ._experts import GROUPED_MATMUL
 from ._int8 import QuantizedTokens
 from ._library import Array, bundled, run
+from ._orders import Order, require_order
 from ._quantized import QuantizedWeights, with_values
 from ._splits import as_slices, even_split
 from ._torch_seam import is_tracked, needs_custom_op
@@ -43,13 +47,36 @@ _ALL_TO_ALL_MATMUL = {
 _BATCH_MATMUL = bundled("batch_matmul")
 
 
-_ON_QUANTIZED = {
-    op: bundled(f"weight_quant_{op.name}", skips_optional_results=op is _ALL_GATHER_MATMUL_ALONE)
-    for op in (
-        *(MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER),
-        *(ALL_GATHER_MATMUL, _ALL_GATHER_MATMUL_ALONE),
-    )
-}
+def _forms(prefix: str) -> dict[_core.Op, _core.Op]:
+    return {
+        op: bundled(prefix + op.name, skips_optional_results=op is _ALL_GATHER_MATMUL_ALONE)
+        for op in (
+            *(MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER),
+            *(ALL_GATHER_MATMUL, _ALL_GATHER_MATMUL_ALONE),
+        )
+    }
+
+
+_ON_QUANTIZED = _forms("weight_quant_")
+_ON_TENSOR_CORES = _forms("tensor_core_")
+
+
+def in_order(op: _core.Op, order: str | None) -> _core.Op:
+    return op if order is None else _ON_TENSOR_CORES[op]
+
+
+def _check_order(name: str, order: Order, comm: Communicator | None, *operands: Any) -> None:
+    if order is None:
+        return
+    is_quantized = any(isinstance(each, QuantizedTokens | QuantizedWeights) for each in operands)
+    # Dynamo cannot trace `failing_together`, so a good call must not enter it.
+    if order == "tensor_cores" and not is_quantized:
+        return
+    with contextlib.nullcontext() if comm is None else failing_together(comm):
+        require_order(order)
+        raise InvalidArgumentError(
+            f"{name}: the order 'tensor_cores' takes bf16 or f16, and no quantised operands"
+        )
 
 
 def _on_int8(
@@ -73,14 +100,16 @@ def _on_int8(
     return run(op.name, kernel, None if comm is None else handle_of(comm), *operands, scale, *terms)
 
 
-def _multiply(op: _core.Op, comm: Communicator | None, x: Any, w: Any, *terms: Any) -> Any:
+def _multiply(
+    op: _core.Op, order: Order, comm: Communicator | None, x: Any, w: Any, *terms: Any
+) -> Any:
     handle = None if op is MATMUL else handle_of(cast(Communicator, comm))
     if isinstance(x, QuantizedTokens):
         return _on_int8(op, comm, x, w, *terms)
     if isinstance(w, QuantizedWeights):
         operands = (w.values, w.scale, w.offset, w.group, w.first_row)
         return run(op.name, _ON_QUANTIZED[op], handle, x, *operands, *terms)
-    return run(op.name, op, handle, x, w, *terms)
+    return run(op.name, in_order(op, order), handle, x, w, *terms)
 
 
 def _name_of(comm: Communicator) -> str:
@@ -98,13 +127,21 @@ def pack(  # type: ignore[overload-overlap]
     for_int8_tokens: bool = False,
 ) -> QuantizedWeights: ...
 @overload
-def pack(w: object, *, offset: int | None = None, total: int | None = None) -> _core.Packed: ...
 def pack(
-    w: Any, *, offset: int | None = None, total: int | None = None, for_int8_tokens: bool = False
+    w: object, *, offset: int | None = None, total: int | None = None, order: Order = None
+) -> _core.Packed: ...
+def pack(
+    w: Any,
+    *,
+    offset: int | None = None,
+    total: int | None = None,
+    for_int8_tokens: bool = False,
+    order: Order = None,
 ) -> Any:
     """A copy of w that all matmuls read faster. Integers from -8 to 7 take 4 bits each.
 
     Weights for `QuantizedTokens` have a layout of their own, as have those of several experts.
+    Give it the `order` of the matmuls that will read it.
     Any split of K gives the same bits without `offset` and `total`. With them, a call fails
     unless the ranks' shards, in rank order, put this one at that offset of that total.
     """
@@ -112,6 +149,7 @@ def pack(
         raise InvalidArgumentError(
             f"pack needs both offset and total, but got {offset} and {total}"
         )
+    _check_order("pack", order, None, w)
     is_quantized = isinstance(w, QuantizedWeights)
     if for_int8_tokens:
         scale = _int8.column_scales(w)
@@ -119,7 +157,7 @@ def pack(
     elif is_quantized:
         op = _ON_QUANTIZED[MATMUL]
     else:
-        op = GROUPED_MATMUL if getattr(w, "ndim", 2) == 3 else MATMUL
+        op = GROUPED_MATMUL if getattr(w, "ndim", 2) == 3 and not order else in_order(MATMUL, order)
     packed = op.pack("w", w.values if is_quantized else w)
     if offset is not None and total is not None:
         packed._set_shard(offset, total)
@@ -127,16 +165,22 @@ def pack(
 
 
 def matmul(
-    x: Array | QuantizedTokens, w: Weights, *, bias: Any = None, residual: Any = None
+    x: Array | QuantizedTokens,
+    w: Weights,
+    *,
+    bias: Any = None,
+    residual: Any = None,
+    order: Order = None,
 ) -> Array:
     """`x @ w + bias + residual`, rounded once."""
     is_quantized = isinstance(x, QuantizedTokens) or isinstance(w, QuantizedWeights)
-    if not is_quantized and not is_tracked(x, w, bias, residual):
+    if order is None and not is_quantized and not is_tracked(x, w, bias, residual):
         # The way below would add a quarter to a small call.
         return cast(Array, MATMUL(None, x, w, bias, residual))
-    if needs_custom_op(x, w, bias, residual):
+    _check_order("matmul", order, None, x, w)
+    if order is None and needs_custom_op(x, w, bias, residual):
         return cast(Array, _torch_seam.layer.matmul(x, w, bias, residual, None))
-    return cast(Array, _multiply(MATMUL, None, x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL, order, None, x, w, bias, residual))
 
 
 def matmul_all_reduce(
@@ -147,18 +191,20 @@ def matmul_all_reduce(
     bias: Any = None,
     residual: Any = None,
     per_rank_scales: bool = False,
+    order: Order = None,
 ) -> Array:
     """Each rank passes its run of K, of any length, and gets the bits of the whole `matmul`.
 
     With `per_rank_scales`, each rank's int8 operands have scales and a bias of their own. The
     bits then depend on the split.
     """
+    _check_order("matmul_all_reduce", order, comm, x, w)
     if per_rank_scales:
         return cast(Array, _on_int8(MATMUL_ALL_REDUCE, comm, x, w, bias, residual, per_rank=True))
-    if needs_custom_op(x, w, bias, residual):
+    if order is None and needs_custom_op(x, w, bias, residual):
         y = _torch_seam.layer.matmul_all_reduce(x, w, bias, residual, _name_of(comm))
         return cast(Array, y)
-    return cast(Array, _multiply(MATMUL_ALL_REDUCE, comm, x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_ALL_REDUCE, order, comm, x, w, bias, residual))
 
 
 def matmul_reduce_scatter(
@@ -169,15 +215,17 @@ def matmul_reduce_scatter(
     bias: Any = None,
     residual: Any = None,
     per_rank_scales: bool = False,
+    order: Order = None,
 ) -> Array:
     """The same, but each rank gets, and passes the residual of, its share of the rows."""
+    _check_order("matmul_reduce_scatter", order, comm, x, w)
     if per_rank_scales:
         y = _on_int8(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual, per_rank=True)
         return cast(Array, y)
-    if needs_custom_op(x, w, bias, residual):
+    if order is None and needs_custom_op(x, w, bias, residual):
         y = _torch_seam.layer.matmul_reduce_scatter(x, w, bias, residual, _name_of(comm))
         return cast(Array, y)
-    return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, comm, x, w, bias, residual))
+    return cast(Array, _multiply(MATMUL_REDUCE_SCATTER, order, comm, x, w, bias, residual))
 
 
 @overload
@@ -189,6 +237,7 @@ def all_gather_matmul(
     bias: Any = None,
     residual: Any = None,
     return_gathered: Literal[False] = False,
+    order: Order = None,
 ) -> Array: ...
 @overload
 def all_gather_matmul(
@@ -199,6 +248,7 @@ def all_gather_matmul(
     bias: Any = None,
     residual: Any = None,
     return_gathered: Literal[True],
+    order: Order = None,
 ) -> tuple[Array, Array]: ...
 def all_gather_matmul(
     x: Any,
@@ -208,16 +258,18 @@ def all_gather_matmul(
     bias: Any = None,
     residual: Any = None,
     return_gathered: bool = False,
+    order: Order = None,
 ) -> Any:
     """Each rank passes its rows of x and its columns of w, and gets those columns of all rows.
 
     With `return_gathered`, it gets all of x as well.
     """
-    if needs_custom_op(x, w, bias, residual):
+    _check_order("all_gather_matmul", order, comm, x, w)
+    if order is None and needs_custom_op(x, w, bias, residual):
         results = _torch_seam.layer.all_gather_matmul(x, w, bias, residual, _name_of(comm))
         return results if return_gathered else results[0]
     op = ALL_GATHER_MATMUL if return_gathered else _ALL_GATHER_MATMUL_ALONE
-    return _multiply(op, comm, x, w, bias, residual)
+    return _multiply(op, order, comm, x, w, bias, residual)
 
 
 def matmul_all_reduce_add_rms_norm(

@@ -37,7 +37,10 @@ NB_MODULE(_core, module) {
   });
   module.def("is_in_slurm_shell", mc2::runtime::isInSlurmShell);
   module.def("usable_cores", mc2::runtime::usableCores);
-  module.def("split_on_tree_nodes", [](int64_t terms, int ranks) {
-    return mc2::runtime::splitOnTreeNodes(MC2_MAX_STEP, terms, ranks);
+  module.def("split_on_tree_nodes", [](int64_t terms, int ranks,
+                                       bool isForTensorCores) {
+    return mc2::runtime::splitOnTreeNodes(
+        isForTensorCores ? int64_t{MC2_TENSOR_CORE_ORDER} : MC2_MAX_STEP, terms,
+        ranks);
   });
 }

@@ -47,7 +47,8 @@ void Schedule::agreeOnSum(Signature signature,
     reject("K is {} over all ranks, but a sum of more than {} products of int8 "
            "could overflow an int32",
            ownShard.total, static_cast<int>(MC2_MAX_INT8_TERMS));
-  if (comm->currentLevel() == invariantLevel && !isExact)
+  if (collective.leaf == MC2_TENSOR_CORE_ORDER ||
+      (comm->currentLevel() == invariantLevel && !isExact))
     planSplit(collective.leaf, bounds, comm->rank(), plan);
   else
     planChainPerRank(bounds, comm->rank(), plan);

@@ -51,7 +51,8 @@ Context::Context()
                   .advance = Callback<&Context::onAdvance>::function,
                   .launch = Callback<&Context::onLaunch>::function,
                   .upload = Callback<&Context::onUpload>::function,
-                  .download = Callback<&Context::onDownload>::function} {}
+                  .download = Callback<&Context::onDownload>::function,
+                  .tensor_map = Callback<&Context::onTensorMap>::function} {}
 
 Context &Context::ofThisThread() {
   thread_local Context context;
@@ -127,7 +128,7 @@ void Context::onParallel(int64_t tasks, int64_t cost, mc2_task task,
 }
 
 const mc2_plan *Context::onPlan(int64_t leaf, int64_t terms) {
-  if (current.level == invariantLevel)
+  if (leaf == MC2_TENSOR_CORE_ORDER || current.level == invariantLevel)
     planWhole(leaf, terms, wholePlan);
   else
     planChain(terms, wholePlan);

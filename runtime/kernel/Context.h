@@ -87,6 +87,9 @@ private:
   const void *onDownload(const void *data, int64_t bytes) {
     return current.executor->download(data, bytes);
   }
+  const void *onTensorMap(const mc2_tensor_map *map) {
+    return current.executor->tensorMap(*map);
+  }
 
   Transport &flushedTransport();
   void endTransport();

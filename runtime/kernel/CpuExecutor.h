@@ -50,6 +50,9 @@ public:
   }
   const void *upload(const void *data, int64_t, bool) override { return data; }
   const void *download(const void *data, int64_t) override { return data; }
+  const void *tensorMap(const mc2_tensor_map &) override {
+    reject("the CPU has no tensor maps");
+  }
 
 private:
   Workspace &scratch;

@@ -46,6 +46,7 @@ public:
   virtual const void *upload(const void *data, int64_t bytes,
                              bool isConstant) = 0;
   virtual const void *download(const void *data, int64_t bytes) = 0;
+  virtual const void *tensorMap(const mc2_tensor_map &map) = 0;
 };
 
 } // namespace mc2::runtime

@@ -116,7 +116,7 @@ static Dimension readDimension(const json &object, size_t dimensions,
   if (object.contains(key::size))
     dimension.size = readSize(object[key::size], 0);
   if (object.contains(key::leaf))
-    dimension.leaf = readSize(object[key::leaf], 1);
+    dimension.leaf = readSize(object[key::leaf], MC2_TENSOR_CORE_ORDER);
   dimension.totalOf = readIndex(object, key::totalOf, dimensions);
   dimension.shareOf = readIndex(object, key::shareOf, dimensions);
   dimension.isReplicated = object.value(key::replicated, false);

@@ -31,7 +31,7 @@ struct Dimension {
   std::optional<int> totalOf;
   /// It is this rank's even share of this other dimension.
   std::optional<int> shareOf;
-  /// It is this rank's run of a sum across ranks, with leaves this long.
+  /// It is this rank's run of a sum across ranks, whose `leaf` this is.
   std::optional<int64_t> leaf;
   /// It is the sum of the integers in this parameter.
   std::optional<int> sumOf;

@@ -1,9 +1,11 @@
 #include "runtime/plan/Plan.h"
 
+#include "runtime/support/Error.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
 #include <bit>
+#include <fmt/format.h>
 
 namespace mc2::runtime {
 
@@ -12,9 +14,10 @@ void Plan::clear() {
   depth = maxDepth = outputs = 0;
 }
 
-void Plan::pushChain(int64_t begin, int64_t end, int64_t start) {
+void Plan::pushChain(int64_t begin, int64_t end, int64_t start,
+                     int64_t maxStep) {
   do {
-    int64_t stop = std::min<int64_t>(end, begin + MC2_MAX_STEP);
+    int64_t stop = std::min(end, begin + maxStep);
     steps.push_back({.begin = begin,
                      .end = stop,
                      .start = start,
@@ -47,11 +50,20 @@ namespace {
 /// The subtree over terms [lo, hi).
 struct Node {
   int64_t leaf, lo, hi;
+  int depth = 0;
 
-  bool isLeaf() const { return hi - lo <= leaf; }
-  int64_t middle() const { return lo + ceilDiv(hi - lo, 2); }
-  Node left() const { return {leaf, lo, middle()}; }
-  Node right() const { return {leaf, middle(), hi}; }
+  bool isForTensorCores() const { return leaf == MC2_TENSOR_CORE_ORDER; }
+  bool isLeaf() const {
+    if (!isForTensorCores())
+      return hi - lo <= leaf;
+    return depth == MC2_TENSOR_CORE_DEPTH || hi - lo <= MC2_TENSOR_CORE_BLOCK;
+  }
+  int64_t middle() const {
+    int64_t block = isForTensorCores() ? MC2_TENSOR_CORE_BLOCK : 1;
+    return lo + ceilDiv(ceilDiv(hi - lo, block), 2) * block;
+  }
+  Node left() const { return {leaf, lo, middle(), depth + 1}; }
+  Node right() const { return {leaf, middle(), hi, depth + 1}; }
 
   Node leafAt(int64_t term) const {
     if (isLeaf())
@@ -62,15 +74,16 @@ struct Node {
 
 } // namespace
 
-/// Pushes what a rank whose run starts at `first` holds of the chain [lo, hi).
-static void pushHeldChain(int64_t lo, int64_t hi, int64_t first, Plan &plan) {
-  plan.pushChain(std::max(lo, first) - first, hi - first,
-                 lo < first ? MC2_START_SEED : MC2_START_FRESH);
+/// Pushes terms [first, end) of a leaf, for a rank whose run starts at `first`.
+static void pushHeldChain(Node leaf, int64_t first, int64_t end, Plan &plan) {
+  plan.pushChain(std::max(leaf.lo, first) - first, end - first,
+                 leaf.lo < first ? MC2_START_SEED : MC2_START_FRESH,
+                 leaf.isForTensorCores() ? end : int64_t{MC2_MAX_STEP});
 }
 
 static void pushSubtree(Node node, int64_t first, Plan &plan) {
   if (node.isLeaf()) {
-    pushHeldChain(node.lo, node.hi, first, plan);
+    pushHeldChain(node, first, node.hi, plan);
     return;
   }
   pushSubtree(node.left(), first, plan);
@@ -121,9 +134,28 @@ static void planParts(Node node, std::span<const int64_t> bounds, int rank,
   }
 }
 
+/// An accumulator can pass to another rank only between the steps of a tensor
+/// core, and kernels work in whole blocks of those.
+static void requireWholeBlocks(std::span<const int64_t> bounds) {
+  std::vector<int64_t> shards;
+  for (size_t rank = 0; rank + 1 < bounds.size(); ++rank) {
+    int64_t end = bounds[rank + 1];
+    if (end % MC2_TENSOR_CORE_BLOCK == 0 || end == bounds.back())
+      continue;
+    for (size_t each = 0; each + 1 < bounds.size(); ++each)
+      shards.push_back(bounds[each + 1] - bounds[each]);
+    reject("the order tensor_cores needs K to be cut at multiples of {}, but "
+           "rank {} ends at {} of {}; the ranks hold {} terms",
+           static_cast<int>(MC2_TENSOR_CORE_BLOCK), rank, end, bounds.back(),
+           fmt::join(shards, ", "));
+  }
+}
+
 void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
                SplitPlan &plan) {
   Node root{leaf, 0, bounds.back()};
+  if (root.isForTensorCores())
+    requireWholeBlocks(bounds);
   reset(plan, bounds.size() - 1);
   planParts(root, bounds, rank, plan);
 
@@ -137,7 +169,7 @@ void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
   if (isCut(first))
     plan.seedRank = rankEnding(bounds, first);
   if (isCut(end)) {
-    pushHeldChain(root.leafAt(end).lo, end, first, plan.handover);
+    pushHeldChain(root.leafAt(end), first, end, plan.handover);
     plan.handover.emit();
     plan.handoverRank = rankEnding(bounds, end + 1);
   }
@@ -162,7 +194,20 @@ static void collectSizes(Node node, int depth, std::vector<int64_t> &sizes) {
   collectSizes(node.right(), depth - 1, sizes);
 }
 
+static std::vector<int64_t> splitOnBlocks(int64_t terms, int ranks) {
+  int64_t blocks = ceilDiv(terms, MC2_TENSOR_CORE_BLOCK);
+  std::vector<int64_t> shards;
+  for (int rank = 0; rank < ranks; ++rank) {
+    shards.push_back(std::min(terms, evenShare(blocks, ranks, rank) *
+                                         MC2_TENSOR_CORE_BLOCK));
+    terms -= shards.back();
+  }
+  return shards;
+}
+
 std::vector<int64_t> splitOnTreeNodes(int64_t leaf, int64_t terms, int ranks) {
+  if (leaf == MC2_TENSOR_CORE_ORDER && ranks > 1 << MC2_TENSOR_CORE_DEPTH)
+    return splitOnBlocks(terms, ranks);
   // Four or more nodes per rank bound the imbalance.
   int depth = std::countr_zero(std::bit_ceil(4U * ranks));
   std::vector<int64_t> nodes;

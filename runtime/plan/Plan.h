@@ -1,5 +1,6 @@
-// Plans: the halving order of the numerics contract, applied to sizes and
-// splits that are known only at run time.
+// Plans: the trees of the numerics contract, applied to sizes and splits that
+// are known only at run time. A `leaf` is the most terms in a leaf of a
+// halving, or MC2_TENSOR_CORE_ORDER.
 #ifndef MC2_RUNTIME_PLAN_PLAN_H
 #define MC2_RUNTIME_PLAN_PLAN_H
 
@@ -15,8 +16,9 @@ namespace mc2::runtime {
 class Plan {
 public:
   void clear();
-  /// Pushes the chain over terms [begin, end).
-  void pushChain(int64_t begin, int64_t end, int64_t start);
+  /// Pushes the chain over terms [begin, end), in steps of at most `maxStep`.
+  void pushChain(int64_t begin, int64_t end, int64_t start,
+                 int64_t maxStep = MC2_MAX_STEP);
   /// Combines the top two values.
   void merge();
   /// Pops the top value as the next partial result.
@@ -58,7 +60,8 @@ struct SplitPlan {
 };
 
 /// Rank r holds terms [bounds[r], bounds[r + 1]). Steps count terms from the
-/// start of this rank's run.
+/// start of this rank's run. The order for tensor cores rejects a bound inside
+/// a block.
 void planSplit(int64_t leaf, std::span<const int64_t> bounds, int rank,
                SplitPlan &plan);
 
@@ -67,7 +70,9 @@ void planChainPerRank(std::span<const int64_t> bounds, int rank,
                       SplitPlan &plan);
 
 /// Shard sizes that cut no leaf and need few partial results. The largest is at
-/// most a quarter above the mean, unless there are too few leaves.
+/// most a quarter above the mean, unless there are too few leaves. With more
+/// ranks than the order for tensor cores can have leaves, they share its
+/// blocks.
 std::vector<int64_t> splitOnTreeNodes(int64_t leaf, int64_t terms, int ranks);
 
 } // namespace mc2::runtime

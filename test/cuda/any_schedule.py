@@ -37,9 +37,22 @@ def choose_schedule(tiled_from):
         "stream_lanes": rng.choice([1, 4, 32]),
         "stream_threads": rng.choice([32, 128]),
         "stream_blocks": 1,
+        "narrow_below_percent": rng.choice([0, 1 << 24]),
         "queries": rng.choice([1, 4, 16]),
         "threads": rng.choice([32, 256]),
         "thread_elements": rng.choice([1, 64]),
+    }
+
+
+def choose_tensor_schedule(tiled_from):
+    return {
+        "stages": rng.choice([2, 3, 5]),
+        "band_rows": rng.choice([128, 256]),
+        "tiled_from_rows": tiled_from,
+        "stream_rows": rng.choice([8, 16, 32]),
+        "stream_columns": rng.choice([16, 32, 64]),
+        "stream_terms": rng.choice([64, 256]),
+        "stream_blocks": 1,
     }
 
 
@@ -66,6 +79,8 @@ def list_cases(seed):
     return [
         ("matmul", [], {"x": x, "w": w}),
         ("matmul_all_reduce", ["--split", f"99,1,{len(w) - 100}"], {"x": x, "w": w}),
+        ("tensor_core_matmul", [], {"x": np.tile(x, (8, 1)), "w": np.tile(w, 2)}),
+        ("tensor_core_matmul_all_reduce", ["--split", f"64,192,{len(w) - 256}"], {"x": x, "w": w}),
         ("weight_quant_matmul", ["group=64"], {"x": x, "w": codes, "scale": groups}),
         (
             "attention",
@@ -78,8 +93,12 @@ def list_cases(seed):
 
 for seed in range(ROUNDS):
     for op, options, tensors in list_cases(seed):
-        dtype = "f32" if op == "matmul" else rng.choice(TYPES)
-        fields = choose_schedule([ALWAYS, NEVER][seed % 2])
+        tiled_from = [ALWAYS, NEVER][seed % 2]
+        if op.startswith("tensor_core"):
+            dtype, fields = rng.choice(["bf16", "f16"]), choose_tensor_schedule(tiled_from)
+        else:
+            dtype = "f32" if op == "matmul" else rng.choice(TYPES)
+            fields = choose_schedule(tiled_from)
         compile = "ops-compile", OPS / f"{op}.mlir", f"-DDTYPE={dtype}", "--target=cuda"
         text = edited = succeeds(*compile, "--emit=scheduled").stdout
         for name, value in fields.items():

@@ -5,18 +5,24 @@
 
 import os
 
+import bundled
 import pytest
-from bundled import KERNELS, LIBRARIES, run_on
+from bundled import LIBRARIES, run_on
 from cuda_kernels import launches_in, modules_in
 from tensors import targets
 
+# The order for tensor cores needs other shards. The known answers and any_schedule.py have it.
+KERNELS = [each for each in bundled.KERNELS if not each["op"].startswith("tensor_core")]
 COMMUNICATING = [kernel for kernel in KERNELS if kernel["communicates"]]
 # Ranks, rows, multiprocessors and kernels. Many rows on a small card take the tiled matmul, and
-# few on a large one the streamed.
+# few the streamed, whose strips are narrow on a large card.
 SET_UPS = {
     "1 rank, many rows": (1, 126, 1, KERNELS),
     "1 rank, few rows": (1, 2, 132, KERNELS),
     "2 ranks": (2, 38, 132, KERNELS),
+    "1 rank, few rows, wide strips": (1, 2, 1, KERNELS),
+    "2 ranks, wide strips": (2, 38, 1, KERNELS),
+    "4 ranks, wide strips": (4, 4, 1, COMMUNICATING),
     "3 ranks": (3, 126, 1, COMMUNICATING),
     "4 ranks": (4, 4, 132, COMMUNICATING),
     "5 ranks": (5, 10, 132, COMMUNICATING),
@@ -40,13 +46,17 @@ def test_same_bits(name, log, monkeypatch):
 
 @pytest.mark.skipif("MC2_TEST_REAL_DRIVER" in os.environ, reason="only the stand-in has a log")
 def test_the_set_ups_above_launched_every_module(log):
-    modules = modules_in(LIBRARIES / "libmc2_ops.so")
+    modules = {}
+    for code in (LIBRARIES.parent / "ops/mc2_ops.dir").glob("*.o"):
+        modules |= {} if code.name.startswith("tensor_core") else modules_in(code)
     launched = {launch.checksum for launch in launches_in(log)}
     assert len(modules) > 100
     assert [module.name for checksum, module in modules.items() if checksum not in launched] == []
 
 
 def test_other_inputs_give_other_bits():
-    expected, other = run_on(targets()[0], 0, 1, 4)[0], run_on("cuda", 1000, 1, 4)[0]
+    expected, other = (
+        run_on(*each, 1, 4, KERNELS)[0] for each in [(targets()[0], 0), ("cuda", 1000)]
+    )
     unchanged = {key[0] for key in other if other[key] == expected[key]}
     assert unchanged == {"distribute_barrier", "moe_count_tokens"}

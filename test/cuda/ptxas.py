@@ -32,7 +32,12 @@ MOST_SPILLED = {("matmul_tiled", "sm_80"): 8}
 Usage = namedtuple("Usage", "registers spilled_bytes")
 
 
+def runs_on(ptx, architecture):
+    return architecture == "sm_90" or ".target sm_90a" not in ptx
+
+
 def assemble(ptx, architecture):
+    architecture = "sm_90a" if ".target sm_90a" in ptx else architecture
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         print(ptx, file=file, flush=True)
         command = "ptxas", "-v", "-Werror", "-arch", architecture, file.name
@@ -65,6 +70,8 @@ def typical_calls():
     for rows in 1, 8:
         few_rows = {"x": ones(rows, 4096), "w": ones(4096, 1024)}
         yield "matmul", "bf16", f"{rows}×4096×1024", "matmul_s", 108, few_rows
+    yield "tensor_core_matmul", "bf16", "many rows", "matmul_tensor_tiled", 1, many_rows
+    yield "tensor_core_matmul", "bf16", "8×4096×1024", "matmul_tensor_streamed", 132, few_rows
     yield "rms_norm", "bf16", "4096 columns", "rows", 108, {"x": ones(8, 4096), "gamma": ones(4096)}
     yield "softmax", "f32", "4096 columns", "rows", 108, {"x": ones(8, 4096)}
     yield "gelu", "bf16", "any size", "elements", 108, {"x": ones(8, 4096)}
@@ -80,8 +87,10 @@ def rows_of_calls(usages):
         launch = next(each for each in launches_in("log") if each.name.startswith(kernel))
         row = [f"`{op}`, {dtype}, {sizes}", f"`{launch.name}`", launch.threads, launch.shared_bytes]
         for architecture, shared_kb in ARCHITECTURES.items():
-            registers = usages[launch.checksum, architecture].registers
-            row += [registers, f"{occupancy(registers, launch, shared_kb)}%"]
+            if usage := usages.get((launch.checksum, architecture)):
+                row += [usage.registers, f"{occupancy(usage.registers, launch, shared_kb)}%"]
+            else:
+                row += ["", ""]
         yield row
 
 
@@ -90,6 +99,9 @@ def rows_of_kinds(usages):
         checksums = [checksum for checksum, module in MODULES.items() if module.name == name]
         row = [f"`{name}`", len(checksums)]
         for architecture in ARCHITECTURES:
+            if (checksums[0], architecture) not in usages:
+                row += ["", ""]
+                continue
             registers, spills = zip(
                 *(usages[each, architecture] for each in checksums), strict=True
             )
@@ -112,7 +124,7 @@ def page(usages):
 
 Registers and spills are from ptxas {version}, and threads and shared memory from launches on the
 stand-in driver. Occupancy is calculated from those, and is the share of a multiprocessor's 64 warps
-that can be resident. A card's driver has its own ptxas, whose figures may differ.
+that can be resident. A card's driver has its own ptxas. The kernels for tensor cores need sm_90.
 
 ## Typical calls
 
@@ -124,7 +136,12 @@ that can be resident. A card's driver has its own ptxas, whose figures may diffe
 """
 
 
-keys = [(checksum, architecture) for checksum in MODULES for architecture in ARCHITECTURES]
+keys = [
+    (checksum, architecture)
+    for checksum, module in MODULES.items()
+    for architecture in ARCHITECTURES
+    if runs_on(module.ptx, architecture)
+]
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     results = pool.map(lambda key: assemble(MODULES[key[0]].ptx, key[1]), keys)
     usages = dict(zip(keys, results, strict=True))
@@ -135,9 +152,12 @@ with tempfile.TemporaryDirectory() as folder:
 if "--write" in sys.argv:
     PAGE.write_text(text)
 
-for (checksum, architecture), usage in usages.items():
-    allowed = MOST_SPILLED.get((MODULES[checksum].name, architecture), 0)
-    assert usage.spilled_bytes <= allowed, (MODULES[checksum].name, architecture, usage)
+spilling = {
+    (MODULES[checksum].name, architecture, usage)
+    for (checksum, architecture), usage in usages.items()
+    if usage.spilled_bytes > MOST_SPILLED.get((MODULES[checksum].name, architecture), 0)
+}
+assert not spilling, spilling
 assert PLAIN_MATMULS
 for checksum, module in PLAIN_MATMULS.items():
     assert not any(usages[checksum, each].spilled_bytes for each in ARCHITECTURES), module.name

@@ -160,15 +160,6 @@ def test_work_beside_a_model_is_allowed_but_not_a_model_within_it():
             torch.optim.SGD(model.parameters()).step(lambda: model(X))
 
 
-def test_matmuls_of_cuda_tensors_are_refused():
-    """Without a card, only the dispatch key can be CUDA's."""
-    aten, keys = torch.ops.aten, torch._C.DispatchKey
-    with invariant():
-        for op, key in [(aten.mm.default, keys.CUDA), (aten.matmul.default, keys.AutogradCUDA)]:
-            with pytest.raises(mc2.NotSupportedError, match=f"{op} got CUDA tensors"):
-                op.redispatch(torch._C.DispatchKeySet(key), X, W)
-
-
 def test_ops_take_and_give_tensors():
     y = mc2.matmul(X, W.t().contiguous().t())
     assert type(y) is torch.Tensor

@@ -57,7 +57,10 @@ def ops():
 
     for kernel in json.loads((build / "lib/mc2_ops.json").read_text())["kernels"]:
         types = {each["type"] for each in kernel["parameters"]}
-        if not types & {"bf16", "f16"}:
+        # Each op is listed once, by its kernel for f32 if it has one.
+        if not types & {"bf16", "f16"} or (
+            kernel["op"].startswith("tensor_core") and "f16" in types
+        ):
             yield f"op {kernel['op']} " + " ".join(map(describe, kernel["parameters"]))
 
 

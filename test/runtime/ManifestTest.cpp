@@ -35,7 +35,7 @@ std::string resultWith(std::string_view keys) {
 TEST(Manifest, ALaterVersionIsRefused) {
   EXPECT_THAT(read("{}", 7),
               isError(MC2_INVALID_ARGUMENT,
-                      "kernel ABI version 7, but this runtime has 1"));
+                      "kernel ABI version 7, but this runtime has 2"));
   EXPECT_THAT(
       read(R"({"contract_version": 2})"),
       isError(MC2_INVALID_ARGUMENT,
@@ -67,7 +67,7 @@ TEST(Manifest, DamageIsNamed) {
           {kernelOf(R"({"size": 1e300})", ""),
            R"(1e\+300 is no size from 0 to)"},
           {kernelOf(R"({"leaf": 9223372036854775807})", ""),
-           "9223372036854775807 is no size from 1"},
+           "9223372036854775807 is no size from 0"},
           {kernelOf("{}", resultWith(R"("dims": [0], "default_bits": 1e52)")),
            R"(1e\+52 is no integer of 64 bits)"},
           {kernelOf(R"({}, {"share_of": 1})", y),

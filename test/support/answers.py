@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from contract import matmul, rounded, sample
+from contract import matmul, rounded, sample, tensor_cores, tree
 from tensors import TYPES
 
 NUMERICS = (Path(__file__).parents[2] / "docs/reference/numerics.md").read_text()
@@ -15,6 +15,11 @@ ANSWERS = {
     for case, *digests in re.findall(_ROW, NUMERICS, re.M)
 }
 assert len(ANSWERS) == 10, ANSWERS
+TENSOR_CORE_ANSWERS = {
+    case: dict(zip(TYPES[1:], digests, strict=True))
+    for case, *digests in re.findall(r"^\| ([^|]*) \| `(\w{16})` \| `(\w{16})` \|$", NUMERICS, re.M)
+}
+assert len(TENSOR_CORE_ANSWERS) == 5, TENSOR_CORE_ANSWERS
 
 
 def problem_for(case, dtype):
@@ -30,6 +35,8 @@ def problem_for(case, dtype):
     given = {"x": sample(1, dtype, m, k), "w": sample(2, dtype, k, n)}
     if "bias" in case:
         given |= {"bias": sample(3, dtype, n), "residual": sample(4, dtype, m, n)}
+    on_tensor_cores = "tensor cores" in case
     if "negated" in case:
-        given["residual"] = -rounded(matmul(**given), dtype)
-    return "matmul", given
+        order = tensor_cores(dtype) if on_tensor_cores else tree
+        given["residual"] = -rounded(matmul(**given, order=order), dtype)
+    return "tensor_core_matmul" if on_tensor_cores else "matmul", given

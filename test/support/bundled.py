@@ -47,6 +47,9 @@ def sizes_for(op, ranks, m):
             "weights": (m // 2, 2)
         }
     sizes = {"x": (m, K), "w": (K, N), "bias": row, "gamma": row, "scale": row, "residual": rows}
+    if op.startswith("tensor_core") and "reduce" in op:
+        # Ranks must cut K at multiples of 64.
+        sizes |= {"x": (m, 320), "w": (320, N)}
     if "grouped" in op:
         sizes |= {"w": (2, K, N), "shared_x": (m, K), "shared_w": (K, N)}
     if "weight_quant" in op:

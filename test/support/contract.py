@@ -46,6 +46,43 @@ def tree(a, b):
     return tree(a[..., :half], b[..., :half]) + tree(a[..., half:], b[..., half:])
 
 
+def tensor_core_step(a, b, accumulator, dtype):
+    """Adds 16 products as Hopper does. Each value here is exact in float64."""
+
+    def exponent(x, least):
+        return np.maximum(np.frexp(x)[1] - 1, least)
+
+    least = {"bf16": -126, "f16": -14}[dtype]
+    terms = np.concatenate([np.float64(a) * np.float64(b), np.float64(accumulator)[..., None]], -1)
+    exponents = np.concatenate(
+        [exponent(a, least) + exponent(b, least), exponent(accumulator, -126)[..., None]], -1
+    )
+    unit = np.exp2(np.max(exponents, -1, where=terms != 0, initial=-133) - 25.0)
+    total = np.trunc(terms / unit[..., None]).sum(-1) * unit
+    last_place = np.exp2(exponent(total, -126) - 23.0)
+    return (np.trunc(total / last_place) * last_place).astype(f32) + f32(0)
+
+
+def tensor_cores(dtype):
+    """The order for tensor cores, as an `order` of `matmul`."""
+
+    def halve(a, b, times):
+        blocks = a.shape[-1] // 64
+        if times and blocks > 1:
+            half = -(-blocks // 2) * 64
+            left = halve(a[..., :half], b[..., :half], times - 1)
+            return left + halve(a[..., half:], b[..., half:], times - 1)
+        total = np.zeros(np.broadcast_shapes(a.shape, b.shape)[:-1], f32)
+        for k in range(0, a.shape[-1], 16):
+            total = tensor_core_step(a[..., k : k + 16], b[..., k : k + 16], total, dtype)
+        return total
+
+    def padded(x):
+        return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % 64)])
+
+    return lambda a, b: halve(padded(a), padded(b), 3)
+
+
 def matmul(x, w, order=tree):
     return order(x[..., :, None, :], w.swapaxes(-1, -2)[..., None, :, :])
 

@@ -14,12 +14,12 @@ aten = torch.ops.aten
 
 def values(seed, *shape):
     generator = torch.Generator().manual_seed(seed)
-    return torch.randint(-99999, 99999, shape, generator=generator) / 33331
+    return torch.randint(-99999, 99999, shape, generator=generator, device="cpu") / 33331
 
 
 def weights(x, *shape):
     """They have few bits, so that each type holds the same values."""
-    return ((values(sum(shape), *shape) * 16).round() / 256).to(x.dtype)
+    return ((values(sum(shape), *shape) * 16).round() / 256).to(x)
 
 
 def wide(x):

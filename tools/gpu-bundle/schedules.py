@@ -19,7 +19,7 @@ class Schedule:
     def apply(self, scheduled: str) -> str:
         """`scheduled` is the output of `ops-compile --emit=scheduled`."""
         for field, value in self.fields:
-            pattern = rf"(#mc2cuda\.matmul<[^>]*\b{field} = )\d+"
+            pattern = rf"(#mc2cuda\.\w*matmul<[^>]*\b{field} = )\d+"
             scheduled, count = re.subn(pattern, rf"\g<1>{value}", scheduled)
             if count == 0:
                 raise ValueError(f"the schedule of {self.op} has no field '{field}'")

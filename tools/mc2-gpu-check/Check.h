@@ -26,6 +26,11 @@ struct WrongBits : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The card cannot run the check, which is no failure. All ranks throw it.
+struct Skipped : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 struct Check {
   /// The line of the summary that counts it.
   std::string section;

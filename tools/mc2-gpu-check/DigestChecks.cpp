@@ -1,5 +1,6 @@
 // The digests are read from the contract's page, so that none can be forgotten.
 #include "abi/ElementTypes.h"
+#include "tools/mc2-gpu-check/TensorCores.h"
 #include "tools/mc2-gpu-check/Tensors.h"
 #include "tools/mc2-gpu-check/WholeCall.h"
 
@@ -25,14 +26,16 @@ struct Row {
   std::function<Arguments(mc2_dtype, const Rank &)> makeArguments;
   /// About how many terms it adds.
   int64_t work = 0;
+  /// The type of each of its digests.
+  std::span<const mc2_dtype> types = kernelFloats;
 };
 
 enum class Extras { None, BiasAndResidual, NegatedResult };
 
 } // namespace
 
-static Arguments matmulArguments(const Library &library, Sizes sizes,
-                                 Extras extras, mc2_dtype type,
+static Arguments matmulArguments(const Library &library, const std::string &op,
+                                 Sizes sizes, Extras extras, mc2_dtype type,
                                  const Rank &rank) {
   auto [rows, depth, columns] = sizes;
   Tensor x = sample(1, type, {rows, depth}),
@@ -46,7 +49,7 @@ static Arguments matmulArguments(const Library &library, Sizes sizes,
 
   Tensor y(type, {rows, columns});
   std::array views{x.view(), w.view(), y.view()};
-  call(library, "matmul", nullptr,
+  call(library, op, nullptr,
        std::array<const mc2_tensor *, 5>{&views[0], &views[1], nullptr, nullptr,
                                          &views[2]},
        {.threads = 1, .target = rank.cpuTarget});
@@ -56,20 +59,25 @@ static Arguments matmulArguments(const Library &library, Sizes sizes,
   return arguments;
 }
 
-static Row matmulRow(const Library &library, Sizes sizes, Extras extras) {
+static Row matmulRow(const Library &library, Sizes sizes, Extras extras,
+                     bool onTensorCores = false) {
+  std::string prefix(onTensorCores ? tensorCorePrefix : "");
   constexpr std::array suffixes{"", " with bias and residual",
                                 " less its result"};
   Row row{"known answers",
           sizes.describe() + suffixes[static_cast<size_t>(extras)],
-          {{"matmul", "G"}},
+          {{prefix + "matmul", "G"}},
           [=, &library](mc2_dtype type, const Rank &rank) {
-            return matmulArguments(library, sizes, extras, type, rank);
+            return matmulArguments(library, prefix + "matmul", sizes, extras,
+                                   type, rank);
           },
           sizes.rows * sizes.depth * sizes.columns};
   for (const char *op :
        {"matmul_all_reduce", "matmul_reduce_scatter", "all_gather_matmul"})
     for (const char *team : {"GG", "CG", "GGGGG"})
-      row.opsAndTeams.emplace_back(op, team);
+      row.opsAndTeams.emplace_back(prefix + op, team);
+  if (onTensorCores)
+    row.types = row.types.subspan(1);
   return row;
 }
 
@@ -133,6 +141,13 @@ static Row interpret(const Library &library, const std::string &title,
   }
   if (is("the same, with its negated result as residual"))
     return matmulRow(library, latest, Extras::NegatedResult);
+  if (is(R"((\d+)×(\d+)×(\d+) on tensor cores(, with bias and residual)?)"
+         "(, with its negated result as residual)?"))
+    return matmulRow(library, {number(1), number(2), number(3)},
+                     match[4].matched   ? Extras::BiasAndResidual
+                     : match[5].matched ? Extras::NegatedResult
+                                        : Extras::None,
+                     /*onTensorCores=*/true);
   if (is(R"((\d+) values summed over ([2-9]) ranks)"))
     return sumOverRanksRow(number(1), number(2));
   if (is(R"(`(sum|rms_norm)` of (\d+)×(\d+)(, epsilon = 1e-6)?)"))
@@ -179,12 +194,15 @@ std::vector<Check> listDigestChecks(const Library &library,
     if (digests.empty() || !line.starts_with("| "))
       continue;
     Row row = interpret(library, line.substr(2, line.find(" |") - 2), latest);
+    if (digests.size() > row.types.size())
+      reject("the contract has {} digests for '{}', but only {} types",
+             digests.size(), row.name, row.types.size());
     if (isTiny && row.work > 1 << 20)
       continue;
     for (size_t column = 0; column < digests.size(); ++column)
       for (const auto &[op, team] : row.opsAndTeams)
-        checks.push_back(checkOf(library, row, op, team,
-                                 kernelFloats.at(column), digests[column]));
+        checks.push_back(checkOf(library, row, op, team, row.types[column],
+                                 digests[column]));
   }
   if (checks.empty())
     reject("'{}' has no digests", page);

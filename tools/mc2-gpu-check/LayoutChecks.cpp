@@ -27,8 +27,11 @@ static LocalCall operandsOf(const Kernel &kernel, Sizes sizes,
 std::vector<Check> listLayoutChecks(const Library &library,
                                     std::span<const Sizes> sizes) {
   std::vector<Check> checks;
-  for (std::string_view op : {"matmul", "weight_quant_matmul", "int8_matmul"})
+  for (std::string_view op :
+       {"matmul", "tensor_core_matmul", "weight_quant_matmul", "int8_matmul"})
     for (mc2_dtype type : kernelFloats) {
+      if (op == "tensor_core_matmul" && type == MC2_F32)
+        continue;
       const Kernel &kernel =
           library.findReturning(op, op == "int8_matmul" ? MC2_I8 : type, type);
       for (Sizes each : sizes)

@@ -28,7 +28,19 @@ struct Record {
       message = text;
   }
 
-  std::atomic<bool> hasFailed, hasEnded;
+  void skip(std::string_view text) {
+    if (!isSkipped.exchange(true))
+      message = text;
+  }
+  Outcome::State getState() const {
+    if (hasFailed)
+      return Outcome::Failed;
+    if (isSkipped)
+      return Outcome::Skipped;
+    return hasEnded ? Outcome::Passed : Outcome::NotRun;
+  }
+
+  std::atomic<bool> hasFailed, hasEnded, isSkipped;
   double seconds;
   decltype(Outcome::message) message;
 };
@@ -61,6 +73,8 @@ static void runOnRank(std::span<const Trial> trials,
            conditions.cpuTarget});
     } catch (const WrongBits &error) {
       record->fail(error.what());
+    } catch (const Skipped &reason) {
+      record->skip(reason.what());
     }
     // A check ends only when all ranks have passed this sum, which also lets
     // them stop together.
@@ -151,10 +165,7 @@ std::vector<Outcome> runChecks(std::span<const Check> checks,
 
   std::vector<Outcome> outcomes;
   for (const Record &record : records)
-    outcomes.push_back({record.hasFailed  ? Outcome::Failed
-                        : record.hasEnded ? Outcome::Passed
-                                          : Outcome::NotRun,
-                        record.seconds, record.message});
+    outcomes.push_back({record.getState(), record.seconds, record.message});
   return outcomes;
 }
 

@@ -15,7 +15,7 @@ struct Limits {
 };
 
 struct Outcome {
-  enum State { NotRun, Passed, Failed };
+  enum State { NotRun, Passed, Failed, Skipped };
 
   State state;
   double seconds;

@@ -43,7 +43,7 @@ static void printFailures(std::span<const Check> checks,
 void printSummary(std::span<const Check> checks,
                   std::span<const Outcome> outcomes) {
   struct Section {
-    std::array<int, 3> counts{};
+    std::array<int, 4> counts{};
     std::vector<std::string> teams;
   };
   std::map<std::string, Section> sections;
@@ -54,19 +54,22 @@ void printSummary(std::span<const Check> checks,
       section.teams.push_back(checks[index].team);
   }
 
-  constexpr std::string_view columns = "{:<18}{:>7}{:>8}{:>9}  {}\n";
-  fmt::print(columns, "", "passed", "failed", "not run",
+  constexpr std::string_view columns = "{:<18}{:>7}{:>8}{:>9}{:>9}  {}\n";
+  fmt::print(columns, "", "passed", "failed", "not run", "skipped",
              "ranks: G on the card, C on the CPU");
   for (const auto &[name, section] : sections)
     fmt::print(columns, name, section.counts[Outcome::Passed],
                section.counts[Outcome::Failed], section.counts[Outcome::NotRun],
-               fmt::join(section.teams, " "));
+               section.counts[Outcome::Skipped], fmt::join(section.teams, " "));
+  auto skipped = std::ranges::find(outcomes, Outcome::Skipped, &Outcome::state);
+  if (skipped != outcomes.end())
+    fmt::print("skipped: {}\n", skipped->message.view());
   printFailures(checks, outcomes);
 }
 
 void writeOutcomes(const std::string &path, std::span<const Check> checks,
                    std::span<const Outcome> outcomes) {
-  constexpr std::array states{"not run", "passed", "FAILED"};
+  constexpr std::array states{"not run", "passed", "FAILED", "skipped"};
   std::ofstream file(path);
   for (size_t index = 0; index < checks.size(); ++index) {
     const Outcome &outcome = outcomes[index];

@@ -3,6 +3,7 @@
 #include "tools/common/CommandLine.h"
 #include "tools/common/Pattern.h"
 #include "tools/mc2-gpu-check/Summary.h"
+#include "tools/mc2-gpu-check/TensorCores.h"
 
 #include <algorithm>
 
@@ -14,7 +15,8 @@ static constexpr std::string_view usage =
     R"(usage: mc2-gpu-check --contract numerics.md --library libmc2_ops.so [options]
 
 Checks each digest of the numerics contract on a CUDA card, and compares each op
-with the CPU, on one rank and on several. It goes on after a failure.
+with the CPU, on one rank and on several. It goes on after a failure. The order
+for tensor cores is skipped unless the card has compute capability 9.0.
 
 --example LIB        also compare the ops of this library; may be repeated
 --only PATTERN       the checks whose name this regular expression finds
@@ -25,7 +27,7 @@ with the CPU, on one rank and on several. It goes on after a failure.
 --limit-each SECONDS for one check; the default is 60
 --limit-all SECONDS  no check begins after that; the default is 180
 
-Exit status: 0 all passed, 1 one failed or was not run, 2 bad usage.
+Exit status: 0 all passed or were skipped, 1 one failed or was not run, 2 bad usage.
 )";
 
 namespace {
@@ -110,6 +112,12 @@ static std::vector<Check> listChecks(const Options &options,
   std::ranges::move(listOpChecks(library, sizes), std::back_inserter(checks));
   std::ranges::move(listLayoutChecks(library, sizes),
                     std::back_inserter(checks));
+  for (Check &check : checks)
+    if (check.name.starts_with(tensorCorePrefix))
+      check.run = [run = check.run](const Rank &rank) {
+        skipWithoutTensorCores(rank);
+        run(rank);
+      };
   for (const std::string &path : options.examples)
     for (Check &check : listOpChecks(Library::open(path), sizes)) {
       check.section = "examples";
@@ -140,12 +148,16 @@ static void run(const Options &options) {
   if (!options.output.empty())
     writeOutcomes(options.output, checks, outcomes);
   auto passed = std::ranges::count(outcomes, Outcome::Passed, &Outcome::state);
-  fmt::print("{} of {} checks passed{}; the CPU's target is {}.\n", passed,
-             checks.size(), options.isTiny ? " at tiny sizes" : "", cpuTarget);
+  auto skipped =
+      std::ranges::count(outcomes, Outcome::Skipped, &Outcome::state);
+  fmt::print("{} of {} checks passed{}{}; the CPU's target is {}.\n", passed,
+             checks.size(), options.isTiny ? " at tiny sizes" : "",
+             skipped != 0 ? fmt::format(", and {} were skipped", skipped) : "",
+             cpuTarget);
   std::fflush(stdout);
-  if (passed != std::ssize(checks))
+  if (passed + skipped != std::ssize(checks))
     fail(MC2_SYSTEM_ERROR, "{} checks failed or were not run",
-         checks.size() - passed);
+         checks.size() - passed - skipped);
 }
 
 int main(int argc, char **argv) {

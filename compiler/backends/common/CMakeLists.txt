@@ -7,5 +7,6 @@ mc2_compiler_library(backend_common
     Regions.cpp
     RowBuffers.cpp
     RowWalks.cpp
+    TensorCoreModel.cpp
     Weights.cpp
-  USES builder compiler_support)
+  USES builder compiler_support numerics)

@@ -9,15 +9,19 @@
 
 namespace mc2 {
 
-/// Gives `schedule` to each op of one kind, but for those that have one of the
-/// same dialect. A schedule of another back end says nothing about this one.
+/// Gives `schedule` to the op, unless that has one of the same dialect. A
+/// schedule of another back end says nothing about this one.
+template <typename Op>
+void offerScheduleTo(Op op, mlir::Attribute schedule) {
+  if (!op.getSchedule() ||
+      &op.getScheduleAttr().getDialect() != &schedule.getDialect())
+    op.setScheduleAttr(schedule);
+}
+
+/// The same for each op of one kind.
 template <typename Op>
 void offerSchedule(mlir::ModuleOp module, mlir::Attribute schedule) {
-  module.walk([&](Op op) {
-    if (!op.getSchedule() ||
-        &op.getScheduleAttr().getDialect() != &schedule.getDialect())
-      op.setScheduleAttr(schedule);
-  });
+  module.walk([&](Op op) { offerScheduleTo(op, schedule); });
 }
 
 /// Emits an op's code before the op, or returns false if there is none for it.

@@ -3,6 +3,7 @@
 #define MC2_COMPILER_BACKENDS_COMMON_REGIONS_H
 
 #include "compiler/builder/KernelEmitter.h"
+#include "compiler/builder/Matrices.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -57,6 +58,19 @@ private:
   std::optional<Index> stride;
   mlir::Value element;
 };
+
+/// Stores one element of a matmul's or a join's result, given its sum.
+template <typename Op>
+void finishElement(KernelEmitter &b, Op op, mlir::Value sum, Index row,
+                   Index column) {
+  Values arguments{sum};
+  for (mlir::Value extra : op.getExtras())
+    arguments.push_back(Line::contiguous(b.inspect(extra).rows()[row])
+                            .load(b, isColumn(extra) ? 0 : column, 1));
+  b.inspect(op.getOut())
+      .at({row, column})
+      .store(applyRegion(b, op.getFinish(), arguments));
+}
 
 } // namespace mc2
 

@@ -13,6 +13,10 @@ struct Weights {
   /// Takes one matrix of a stack. A single matrix is its own stack.
   static Weights of(const Strided &stack, Index matrix, bool transposed);
 
+  Pointer at(Index row, Index column) const {
+    return first + row * rowStride + column * columnStride;
+  }
+
   Pointer first;
   Index rows, columns;
   Index rowStride, columnStride;

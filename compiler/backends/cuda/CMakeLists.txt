@@ -12,6 +12,7 @@ mc2_compiler_library(cuda_backend
     Copies.cpp
     CudaBackend.cpp
     CudaEmitter.cpp
+    Hopper.cpp
     Memories.cpp
     Plans.cpp
     Rows.cpp
@@ -23,8 +24,11 @@ mc2_compiler_library(cuda_backend
     matmul/Chunks.cpp
     matmul/Join.cpp
     matmul/Matmul.cpp
+    matmul/Operands.cpp
     matmul/Problem.cpp
     matmul/Streamed.cpp
+    matmul/TensorStreamed.cpp
+    matmul/TensorTiled.cpp
     matmul/Tiled.cpp
     schedule/Schedules.cpp
     schedule/SelectSchedules.cpp

@@ -6,7 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -30,7 +30,10 @@ static bool generate(Operation *op, SymbolTable &symbols) {
   bool isKnown = true;
   TypeSwitch<Operation *>(op)
       .Case([&](kernel::MatmulOp matmul) {
-        emit(b, matmul, scheduleOf<MatmulScheduleAttr>(matmul));
+        if (matmul.getTensorCores())
+          emit(b, matmul, scheduleOf<TensorMatmulScheduleAttr>(matmul));
+        else
+          emit(b, matmul, scheduleOf<MatmulScheduleAttr>(matmul));
       })
       .Case([&](kernel::RowsOp rows) {
         emit(b, rows, scheduleOf<RowsScheduleAttr>(rows));
@@ -46,16 +49,25 @@ static bool generate(Operation *op, SymbolTable &symbols) {
 }
 
 template <typename Schedule, typename Op>
-static bool allHave(ModuleOp module) {
-  WalkResult result = module.walk([](Op op) -> WalkResult {
-    if (scheduleOf<Schedule>(op))
-      return WalkResult::advance();
-    return op.emitOpError()
-           << "needs a schedule #mc2cuda." << Schedule::getMnemonic()
-           << "; mc2-cuda-schedule gives one to an op that "
-              "has none";
-  });
-  return !result.wasInterrupted();
+static WalkResult require(Op op) {
+  if (scheduleOf<Schedule>(op))
+    return WalkResult::advance();
+  return op.emitOpError() << "needs a schedule #mc2cuda."
+                          << Schedule::getMnemonic()
+                          << "; mc2-cuda-schedule gives one to an op that "
+                             "has none";
+}
+
+static WalkResult requireSchedule(Operation *op) {
+  return TypeSwitch<Operation *, WalkResult>(op)
+      .Case([](kernel::MatmulOp matmul) {
+        return matmul.getTensorCores()
+                   ? require<TensorMatmulScheduleAttr>(matmul)
+                   : require<MatmulScheduleAttr>(matmul);
+      })
+      .Case(require<RowsScheduleAttr, kernel::RowsOp>)
+      .Case(require<AttentionScheduleAttr, kernel::AttentionOp>)
+      .Default(WalkResult::advance());
 }
 
 namespace {
@@ -63,9 +75,7 @@ namespace {
 struct CudaCodegen : impl::CudaCodegenPassBase<CudaCodegen> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (!allHave<MatmulScheduleAttr, kernel::MatmulOp>(module) ||
-        !allHave<RowsScheduleAttr, kernel::RowsOp>(module) ||
-        !allHave<AttentionScheduleAttr, kernel::AttentionOp>(module))
+    if (module.walk(requireSchedule).wasInterrupted())
       return signalPassFailure();
     mergeRowCopies(module);
     DenseSet<Operation *> settled = findSettledScalars(module);

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -24,6 +25,8 @@ void CudaEmitter::launch(const Grid &grid, function_ref<void()> body) {
               getDenseI32ArrayAttr(static_cast<int32_t>(grid.mostThreads)));
   op->setAttr("nvvm.minctasm",
               getI32IntegerAttr(static_cast<int32_t>(grid.residentBlocks)));
+  if (grid.needsHopper)
+    op->setAttr(hopperAttr, getUnitAttr());
   InsertionGuard guard(*this);
   kernel = &op.getBody().front();
   setInsertionPointToStart(kernel);
@@ -35,7 +38,7 @@ void CudaEmitter::launch(const Grid &grid, function_ref<void()> body) {
 Index CudaEmitter::fullGrid(Index threads) {
   constexpr int64_t residentThreads = 2048, residentBlocks = 32;
   return multiprocessors() *
-         min(residentThreads / index(threads.get(*this)), residentBlocks);
+         min(residentThreads / materialize(threads), residentBlocks);
 }
 
 void CudaEmitter::launchThreads(StringRef name, Index wanted,
@@ -76,6 +79,19 @@ Index CudaEmitter::block() {
 }
 Index CudaEmitter::blocks() {
   return index(gpu::GridDimOp::create(*this, gpu::Dimension::x));
+}
+
+Values CudaEmitter::repeat(ValueRange initial,
+                           function_ref<Values(Values)> body) {
+  auto op = scf::WhileOp::create(*this, initial.getTypes(), initial);
+  fill(op.getBefore(), initial.getTypes(), [&](ValueRange earlier) {
+    Values next = body(earlier);
+    Value goesOn = next.pop_back_val();
+    scf::ConditionOp::create(*this, goesOn, next);
+  });
+  fill(op.getAfter(), initial.getTypes(),
+       [&](ValueRange next) { scf::YieldOp::create(*this, next); });
+  return op.getResults();
 }
 
 void CudaEmitter::barrier() { gpu::BarrierOp::create(*this); }
@@ -147,6 +163,15 @@ Lanes CudaEmitter::loadAligned(Pointer address, int64_t lanes) {
 
 Lanes CudaEmitter::loadReadOnly(Pointer address, int64_t lanes) {
   return load(address, lanes, /*isReadOnly=*/true);
+}
+
+Value CudaEmitter::inlinePtx(StringRef text, StringRef constraints,
+                             ValueRange operands, Type result) {
+  return LLVM::InlineAsmOp::create(*this, result, operands, text, constraints,
+                                   /*has_side_effects=*/true,
+                                   /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None, nullptr, nullptr)
+      .getRes();
 }
 
 void CudaEmitter::storeAligned(Pointer address, const Lanes &vector) {

@@ -12,6 +12,8 @@ inline constexpr int64_t widestAccess = 16;
 
 /// On a `gpu.launch`: the name of its kernel.
 inline constexpr llvm::StringLiteral kernelNameAttr = "mc2cuda.name";
+/// On a `gpu.launch` and its kernel: it uses Hopper's tensor cores.
+inline constexpr llvm::StringLiteral hopperAttr = "mc2cuda.hopper";
 
 struct Grid {
   llvm::StringRef name;
@@ -19,11 +21,15 @@ struct Grid {
   /// These two tell the driver how many registers a thread may take.
   int64_t mostThreads, residentBlocks = 1;
   Index sharedBytes = 0;
+  bool needsHopper = false;
 };
 
 class CudaEmitter : public KernelEmitter {
 public:
   using KernelEmitter::KernelEmitter;
+
+  /// Returns an index that can meet a constant, even if it is one itself.
+  Index materialize(Index value) { return index(value.get(*this)); }
 
   // These are for the host.
 
@@ -55,6 +61,10 @@ public:
   void forEachOfBlock(Index count, llvm::function_ref<void(Index)> body) {
     loop(block(), count, blocks(), body);
   }
+  /// Runs `body` on what it has returned before, until it returns false as its
+  /// last value. Unlike `fold`, this tests after an iteration.
+  Values repeat(mlir::ValueRange initial,
+                llvm::function_ref<Values(Values)> body);
   void barrier();
   /// The same among the threads of one warp.
   void warpBarrier();
@@ -73,6 +83,10 @@ public:
   void storeAligned(Pointer address, const Lanes &vector);
   /// The same for memory that the kernel never writes.
   Lanes loadReadOnly(Pointer address, int64_t lanes);
+
+  /// See `llvm.inline_asm`.
+  mlir::Value inlinePtx(llvm::StringRef text, llvm::StringRef constraints,
+                        mlir::ValueRange operands, mlir::Type result = {});
 
   /// Returns an i32, for arithmetic in inner loops. An index takes two
   /// instructions for each operation.

@@ -8,6 +8,8 @@
 namespace mc2::cuda {
 
 void emit(CudaEmitter &b, kernel::MatmulOp op, MatmulScheduleAttr schedule);
+void emit(CudaEmitter &b, kernel::MatmulOp op,
+          TensorMatmulScheduleAttr schedule);
 void emit(CudaEmitter &b, kernel::RowsOp op, RowsScheduleAttr schedule);
 void emit(CudaEmitter &b, kernel::AttentionOp op,
           AttentionScheduleAttr schedule);

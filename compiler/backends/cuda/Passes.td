@@ -18,6 +18,7 @@ def CudaCodegenPass : Pass<"mc2-cuda-codegen", "::mlir::ModuleOp"> {
     "::mc2::rt::RTDialect", "::mlir::arith::ArithDialect",
     "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
     "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::NVVM::NVVMDialect",
     "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
 }

@@ -145,7 +145,7 @@ SmallVector<Index> RowsKernel::sizesOf(Operation &inner) {
 }
 
 Index RowsKernel::product(ArrayRef<Index> sizes) {
-  Index count = b.index(Index(1).get(b));
+  Index count = b.materialize(1);
   for (Index size : sizes)
     count = count * size;
   return count;
@@ -222,7 +222,7 @@ void RowsKernel::launchOnRows(RowsScheduleAttr schedule) {
   size_t depth = op.getDepth();
   SmallVector<Index> rowSizes = sizesOf(op.getBody()->front());
   rowSizes.truncate(depth);
-  Index wanted = b.index(Index(warpSize).get(b));
+  Index wanted = b.materialize(warpSize);
   for (Operation &inner : *op.getBody()) {
     Index elements = product(ArrayRef(sizesOf(inner)).drop_front(depth));
     wanted = max(wanted, threadsPerElement(inner) == 1

@@ -1,5 +1,6 @@
 #include "compiler/backends/common/Blocks.h"
 #include "compiler/backends/common/Regions.h"
+#include "compiler/backends/common/TensorCoreModel.h"
 #include "compiler/backends/common/Weights.h"
 #include "compiler/backends/reference/Kernels.h"
 
@@ -23,22 +24,8 @@ static void forEachElement(KernelEmitter &b, Index rows, Index columns,
               });
 }
 
-template <typename Op>
-static void finish(KernelEmitter &b, Op op, Value sum, Index row,
-                   Index column) {
-  Values arguments{sum};
-  for (Value extra : op.getExtras())
-    arguments.push_back(Line::contiguous(b.inspect(extra).rows()[row])
-                            .load(b, isColumn(extra) ? 0 : column, 1));
-  b.inspect(op.getOut())
-      .at({row, column})
-      .store(applyRegion(b, op.getFinish(), arguments));
-}
-
 static Value loadWeight(const Weights &weights, Index row, Index column) {
-  return (weights.first + row * weights.rowStride +
-          column * weights.columnStride)
-      .load(1);
+  return weights.at(row, column).load(1);
 }
 
 /// Packed, each column is a panel of its own, so that its terms are
@@ -84,8 +71,12 @@ static Weights findWeights(KernelEmitter &b, kernel::MatmulOp op) {
 }
 
 void emit(KernelEmitter &b, kernel::MatmulOp op) {
-  Strided lhs = b.inspect(op.getLhs()), out = b.inspect(op.getOut());
   Weights weights = findWeights(b, op);
+  if (op.getTensorCores())
+    return emitTensorCoreModel(b, op, /*lanes=*/1, [&](Index k, Index column) {
+      return weights.at(k, column);
+    });
+  Strided lhs = b.inspect(op.getLhs()), out = b.inspect(op.getOut());
   Index rows = op.isPartial() ? out.sizes.front() : lhs.sizes.front();
   Index firstColumn = op.getFirstColumn() ? b.index(op.getFirstColumn()) : 0;
 
@@ -128,7 +119,7 @@ void emit(KernelEmitter &b, kernel::MatmulOp op) {
                                      return Values{step(k, earlier[0])};
                                    })[0];
         if (!op.isPartial())
-          finish(b, op, total, listed, column);
+          finishElement(b, op, total, listed, column);
         else if (!op.getPlan())
           output(0, total);
       });
@@ -151,8 +142,9 @@ void emit(KernelEmitter &b, kernel::JoinOp op) {
         auto combine = [&](Value left, Value right) {
           return applyRegion(b, op.getCombine(), {left, right});
         };
-        finish(b, op, runPlan(b, {op.getPlan(), init, load, combine}, stack),
-               row, column);
+        finishElement(b, op,
+                      runPlan(b, {op.getPlan(), init, load, combine}, stack),
+                      row, column);
       });
 }
 

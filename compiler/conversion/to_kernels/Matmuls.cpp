@@ -59,7 +59,7 @@ static void createMatmul(Emitter &b, ReduceOp op, const Operands &operands) {
 
   auto matmul = kernel::MatmulOp::create(
       b, operands.lhs, isOfStack ? view.getSource() : operands.rhs,
-      operands.out, op.getInit(), operands.transposed);
+      operands.out, op.getInit(), operands.transposed, op.usesTensorCores());
   if (matrix)
     matmul.getMatrixMutable().assign(matrix);
   if (plan)

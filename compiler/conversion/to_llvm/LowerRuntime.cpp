@@ -82,6 +82,7 @@ private:
   Values lower(rt::LaunchOp op);
   Values lower(rt::TableOp op);
   Values lower(rt::UploadOp op);
+  Values lower(rt::TensorMapOp op);
   Values lower(rt::DownloadOp op) {
     return {b.callOrReturn(context, offsetof(mc2_context, download),
                            {op.getDevice(), op.getBytes()})};
@@ -158,7 +159,7 @@ Values EntryLowering::lower(rt::ScheduleOp op) {
   set(offsetof(mc2_collective, terms),
       op.getTerms() ? op.getTerms() : b.constant(0));
   set(offsetof(mc2_collective, leaf),
-      b.constant(op.getTerms() ? op.getOrderAttr().getLeaf() : 0));
+      b.constant(op.getTerms() ? getAbiLeaf(op.getOrderAttr()) : 0));
 
   Value schedule =
       b.callOrReturn(context, offsetof(mc2_context, schedule), collective);
@@ -264,8 +265,9 @@ Values EntryLowering::lower(rt::PartOp op) {
 }
 
 Values EntryLowering::lower(rt::PlanOp op) {
-  return {b.callOrReturn(context, offsetof(mc2_context, plan),
-                         {b.constant(op.getOrder().getLeaf()), op.getTerms()})};
+  return {
+      b.callOrReturn(context, offsetof(mc2_context, plan),
+                     {b.constant(getAbiLeaf(op.getOrder())), op.getTerms()})};
 }
 
 Values EntryLowering::lower(rt::PlanStepOp op) {
@@ -368,6 +370,14 @@ Values EntryLowering::lower(rt::UploadOp op) {
   buffer.setAllocatedPtr(b, b.getLoc(), copy);
   buffer.setAlignedPtr(b, b.getLoc(), copy);
   return {buffer};
+}
+
+Values EntryLowering::lower(rt::TensorMapOp op) {
+  Value map = b.allocateOnStack(
+      LLVM::LLVMArrayType::get(b.getI64Type(), op->getNumOperands()));
+  for (auto [place, value] : llvm::enumerate(op->getOperands()))
+    b.store(value, map, place * sizeof(int64_t));
+  return {b.callOrReturn(context, offsetof(mc2_context, tensor_map), map)};
 }
 
 /// Makes the region a function, whose closure holds what it uses from outside.
@@ -520,15 +530,16 @@ LogicalResult EntryLowering::run() {
               rt::PlanSizeOp, rt::PlanStepOp, rt::ThreadCountOp, rt::ExchangeOp,
               rt::DueOp, rt::AdvanceOp, rt::HasBf16DotOp, rt::HasInt8DotOp,
               rt::PackedOp, rt::LaunchOp, rt::TableOp, rt::UploadOp,
-              rt::DownloadOp, BarrierOp, memref::AllocOp, memref::DeallocOp,
-              RequireOp, ShareSizeOp, TotalSizeOp>([&](auto known) {
-          b.setLoc(op->getLoc());
-          b.setInsertionPoint(op);
-          for (auto [result, value] :
-               llvm::zip_equal(op->getResults(), lower(known)))
-            result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
-          op->erase();
-        });
+              rt::DownloadOp, rt::TensorMapOp, BarrierOp, memref::AllocOp,
+              memref::DeallocOp, RequireOp, ShareSizeOp, TotalSizeOp>(
+            [&](auto known) {
+              b.setLoc(op->getLoc());
+              b.setInsertionPoint(op);
+              for (auto [result, value] :
+                   llvm::zip_equal(op->getResults(), lower(known)))
+                result.replaceAllUsesWith(b.fromLLVM(value, result.getType()));
+              op->erase();
+            });
   readBuffers();
   for (rt::ParallelOp op : parallel)
     outline(op);

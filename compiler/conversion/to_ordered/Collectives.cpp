@@ -201,15 +201,16 @@ static bool fuseSum(const Exchange &exchange, bool &hasFailed) {
   // Other users of the partial product keep the op that computes it.
   Type type = matrices->getResultType(element, scatters);
   b.setLoc(product->getLoc());
-  Value y = scatters
-                ? MatmulReduceScatterOp::create(
-                      b, type, matrices->x, matrices->w, nullptr, nullptr,
-                      matrices->transposed, exchange.comm)
-                      .getY()
-                : MatmulAllReduceOp::create(b, type, matrices->x, matrices->w,
-                                            nullptr, nullptr,
-                                            matrices->transposed, exchange.comm)
-                      .getY();
+  Value y =
+      scatters
+          ? MatmulReduceScatterOp::create(
+                b, type, matrices->x, matrices->w, nullptr, nullptr,
+                matrices->transposed, matrices->tensorCores, exchange.comm)
+                .getY()
+          : MatmulAllReduceOp::create(b, type, matrices->x, matrices->w,
+                                      nullptr, nullptr, matrices->transposed,
+                                      matrices->tensorCores, exchange.comm)
+                .getY();
   y = matrices->restore(b, y);
   for (Operation *view : llvm::reverse(views)) {
     Value source =
@@ -247,7 +248,7 @@ static void fuseGather(AllGatherOp gather, bool &hasFailed) {
       matrices->getResultType(getElementTypeOrSelf(product->getResult(0)),
                               false),
       gathered.getType(), gather.getX(), matrices->w, nullptr, nullptr,
-      matrices->transposed, gather.getComm());
+      matrices->transposed, matrices->tensorCores, gather.getComm());
   b.replaceWith(matrices->restore(b, fused.getY()));
   gathered.replaceUsesWithIf(fused.getGathered(), [&](OpOperand &use) {
     return fused->isBeforeInBlock(

@@ -56,7 +56,8 @@ std::optional<Matrices> asMatrices(TensorBuilder &b, Operation *product,
                       op.getTransposed(),
                       {b.sizesOf(op.getW())[op.getTransposed() ? 0 : 1]},
                       true,
-                      loopRange(0, rankOf(op.getY()))};
+                      loopRange(0, rankOf(op.getY())),
+                      op.getOrderAttr()};
     return std::nullopt;
   }
   auto op = cast<linalg::LinalgOp>(product);
@@ -114,7 +115,8 @@ std::optional<Matrices> asMatrices(TensorBuilder &b, Operation *product,
                   transposed,
                   nest.getSizes(columns),
                   !rows.empty(),
-                  order};
+                  order,
+                  /*tensorCores=*/nullptr};
 }
 
 } // namespace mc2

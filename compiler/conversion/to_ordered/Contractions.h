@@ -16,6 +16,8 @@ struct Matrices {
   bool hasRows;
   /// The result's dimension for each of those of the product.
   Loops order;
+  /// The order of summation, if the product has chosen one.
+  TensorCoresAttr tensorCores;
 
   mlir::Value restore(TensorBuilder &b, mlir::Value y) const;
   mlir::RankedTensorType getResultType(mlir::Type element,

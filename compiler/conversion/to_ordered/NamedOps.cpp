@@ -18,13 +18,14 @@ static Value createMatmul(TensorBuilder &b, Op op, Value x,
   Loops rows = loopRange(0, n);
   rows.push_back(k);
   bool transposed = op.getTransposed();
+  Attribute order = op.getOrderAttr();
   auto fma = [&](ValueRange arguments) { return b.fmaStep(arguments); };
   Reduction matmul{.inputs = {b.access(x, loops, rows),
                               b.access(op.getW(), loops,
                                        transposed ? Loops{n, k} : Loops{k, n})},
                    .sizes = b.sizesAfter(across, x),
                    .element = getElementTypeOrSelf(op.getY()),
-                   .order = b.getAttr<HalvingAttr>(matmulLeaf),
+                   .order = order ? order : b.getAttr<HalvingAttr>(matmulLeaf),
                    .step = fma,
                    .across = across};
   matmul.sizes.back() = b.sizesOf(op.getW())[transposed ? 0 : 1];

@@ -7,7 +7,6 @@ out a pointer that could write. No other tensor shares the memory, so nothing is
 
 import collections
 import contextlib
-import ctypes
 import weakref
 from typing import Any, TypeVar, cast
 
@@ -16,10 +15,12 @@ from torch import Tensor, nn
 from torch._C import _data_address, _is_cow_tensor, _storage_address  # type: ignore[attr-defined]
 
 from .._matmuls import pack
+from .._orders import Order
 
 Model = TypeVar("Model", bound=nn.Module)
 
-FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+HALVES = (torch.bfloat16, torch.float16)
+FLOATS = (torch.float32, *HALVES)
 #: Those that change no op's meaning. The type of sharded parameters adds itself.
 PLAIN_TYPES: set[type] = {Tensor, nn.Parameter}
 
@@ -45,9 +46,11 @@ def _mark(parameter: Tensor) -> bool:
 
 
 def _view_that_keeps_the_mark(matrix: Tensor) -> Tensor:
-    memory = ctypes.c_char * matrix.untyped_storage().nbytes()
-    flat = torch.frombuffer(memory.from_address(_data_address(matrix)), dtype=matrix.dtype)
-    return flat.as_strided(matrix.shape, matrix.stride(), matrix.storage_offset())
+    storage = torch._C._construct_storage_from_data_pointer(
+        _data_address(matrix), matrix.device, matrix.untyped_storage().nbytes()
+    )
+    view = torch.empty(0, dtype=matrix.dtype, device=matrix.device)
+    return view.set_(storage, matrix.storage_offset(), matrix.shape, matrix.stride())
 
 
 class _Copy:
@@ -57,6 +60,8 @@ class _Copy:
         self.address = _storage_address(parameter)
         self.layouts: tuple[Any, ...] = ()
         self.packed: Any = None
+        #: A GPU's kernels for each order have their own layout.
+        self.order: Order = None
         # Another storage may get this address later.
         self.finalizer = weakref.finalize(
             parameter.untyped_storage(), _copies.pop, self.address, None
@@ -73,7 +78,7 @@ class _Copy:
             if not _is_aliased(parameter):
                 matrix = parameter.detach().t() if self.is_transposed else parameter.detach()
                 self.layouts = (_layout_of(matrix), _layout_of(matrix.t()))
-                self.packed = pack(_view_that_keeps_the_mark(matrix))
+                self.packed = pack(_view_that_keeps_the_mark(matrix), order=self.order)
                 return
         _waiting.append(self)
 
@@ -84,7 +89,7 @@ _copies: dict[int, _Copy] = {}
 _waiting: collections.deque[_Copy] = collections.deque()
 
 
-def packed_or_given(weights: Tensor, is_transposed: bool) -> Any:
+def packed_or_given(weights: Tensor, is_transposed: bool, order: Order = None) -> Any:
     """The packed copy, if there is one that is up to date."""
     if not (_copies or _waiting):
         return weights
@@ -99,13 +104,16 @@ def packed_or_given(weights: Tensor, is_transposed: bool) -> Any:
             copy.packed = None
             _waiting.append(copy)
         elif copy.layouts[is_transposed] == _layout_of(weights):
-            return packed
+            if copy.order == order:
+                return packed
+            copy.packed, copy.order = None, order
+            _waiting.append(copy)
     return weights
 
 
-def packed_or_live(weights: Tensor, is_transposed: bool = False) -> Any:
-    """K x N weights for a kernel."""
-    found = packed_or_given(weights, is_transposed)
+def packed_or_live(weights: Tensor, is_transposed: bool = False, order: Order = None) -> Any:
+    """K x N weights for a kernel of that order."""
+    found = packed_or_given(weights, is_transposed, order)
     return weights.mT if is_transposed and found is weights else found
 
 
@@ -134,11 +142,11 @@ def _packable_weights(layer: nn.Module) -> Tensor | None:
     is_packable = (
         isinstance(weights, nn.Parameter)
         and type(weights) in PLAIN_TYPES
-        and weights.is_cpu
         and weights.dtype in FLOATS
         and weights.numel()
         and 0 not in weights.stride()
-        and not weights.is_shared()  # Another process may write it.
+        # Another process may write shared memory. On CUDA, `_mark` declines that.
+        and (weights.is_cuda or (weights.is_cpu and not weights.is_shared()))
     )
     return cast(Tensor, weights) if is_packable else None
 
@@ -153,7 +161,7 @@ def _pack_layer(layer: nn.Module, incompatible_keys: object = None) -> None:
 def _own_memory(layer: nn.Module) -> None:
     """A checkpoint's weights are often mapped from its file."""
     weights = _packable_weights(layer)
-    if weights is not None and not _is_aliased(weights):
+    if weights is not None and weights.is_cpu and not _is_aliased(weights):
         forget(weights)
         if not _mark(weights):
             with torch.inference_mode(weights.is_inference()):

@@ -49,7 +49,9 @@ std::string Signature::describe() const {
                      : std::to_string(rows),
         columns, type));
     if (kind != MC2_ALL_GATHER)
-      parts.push_back(fmt::format("leaf {}", leaf));
+      parts.push_back(leaf == MC2_TENSOR_CORE_ORDER
+                          ? "order tensor_cores"
+                          : fmt::format("leaf {}", leaf));
   }
   parts.push_back(fmt::format("level {}", level));
   return fmt::format("{} ({})", op.view(), fmt::join(parts, ", "));

@@ -4,6 +4,7 @@
 #include "runtime/support/Hash.h"
 #include "runtime/support/Sizes.h"
 
+#include <algorithm>
 #include <climits>
 #include <cstring>
 #include <utility>
@@ -196,7 +197,7 @@ const std::byte *CallStream::upload(const void *data, int64_t bytes) {
       (bytes == 0 || std::memcmp(known->second.bytes.data(), data, bytes) == 0))
     return known->second.copy;
 
-  int64_t padded = roundUp(std::max<int64_t>(bytes, 1), 16);
+  int64_t padded = roundUp(std::max<int64_t>(bytes, 1), alignof(TensorMap));
   if (std::ssize(uploadRoom) < padded) {
     int64_t blockBytes = std::max(padded, uploadBlockBytes);
     uploadRoom = {uploadBlocks.push(blockBytes),
@@ -208,6 +209,26 @@ const std::byte *CallStream::upload(const void *data, int64_t bytes) {
   copyIn(copy, data, bytes);
   uploads[hash] = {{content.begin(), content.end()}, copy};
   return copy;
+}
+
+const std::byte *CallStream::tensorMap(const mc2_tensor_map &map) {
+  device.requireHopper();
+  constexpr unsigned rank = 3;
+  std::array<uint64_t, rank> sizes{}, strideBytes{};
+  std::array<uint32_t, rank> box{}, steps{1, 1, 1};
+  std::ranges::copy(map.sizes, sizes.begin());
+  std::ranges::copy(map.box, box.begin());
+  std::ranges::transform(map.strides, strideBytes.begin(), [](int64_t words) {
+    return words * sizeof(uint32_t);
+  });
+  TensorMap encoded{};
+  check(api.cuTensorMapEncodeTiled(
+            &encoded, tensorMapWords, rank, map.data, sizes.data(),
+            strideBytes.data(), box.data(), steps.data(), /*interleave=*/0,
+            map.is_swizzled ? tensorMapSwizzle128 : 0, tensorMapPromotion128,
+            /*fill=*/0),
+        "describe a matrix to the card's copy engine");
+  return upload(&encoded, sizeof encoded);
 }
 
 const std::byte *CallStream::download(const void *data, int64_t bytes) {

@@ -49,6 +49,7 @@ public:
   const mc2_rejection *launch(const mc2_launch &launch);
   const std::byte *upload(const void *data, int64_t bytes);
   const std::byte *download(const void *data, int64_t bytes);
+  const std::byte *tensorMap(const mc2_tensor_map &map);
   /// For this call, `download` finds these bytes of the card at `host`.
   void mirror(const std::byte *data, const std::byte *host, int64_t bytes) {
     mirrors.push_back({data, host, bytes});

@@ -66,6 +66,14 @@ Card &Card::at(int ordinal) {
   return *card;
 }
 
+void Card::requireHopper() const {
+  if (properties.capability != hopperCapability)
+    fail(MC2_NOT_SUPPORTED,
+         "the order tensor_cores needs a card of sm_90 (Hopper), but {} is "
+         "sm_{}; the default order runs on it",
+         name(), properties.capability);
+}
+
 Card::Scope::Scope(const Card &card) : api(driver()) {
   check(api.cuCtxPushCurrent(card.context), "enter a CUDA context");
 }
@@ -260,6 +268,8 @@ FunctionHandle Card::findLoaded(const mc2_launch &launch) {
 }
 
 FunctionHandle Card::compile(const mc2_launch &launch) const {
+  if (std::strstr(launch.ptx, "\n.target sm_90a\n"))
+    requireHopper();
   std::array<char, 1024> log{};
   std::array options{JitOption::ErrorLog, JitOption::ErrorLogBytes};
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

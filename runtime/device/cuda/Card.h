@@ -21,13 +21,15 @@ struct CardProperties {
 /// This makes no context, and takes cards that are too old as well.
 CardProperties propertiesOf(int ordinal);
 
-inline constexpr int leastCapability = 80;
+inline constexpr int leastCapability = 80, hopperCapability = 90;
 
 /// Any thread may use it. It lasts as long as the process.
 class Card final : public Device {
 public:
   /// Fails if there is no such card, or if it cannot run our kernels.
   static Card &at(int ordinal);
+  /// Fails unless the card's tensor cores are those that their order models.
+  void requireHopper() const;
 
   /// The card's context is the thread's current one while this lives.
   class Scope {

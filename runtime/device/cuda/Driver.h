@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -42,6 +43,8 @@ inline constexpr unsigned memoryTypeDevice = 2;
 inline constexpr unsigned streamNonBlocking = 1;
 inline constexpr unsigned eventDisableTiming = 2;
 inline constexpr unsigned ipcLazyEnablePeerAccess = 1;
+inline constexpr int tensorMapWords = 2, tensorMapSwizzle128 = 3,
+                     tensorMapPromotion128 = 2;
 
 using ContextHandle = struct OpaqueContext *;
 using StreamHandle = struct OpaqueStream *;
@@ -49,6 +52,9 @@ using EventHandle = struct OpaqueEvent *;
 using ModuleHandle = struct OpaqueModule *;
 using FunctionHandle = struct OpaqueFunction *;
 using IpcHandle = std::array<char, 64>;
+struct alignas(64) TensorMap {
+  std::array<std::byte, 128> opaque;
+};
 
 // Each function's name without "cu", the suffix of its symbol, and its
 // parameters. A CUdeviceptr has 64 bits and travels as a pointer does.
@@ -93,6 +99,9 @@ using IpcHandle = std::array<char, 64>;
     void **)                                                                   \
   F(ModuleGetFunction, , FunctionHandle *, ModuleHandle, const char *)         \
   F(FuncSetAttribute, , FunctionHandle, FunctionAttribute, int)                \
+  F(TensorMapEncodeTiled, , TensorMap *, int, unsigned, const void *,          \
+    const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *,    \
+    int, int, int, int)                                                        \
   F(LaunchKernel, , FunctionHandle, unsigned, unsigned, unsigned, unsigned,    \
     unsigned, unsigned, unsigned, StreamHandle, void **, void **)
 

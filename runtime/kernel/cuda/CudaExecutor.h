@@ -51,6 +51,9 @@ public:
   const void *download(const void *data, int64_t bytes) override {
     return stream->download(data, bytes);
   }
+  const void *tensorMap(const mc2_tensor_map &map) override {
+    return stream->tensorMap(map);
+  }
 
 private:
   CardTransport *slots;

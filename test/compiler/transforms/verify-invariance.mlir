@@ -101,6 +101,16 @@ func.func @index(%x: tensor<?xi64> {mc2.sequence = 0}) -> tensor<?xi64> {
 
 // -----
 
+// expected-note @+1 {{the dimension comes from arg0}}
+func.func @tensor_cores_along_a_sequence(%p: tensor<1x?xf16> {mc2.sequence = 1},
+    %v: tensor<?x8xf16>) -> tensor<1x8xf16> {
+  // expected-error @+1 {{this reduction has no fixed order: it runs along a sequence, and #mc2.tensor_cores shifts with the length}}
+  %y = mc2.matmul %p, %v order(#mc2.tensor_cores) : tensor<1x?xf16>, tensor<?x8xf16> -> tensor<1x8xf16>
+  return %y : tensor<1x8xf16>
+}
+
+// -----
+
 // expected-note @+1 {{the dimension comes from arg1}}
 func.func @tree_along_a_sequence(%comm: !mc2.comm, %p: tensor<1x?xf32> {mc2.sequence = 1},
     %v: tensor<?x8xf32>) -> tensor<1x8xf32> {

@@ -8,6 +8,7 @@ add_library(mc2_cuda_standin SHARED
   api/Modules.cpp
   api/Stream.cpp
   api/Synchronization.cpp
+  api/TensorMaps.cpp
   instructions/Bits.cpp
   instructions/Collectives.cpp
   instructions/Comparisons.cpp
@@ -15,12 +16,19 @@ add_library(mc2_cuda_standin SHARED
   instructions/Floats.cpp
   instructions/Instructions.cpp
   instructions/Integers.cpp
+  instructions/Matrices.cpp
+  instructions/Mbarriers.cpp
   instructions/Memory.cpp
   instructions/Moves.cpp
+  instructions/TensorCopies.cpp
   machine/AddressSpaces.cpp
+  machine/AsyncAccesses.cpp
   machine/DeviceMemory.cpp
   machine/Interpreter.cpp
+  machine/Mbarriers.cpp
   machine/Races.cpp
+  machine/TensorCore.cpp
+  machine/Warpgroups.cpp
   ptx/Builder.cpp
   ptx/Decoder.cpp
   ptx/Parser.cpp

@@ -17,6 +17,7 @@ enum class Result {
   NoDevice = 100,
   InvalidDevice = 101,
   InvalidContext = 201,
+  NoBinaryForGpu = 209,
   InvalidPtx = 218,
   UnsupportedPtxVersion = 222,
   OperatingSystem = 304,

@@ -96,7 +96,7 @@ class Api(unittest.TestCase):
         with self.refuses("INVALID_VALUE"):
             driver.launch(kernel, 1, 1, address, shared=49153)
         with self.refuses("INVALID_VALUE"):
-            driver.cuFuncSetAttribute(kernel, 8, 164 << 10)
+            driver.cuFuncSetAttribute(kernel, 8, (227 << 10) + 1)
         driver.cuFuncSetAttribute(kernel, 8, 49153)
         driver.launch(kernel, 1, 1, address, shared=49153)
         self.assertEqual(first_of(address), 1)

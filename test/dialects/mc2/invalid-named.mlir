@@ -174,3 +174,20 @@ func.func @all_gather_c8(%comm: !mc2.comm, %x: tensor<6xf32>) {
   %y = mc2.all_gather %x across(%comm) : tensor<6xf32> -> tensor<3xf32>
   return
 }
+
+// -----
+
+func.func @matmul_c12(%x: tensor<2x8xf32>, %w: tensor<8x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, which multiplies bf16 by bf16 or f16 by f16, but got 'f32', 'f32'}}
+  %y = mc2.matmul %x, %w order(#mc2.tensor_cores) : tensor<2x8xf32>, tensor<8x4xf32> -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_all_reduce_c12(%comm: !mc2.comm, %x: tensor<2x8xf32>, %w: tensor<8x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, which multiplies bf16 by bf16 or f16 by f16, but got 'f32', 'f32'}}
+  %y = mc2.matmul_all_reduce %x, %w order(#mc2.tensor_cores) across(%comm)
+      : tensor<2x8xf32>, tensor<8x4xf32> -> tensor<2x4xf32>
+  return
+}

@@ -141,3 +141,98 @@ func.func @gathers(%comm: !mc2.comm, %x: tensor<2x8xf32>, %out: tensor<2xf32>) {
     finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2xf32>
   return
 }
+
+// -----
+
+func.func @r6_types(%x: tensor<2x8xbf16>, %w: tensor<8x4xf16>, %out: tensor<2x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, which multiplies bf16 by bf16 or f16 by f16, but got 'bf16', 'f16'}}
+  %y = mc2.reduce ins(%x, %w : tensor<2x8xbf16>, tensor<8x4xf16>) outs(%out : tensor<2x4xf32>)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      order #mc2.tensor_cores init 0.0
+    step { ^bb0(%a: bf16, %b: f16, %acc: f32):
+      %wide_a = arith.extf %a : bf16 to f32
+      %wide_b = arith.extf %b : f16 to f32
+      %next = math.fma %wide_a, %wide_b, %acc : f32
+      mc2.yield %next : f32
+    } combine { ^bb0(%left: f32, %right: f32):
+      %sum = arith.addf %left, %right : f32
+      mc2.yield %sum : f32
+    } finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @r6_init(%x: tensor<2x8xbf16>, %w: tensor<8x4xbf16>, %out: tensor<2x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, so it must start from +0, step by a fused multiply-add of its widened inputs, and combine by an addition}}
+  %y = mc2.reduce ins(%x, %w : tensor<2x8xbf16>, tensor<8x4xbf16>) outs(%out : tensor<2x4xf32>)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      order #mc2.tensor_cores init -0.0
+    step { ^bb0(%a: bf16, %b: bf16, %acc: f32):
+      %wide_a = arith.extf %a : bf16 to f32
+      %wide_b = arith.extf %b : bf16 to f32
+      %next = math.fma %wide_a, %wide_b, %acc : f32
+      mc2.yield %next : f32
+    } combine { ^bb0(%left: f32, %right: f32):
+      %sum = arith.addf %left, %right : f32
+      mc2.yield %sum : f32
+    } finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @r6_step(%x: tensor<2x8xbf16>, %w: tensor<8x4xbf16>, %out: tensor<2x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, so it must start from +0, step by a fused multiply-add of its widened inputs, and combine by an addition}}
+  %y = mc2.reduce ins(%x, %w : tensor<2x8xbf16>, tensor<8x4xbf16>) outs(%out : tensor<2x4xf32>)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      order #mc2.tensor_cores init 0.0
+    step { ^bb0(%a: bf16, %b: bf16, %acc: f32):
+      %wide_a = arith.extf %a : bf16 to f32
+      %wide_b = arith.extf %b : bf16 to f32
+      %next = math.fma %wide_a, %wide_a, %acc : f32
+      mc2.yield %next : f32
+    } combine { ^bb0(%left: f32, %right: f32):
+      %sum = arith.addf %left, %right : f32
+      mc2.yield %sum : f32
+    } finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @r6_combine(%x: tensor<2x8xbf16>, %w: tensor<8x4xbf16>, %out: tensor<2x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, so it must start from +0, step by a fused multiply-add of its widened inputs, and combine by an addition}}
+  %y = mc2.reduce ins(%x, %w : tensor<2x8xbf16>, tensor<8x4xbf16>) outs(%out : tensor<2x4xf32>)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      order #mc2.tensor_cores init 0.0
+    step { ^bb0(%a: bf16, %b: bf16, %acc: f32):
+      %wide_a = arith.extf %a : bf16 to f32
+      %wide_b = arith.extf %b : bf16 to f32
+      %next = math.fma %wide_a, %wide_b, %acc : f32
+      mc2.yield %next : f32
+    } combine { ^bb0(%left: f32, %right: f32):
+      %sum = arith.maximumf %left, %right : f32
+      mc2.yield %sum : f32
+    } finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @r6_maps(%x: tensor<8x2xbf16>, %w: tensor<8x4xbf16>, %out: tensor<2x4xf32>) {
+  // expected-error @+1 {{has the order tensor_cores, but its maps, [affine_map<(d0, d1, d2) -> (d2, d0)>, affine_map<(d0, d1, d2) -> (d2, d1)>, affine_map<(d0, d1, d2) -> (d0, d1)>], are no matrix product}}
+  %y = mc2.reduce ins(%x, %w : tensor<8x2xbf16>, tensor<8x4xbf16>) outs(%out : tensor<2x4xf32>)
+      maps [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      order #mc2.tensor_cores init 0.0
+    step { ^bb0(%a: bf16, %b: bf16, %acc: f32):
+      %wide_a = arith.extf %a : bf16 to f32
+      %wide_b = arith.extf %b : bf16 to f32
+      %next = math.fma %wide_a, %wide_b, %acc : f32
+      mc2.yield %next : f32
+    } combine { ^bb0(%left: f32, %right: f32):
+      %sum = arith.addf %left, %right : f32
+      mc2.yield %sum : f32
+    } finish { ^bb0(%sum: f32): mc2.yield %sum : f32 } -> tensor<2x4xf32>
+  return
+}

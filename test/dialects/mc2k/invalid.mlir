@@ -172,3 +172,15 @@ func.func @attention(%q: memref<1x3x2x8xf32>, %k: memref<1x2x2x8xf32>, %s: f32, 
       plan(%plan) outs(%q : memref<1x3x2x8xf32>)
   return
 }
+
+// -----
+
+func.func @matmul_k11(%x: memref<8x8xf16>, %w: memref<8x8xf16>, %y: memref<8x8xf32>, %plan: !mc2.plan) {
+  // expected-error @+1 {{has the order tensor_cores, so it must start from +0, step by a fused multiply-add of its widened inputs, and combine by an addition}}
+  mc2k.matmul ins(%x, %w : memref<8x8xf16>, memref<8x8xf16>) tensor_cores plan(%plan)
+      outs(%y : memref<8x8xf32>) init 0.0
+    step { ^bb0(%a: f16, %b: f16, %acc: f32): mc2.yield %acc : f32 }
+    combine { ^bb0(%left: f32, %right: f32): mc2.yield %left : f32 }
+    finish { ^bb0(%sum: f32): mc2.yield %sum : f32 }
+  return
+}

@@ -18,7 +18,7 @@ from pathlib import Path
 from programs import refuses, run, succeeds
 
 SOURCE, BUILD = map(Path, sys.argv[1:])
-STANDIN = {"LD_LIBRARY_PATH": str(BUILD / "test/cuda/lib")}
+STANDIN = {"LD_LIBRARY_PATH": str(BUILD / "test/cuda/lib"), "STANDIN_CAPABILITY": "80"}
 BUILDER = sys.executable, SOURCE / "tools/gpu-bundle/bundle.py", "--build", BUILD
 CUBLAS = "--cublas", Path("libcublas.so").resolve()
 
@@ -57,7 +57,9 @@ class Bundle(unittest.TestCase):
         self.assertEqual(result.returncode, 0, result)
         self.assertRegex(result.stdout, r"== summary\nchecks passed")
         lines = Path("out/checks.txt").read_text().splitlines()
-        self.assertTrue(all(line.startswith("passed") for line in lines))
+        for line in lines:
+            self.assertRegex(line, "^skipped" if "tensor_core" in line else "^passed")
+        self.assertIn("needs compute capability 9.0, but the card has 8.0", result.stdout)
         self.assertEqual(len({re.search(r" s  (.*?):", line)[1] for line in lines}), 7)
 
     def test_checks_cover_every_digest_and_op(self):
@@ -70,7 +72,7 @@ class Bundle(unittest.TestCase):
 
     def test_another_digest_fails(self):
         bundle = damaged("digest", "numerics.md", b"e30c77bb", b"e30c77bc")
-        result = run_tiny("checks", "--only", "matmul 3x128x5 .* on G$", bundle=bundle)
+        result = run_tiny("checks", "--only", ": matmul 3x128x5 .* on G$", bundle=bundle)
         self.assert_fails(result, "is e30c77bb0be0e137, not e30c77bc", "2 of 3 checks passed")
 
     def test_wrong_arithmetic_fails(self):

@@ -15,6 +15,7 @@ struct Group {
   Quantization quantization;
   size_t shapes;
   std::vector<int64_t> rows, sweptRows;
+  bool usesTensorCores = false;
 };
 
 } // namespace
@@ -32,20 +33,31 @@ static constexpr std::array<std::pair<int64_t, int64_t>, 8> shapes{
 
 static std::vector<Group> listGroups() {
   using enum Quantization;
-  return {{"f32, M >= 512", MC2_F32, None, 4, {512, 2048, 4096}, {512, 2048}},
-          {"f32, M <= 128", MC2_F32, None, 1, {1, 8, 16, 64, 128}},
-          {"bf16, M <= 8", MC2_BF16, None, 8, {1, 2, 4, 8}, {1, 8}},
-          {"bf16, M = 16 to 128", MC2_BF16, None, 2, {16, 64, 128}},
-          {"bf16, M >= 512", MC2_BF16, None, 1, {512, 4096}},
-          {"f16", MC2_F16, None, 1, {1, 8, 2048}},
-          {"int8 weights", MC2_BF16, Int8Weights, 1, {1, 8, 512}},
-          {"int4 weights", MC2_BF16, Int4Weights, 1, {1, 8, 512}},
-          {"full int8", MC2_F32, FullInt8, 1, {1, 32, 2048}}};
+  return {
+      {"f32, M >= 512", MC2_F32, None, 4, {512, 2048, 4096}, {512, 2048}},
+      {"f32, M <= 128", MC2_F32, None, 1, {1, 8, 16, 64, 128}},
+      {"bf16, M <= 8", MC2_BF16, None, 8, {1, 2, 4, 8}, {1, 8}},
+      {"bf16, M = 16 to 128", MC2_BF16, None, 2, {16, 64, 128}},
+      {"bf16, M >= 512", MC2_BF16, None, 1, {512, 4096}},
+      {"f16", MC2_F16, None, 1, {1, 8, 2048}},
+      {"int8 weights", MC2_BF16, Int8Weights, 1, {1, 8, 512}},
+      {"int4 weights", MC2_BF16, Int4Weights, 1, {1, 8, 512}},
+      {"full int8", MC2_F32, FullInt8, 1, {1, 32, 2048}},
+      {"bf16 tc, M >= 512", MC2_BF16, None, 4, {512, 2048, 4096}, {4096}, true},
+      {"bf16 tc, M = 16 to 128",
+       MC2_BF16,
+       None,
+       2,
+       {16, 32, 64, 128},
+       {16, 32},
+       true},
+      {"bf16 tc, M <= 8", MC2_BF16, None, 8, {1, 8}, {8}, true},
+      {"f16 tc", MC2_F16, None, 1, {1, 2048}, {}, true}};
 }
 
 const char *WeightsKind::op() const {
   if (quantization == Quantization::None)
-    return "matmul";
+    return usesTensorCores ? "tensor_core_matmul" : "matmul";
   return quantization == Quantization::FullInt8 ? "int8_matmul"
                                                 : "weight_quant_matmul";
 }
@@ -56,11 +68,12 @@ mc2_dtype WeightsKind::typeOfX() const {
 
 std::string MatmulCase::name() const {
   constexpr std::array suffixes{"", " w8", " w4"};
-  return fmt::format("{}x{}x{} {}", rows, depth, columns,
+  return fmt::format("{}x{}x{} {}{}", rows, depth, columns,
                      quantization == Quantization::FullInt8
                          ? "int8"
                          : std::string(mc2::nameOf(type)) +
-                               suffixes[static_cast<size_t>(quantization)]);
+                               suffixes[static_cast<size_t>(quantization)],
+                     usesTensorCores ? " tc" : "");
 }
 
 /// An interpreter of PTX gets one small case of each group.
@@ -77,7 +90,8 @@ std::vector<MatmulCase> listMatmulCases(Scale scale) {
     for (auto [depth, columns] :
          std::span(shapes).first(scale == Scale::Full ? group.shapes : 1))
       for (int64_t rows : group.rows) {
-        MatmulCase each{{group.type, group.quantization, depth, columns},
+        MatmulCase each{{group.type, group.quantization, depth, columns,
+                         group.usesTensorCores},
                         rows,
                         group.name,
                         std::ranges::count(group.sweptRows, rows) != 0};
@@ -87,8 +101,8 @@ std::vector<MatmulCase> listMatmulCases(Scale scale) {
           cases.push_back(shrink(each));
       }
   std::ranges::sort(cases, {}, [](const MatmulCase &each) {
-    return std::tuple(each.quantization, each.type, each.depth, each.columns,
-                      each.rows);
+    return std::tuple(each.usesTensorCores, each.quantization, each.type,
+                      each.depth, each.columns, each.rows);
   });
   return cases;
 }

@@ -30,6 +30,7 @@ struct WeightsKind {
   mc2_dtype type;
   Quantization quantization;
   int64_t depth, columns;
+  bool usesTensorCores;
 };
 
 struct MatmulCase : WeightsKind {

@@ -20,7 +20,7 @@ struct GroupFigures {
 
 static constexpr std::array layouts{Layout::Packed, Layout::NByK, Layout::KByN};
 static constexpr std::string_view columns =
-    "{:<20} {:>7} {:>7} {:>6} {:>4} {:>7} {:>7} {:>4} {:>4} {:>9}\n";
+    "{:<24} {:>7} {:>7} {:>6} {:>4} {:>7} {:>7} {:>4} {:>4} {:>9}\n";
 
 /// Ours on each layout, and then cuBLAS on two.
 static std::vector<Timing> timeAll(const Bench &bench, const MatmulCase &each,
@@ -48,7 +48,9 @@ static void printCase(const Bench &bench, const MatmulCase &each,
   const Timing &packed = timings[0];
   Timing peer = fasterOf(timings[3], timings[4]);
   double moving = problem.bytes() / bench.ceilings.bytesPerSecond;
-  double computing = each.flops() / bench.ceilings.flopsPerSecond;
+  // The peak of FMAs says nothing about tensor cores.
+  double computing =
+      each.usesTensorCores ? 0 : each.flops() / bench.ceilings.flopsPerSecond;
 
   std::array<std::string, 3> cells;
   for (size_t index = 0; index < layouts.size(); ++index) {
@@ -69,7 +71,7 @@ static void printCase(const Bench &bench, const MatmulCase &each,
   }
 
   auto share = [&](double floor, std::vector<double> &shares) {
-    return packed.empty()
+    return packed.empty() || floor == 0
                ? "-"
                : fmt::format("{:.0f}%", 100 * shares.emplace_back(
                                                   floor / median(packed.card)));
@@ -100,7 +102,7 @@ static void printMeans(const Bench &bench, std::string_view name,
                ? fmt::format("{:.0f}%", 100 * geometricMean(shares))
                : "-";
   };
-  bench.results.print("{:<20} {:>7} {:>14} {:>12} {:>7} {:>4} {:>4}\n", name,
+  bench.results.print("{:<24} {:>7} {:>14} {:>12} {:>7} {:>4} {:>4}\n", name,
                       fmt::format("of {}", group.cases), ratio(0), ratio(1),
                       ratio(2), share(group.bandwidthShares),
                       share(group.peakShares));
@@ -113,7 +115,8 @@ void printMatmulTable(const Bench &bench, std::span<const MatmulCase> cases) {
       "\nTimes are in microseconds; mc2's weights are packed, and cuBLAS has "
       "its faster layout.\nUnder each layout of mc2's weights is cuBLAS's time "
       "over ours; without cuBLAS, our time.\nThen come our shares of the "
-      "bandwidth and the FMA peak, and the host's time for a call.\n");
+      "bandwidth and the FMA peak, and the host's time for a call.\n"
+      "Cases with tc are in the order for tensor cores.\n");
   bench.results.print(columns, "MxKxN", "mc2", "cuBLAS", "packed", "", "NxK",
                       "KxN", "mem", "FMA", "host");
   std::map<std::string_view, GroupFigures> groups;

@@ -1,5 +1,6 @@
 // The suite `mc2-bench gpu`. It is a program of its own because it must run
 // where the other suites' peers and the compiler are not installed.
+#include "runtime/device/cuda/Card.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 #include "tools/common/CommandLine.h"
@@ -109,6 +110,11 @@ static void run(const Options &options) {
 
   const Library &library = Library::open(options.library);
   Stream stream(options.device);
+  size_t leftOut = std::erase_if(matmuls, [&](const MatmulCase &each) {
+    return each.usesTensorCores &&
+           cuda::propertiesOf(options.device).capability !=
+               cuda::hopperCapability;
+  });
   std::optional<Cublas> cublas;
   if (options.cublas != "none")
     cublas = Cublas::load(stream, options.cublas);
@@ -125,6 +131,9 @@ static void run(const Options &options) {
       stream.describeCard(),
       cublas ? "cuBLAS " + cublas->version() : "no cuBLAS",
       ceilings.bytesPerSecond / 1e9, ceilings.flopsPerSecond / 1e12, rounds);
+  if (leftOut)
+    results.print("{} cases for tensor cores need sm_90, and are left out.\n",
+                  leftOut);
 
   Bench bench{stream,   library,       cublas, stopwatch,
               ceilings, options.scale, results};

@@ -1,5 +1,6 @@
 #include "compiler/backends/cpu/matmul/Matmul.h"
 
+#include "compiler/backends/common/TensorCoreModel.h"
 #include "compiler/backends/cpu/matmul/Int8.h"
 #include "compiler/backends/cpu/matmul/MatmulLoops.h"
 #include "dialects/mc2rt/Ops.h"
@@ -31,13 +32,19 @@ void emitMatmul(CpuEmitter &b, kernel::MatmulOp op,
   Weights weights = Weights::of(b.inspect(op.getRhs()),
                                 op.getMatrix() ? b.index(op.getMatrix()) : 0,
                                 op.getTransposed());
+  Pointer packed = findPacked(b, op, {layout.columns, layout.rowGroup}, pack);
+  // Both orders read one layout, so packed weights serve either.
+  if (op.getTensorCores())
+    return emitTensorCoreModel(b, op, b.lanes, [&](Index k, Index column) {
+      return b.select(packed.isNull(), weights.at(k, column),
+                      layout.getElement(packed, weights.rows, k, column));
+    });
   Matmul matmul{
       .schedule = schedule,
       .arithmetic = {&op.getStep(), &op.getCombine(), op.getInit(), layout},
       .lhs = {lhs.rows(), std::nullopt, lhs.sizes[0]},
       .weights = weights,
-      .packedWeights =
-          findPacked(b, op, {layout.columns, layout.rowGroup}, pack),
+      .packedWeights = packed,
       .column = op.getFirstColumn() ? b.index(op.getFirstColumn()) : 0,
       .columns = weights.columns,
       .plan = op.getPlan() ? op.getPlan() : planWords(b, weights.rows),

@@ -36,6 +36,13 @@ struct PanelLayout {
   Pointer getRows(Pointer panel) const {
     return (panel + MC2_PANEL_HEADER_BYTES).as(element);
   }
+  /// One element of a packed matrix of floats that has `rows` rows.
+  Pointer getElement(Pointer packed, Index rows, Index row,
+                     Index column) const {
+    Index group = row / rowGroup * columns + column % columns;
+    return getRows(packed + column / columns * getBytes(rows)) +
+           group * rowGroup + (rowGroup - 1 - row % rowGroup);
+  }
 };
 
 /// Packs rows [begin, end) of the panel at `column` into `panel`. With each

@@ -1,7 +1,5 @@
 #include "compiler/backends/cuda/lowering/Ptx.h"
 
-#include "compiler/backends/cuda/CudaEmitter.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -15,7 +13,8 @@ using namespace llvm;
 
 namespace mc2::cuda {
 
-static Expected<std::unique_ptr<TargetMachine>> createMachine() {
+static Expected<std::unique_ptr<TargetMachine>>
+createMachine(const Architecture &architecture) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -32,8 +31,8 @@ static Expected<std::unique_ptr<TargetMachine>> createMachine() {
   // This puts .rn on each operation. Without it, the driver would fuse them.
   options.AllowFPOpFusion = FPOpFusion::Strict;
   return std::unique_ptr<TargetMachine>(target->createTargetMachine(
-      triple, "sm_80", "+ptx70", options, std::nullopt, std::nullopt,
-      CodeGenOptLevel::Less));
+      triple, architecture.chip, architecture.features, options, std::nullopt,
+      std::nullopt, CodeGenOptLevel::Less));
 }
 
 /// The driver optimises PTX once more, so a few cheap passes are enough here.
@@ -72,8 +71,10 @@ static std::string compact(StringRef ptx) {
   return text;
 }
 
-Expected<std::string> emitPtx(Module &module) {
-  Expected<std::unique_ptr<TargetMachine>> machine = createMachine();
+Expected<std::string> emitPtx(Module &module,
+                              const Architecture &architecture) {
+  Expected<std::unique_ptr<TargetMachine>> machine =
+      createMachine(architecture);
   if (!machine)
     return machine.takeError();
   module.setTargetTriple((*machine)->getTargetTriple());
@@ -83,7 +84,7 @@ Expected<std::string> emitPtx(Module &module) {
   for (GlobalVariable &shared : module.globals()) {
     shared.setInitializer(nullptr);
     shared.setLinkage(GlobalValue::ExternalLinkage);
-    shared.setAlignment(Align(widestAccess));
+    shared.setAlignment(Align(architecture.sharedAlignment));
   }
   for (Function &function : module)
     if (!function.isDeclaration() &&
@@ -123,13 +124,17 @@ static StringRef findFault(ArrayRef<StringRef> parts) {
 }
 
 Error verifyExact(StringRef ptx) {
+  bool isForHopper = ptx.contains((".target " + hopper.chip + "\n").str());
   for (StringRef line : split(ptx, '\n')) {
     StringRef instruction = line.trim();
     if (instruction.starts_with("@"))
       instruction = getToken(instruction).second;
     SmallVector<StringRef> parts;
     getToken(instruction).first.split(parts, '.');
-    if (StringRef fault = findFault(parts); !fault.empty())
+    StringRef fault = findFault(parts);
+    if (is_contained({"mma", "wmma", "wgmma"}, parts.front()) && !isForHopper)
+      fault = "adds as the card's tensor cores like, and any card could run it";
+    if (!fault.empty())
       return createStringError("'" + line.trim() + "' " + fault);
   }
   return Error::success();

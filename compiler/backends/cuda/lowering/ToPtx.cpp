@@ -1,3 +1,4 @@
+#include "compiler/backends/cuda/CudaEmitter.h"
 #include "compiler/backends/cuda/Passes.h"
 #include "compiler/backends/cuda/lowering/Ptx.h"
 #include "compiler/conversion/to_llvm/Patterns.h"
@@ -34,6 +35,9 @@ static LogicalResult convertToNvvm(gpu::GPUModuleOp module) {
 }
 
 static LogicalResult serialize(gpu::GPUModuleOp module, std::string &ptx) {
+  bool needsHopper = false;
+  for (gpu::GPUFuncOp kernel : module.getOps<gpu::GPUFuncOp>())
+    needsHopper |= static_cast<bool>(kernel->removeAttr(hopperAttr));
   if (failed(convertToNvvm(module)))
     return failure();
   llvm::LLVMContext context;
@@ -41,7 +45,8 @@ static LogicalResult serialize(gpu::GPUModuleOp module, std::string &ptx) {
       translateModuleToLLVMIR(module, context, "mc2");
   if (!translated)
     return failure();
-  if (llvm::Error error = emitPtx(*translated).moveInto(ptx))
+  if (llvm::Error error =
+          emitPtx(*translated, needsHopper ? hopper : ampere).moveInto(ptx))
     return emitError(module.getLoc(), toString(std::move(error)));
   if (llvm::Error error = verifyExact(ptx))
     return emitError(module.getLoc())

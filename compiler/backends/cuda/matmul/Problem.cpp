@@ -19,7 +19,7 @@ Problem::Problem(CudaEmitter &b, kernel::MatmulOp op, Value plan)
 }
 
 Index Problem::sourceRow(Index row) const {
-  return rowTable && op.isPartial() ? (*rowTable + row).loadIndex() : row;
+  return hasSourceRows() ? (*rowTable + row).loadIndex() : row;
 }
 
 Lanes Problem::step(const Lanes &x, const Lanes &weights,
@@ -35,51 +35,116 @@ Value Problem::combine(Value left, Value right) const {
   return applyRegion(b, op.getCombine(), {left, right});
 }
 
-/// A lane beyond the last column repeats that.
-static Lanes loadColumns(CudaEmitter &b, const Line &line, Index column,
-                         Index columns, int64_t lanes) {
-  return b.concatenate(llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-    return Lanes(b, line.load(b, min(column + lane, columns - 1), 1));
-  }));
+Value Problem::combinePairwise(ArrayRef<Value> leaves) const {
+  if (leaves.size() == 1)
+    return leaves.front();
+  Value left = combinePairwise(leaves.take_front(leaves.size() / 2));
+  return combine(left, combinePairwise(leaves.drop_front(leaves.size() / 2)));
 }
 
-static void storeColumns(CudaEmitter &b, Pointer row, Index column,
-                         Index columns, const Lanes &values) {
-  for (int64_t lane = 0; lane < values.size(); ++lane)
-    b.when(column + lane < columns, [&] {
-      Line::contiguous(row + column)
-          .store(b, lane, b.slice(values, lane).get());
+namespace {
+
+/// Neighbouring columns of a row, in several matrices. One instruction moves
+/// them if none is beyond the last, and all of those matrices have them
+/// aligned.
+class Run {
+public:
+  Run(CudaEmitter &b, Index column, Index columns, int64_t lanes,
+      ArrayRef<Pointer> rows);
+
+  /// A lane beyond the last column repeats that.
+  Values load(ArrayRef<Pointer> rows) const;
+  void store(Pointer row, const Lanes &values) const;
+
+private:
+  CudaEmitter &b;
+  Index column, columns;
+  int64_t lanes;
+  /// It is null if there is only one way.
+  Value isWhole;
+};
+
+} // namespace
+
+Run::Run(CudaEmitter &b, Index column, Index columns, int64_t lanes,
+         ArrayRef<Pointer> rows)
+    : b(b), column(column), columns(columns), lanes(lanes) {
+  auto holdsBits = [](Pointer row) {
+    return row.getElementType().isInteger(1);
+  };
+  if (lanes == 1 || llvm::any_of(rows, holdsBits))
+    return;
+  isWhole = column + lanes <= columns;
+  for (Pointer row : rows) {
+    int64_t bytes = std::min(lanes * row.getElementBytes(), widestAccess);
+    isWhole = b.both(isWhole, (row + column).toIndex() % bytes == 0);
+  }
+}
+
+Values Run::load(ArrayRef<Pointer> rows) const {
+  auto loadEach = [&] {
+    return llvm::map_to_vector(rows, [&](Pointer row) {
+      auto loadLane = [&](int64_t lane) {
+        Index place = min(column + lane, columns - 1);
+        return Lanes(b, Line::contiguous(row).load(b, place, 1));
+      };
+      return b.concatenate(llvm::map_to_vector(llvm::seq(lanes), loadLane))
+          .get();
     });
+  };
+  auto loadWhole = [&] {
+    return llvm::map_to_vector(rows, [&](Pointer row) {
+      return b.loadAligned(row + column, lanes).get();
+    });
+  };
+  return isWhole ? b.choose(isWhole, loadWhole, loadEach) : loadEach();
+}
+
+void Run::store(Pointer row, const Lanes &values) const {
+  auto storeEach = [&] {
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      b.when(column + lane < columns, [&] {
+        Line::contiguous(row + column)
+            .store(b, lane, b.slice(values, lane).get());
+      });
+  };
+  if (isWhole)
+    b.when(isWhole, [&] { b.storeAligned(row + column, values); }, storeEach);
+  else
+    storeEach();
 }
 
 Lanes Problem::seed(Index row, Index column, int64_t lanes) const {
   assert(seeds && "no other rank begins a leaf of this matmul");
   Pointer first = seeds->at(0, sumType)[min(row, rows - 1)];
-  return loadColumns(b, Line::contiguous(first), column, columns, lanes);
+  return {b, Run(b, column, columns, lanes, first).load(first).front()};
 }
 
 void finish(CudaEmitter &b, Region &region, ValueRange extras,
             const Strided &out, Index row, Index column, const Lanes &sums) {
-  Index columns = out.sizes.back();
-  Values arguments{sums.get()};
-  for (Value extra : extras) {
-    Pointer first = b.inspect(extra).rows()[row];
-    arguments.push_back(isColumn(extra)
-                            ? Line::uniform(first).load(b, 0, sums.size())
-                            : loadColumns(b, Line::contiguous(first), column,
-                                          columns, sums.size())
-                                  .get());
-  }
-  storeColumns(b, out.rows()[row], column, columns,
-               {b, applyRegion(b, region, arguments)});
+  auto rowOf = [&](Value extra) { return b.inspect(extra).rows()[row]; };
+  SmallVector<Pointer> rows{out.rows()[row]};
+  for (Value extra : extras)
+    if (!isColumn(extra))
+      rows.push_back(rowOf(extra));
+  Run run(b, column, out.sizes.back(), sums.size(), rows);
+  Values loaded = run.load(ArrayRef(rows).drop_front()), arguments{sums.get()};
+  Value *next = loaded.begin();
+  for (Value extra : extras)
+    arguments.push_back(
+        isColumn(extra) ? Line::uniform(rowOf(extra)).load(b, 0, sums.size())
+                        : *next++);
+  run.store(rows.front(), {b, applyRegion(b, region, arguments)});
 }
 
 void Problem::store(Index part, Index row, Index column,
                     const Lanes &sums) const {
   Value hasRow = row < rows;
   b.when(b.both(hasRow, column < columns), [&] {
-    if (op.isPartial())
-      return storeColumns(b, out.at({row, part}), column, columns, sums);
+    if (op.isPartial()) {
+      Pointer first = out.at({row, part});
+      return Run(b, column, columns, sums.size(), first).store(first, sums);
+    }
     finish(b, op.getFinish(), op.getExtras(), out,
            rowTable ? (*rowTable + row).loadIndex() : row, column, sums);
   });

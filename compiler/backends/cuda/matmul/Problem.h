@@ -1,4 +1,4 @@
-// What the two kernels of a matmul share.
+// What the kernels of a matmul share.
 #ifndef MC2_COMPILER_BACKENDS_CUDA_MATMUL_PROBLEM_H
 #define MC2_COMPILER_BACKENDS_CUDA_MATMUL_PROBLEM_H
 
@@ -14,11 +14,14 @@ class Problem {
 public:
   Problem(CudaEmitter &b, kernel::MatmulOp op, mlir::Value plan);
 
+  bool hasSourceRows() const { return rowTable && op.isPartial(); }
   /// Returns the row of `lhs` that a row is computed from.
   Index sourceRow(Index row) const;
   /// Takes terms that are widened already.
   Lanes step(const Lanes &x, const Lanes &weights, const Lanes &sums) const;
   mlir::Value combine(mlir::Value left, mlir::Value right) const;
+  /// Joins a power of two of leaves along a full binary tree.
+  mlir::Value combinePairwise(llvm::ArrayRef<mlir::Value> leaves) const;
 
   bool hasSeed() const { return seeds.has_value(); }
   /// Returns accumulators that another rank began.
@@ -69,6 +72,15 @@ struct Stream {
 /// For few rows, and a plan that has only leaves. A thread takes `rows` rows.
 void launchStreamed(const Problem &problem, const Stream &stream, int64_t rows,
                     MatmulScheduleAttr schedule);
+
+// The order for tensor cores has the same two kernels. Both take aligned
+// operands. In the tiled one, the lines of x are the problem's rows.
+void launchTensorTiled(const Problem &problem, const Chunks &x,
+                       const Chunks &weights,
+                       TensorMatmulScheduleAttr schedule);
+void launchTensorStreamed(const Problem &problem, const Chunks &x,
+                          const Chunks &weights,
+                          TensorMatmulScheduleAttr schedule);
 
 } // namespace mc2::cuda
 

@@ -24,24 +24,22 @@ struct Division {
   Value addsSubtrees;
 };
 
+/// A thread has so many rows and columns, and loads so many chunks at a time.
+struct Share {
+  int64_t rows, columns, batch;
+};
+
 /// One thread's work.
 class Strip {
 public:
   Strip(const Problem &problem, const Stream &stream, const Division &division,
-        int64_t rows, MatmulScheduleAttr schedule);
+        Share share);
   void emit();
 
-  static int64_t batchFor(const Stream &stream, MatmulScheduleAttr schedule) {
-    // A mask of 32 bits covers the terms of a batch.
-    return stream.areWeightsAligned
-               ? std::min(schedule.getStreamChunks(), 32 / stream.x.terms)
-               : 1;
-  }
   /// Returns the elements of shared memory that hold a batch of a leaf's x.
   /// Padding sends the leaves of a warp to different banks.
-  static int64_t xPitchFor(const Stream &stream, int64_t rows,
-                           MatmulScheduleAttr schedule) {
-    return batchFor(stream, schedule) * stream.x.terms * rows + run;
+  static int64_t xPitchFor(const Stream &stream, Share share) {
+    return share.batch * stream.x.terms * share.rows + run;
   }
 
 private:
@@ -57,7 +55,10 @@ private:
   /// weights, and their scales and offsets if there are any.
   Values loadBatch(const Lanes &firstChunk, const Lanes &lastChunk);
   Pointer xOf(int64_t chunk, int64_t term, Index row);
-  void shareX(int64_t chunk, const Lanes &words, const Lanes &inside);
+  Lanes padChunk(int64_t chunk, const Lanes &words, Type element,
+                 const Lanes &inside, bool isX);
+  Values padBatch(Values loaded, const Lanes &inside);
+  void shareX(int64_t chunk, const Lanes &words);
   Values multiply(int64_t chunk, ValueRange loaded, const Lanes &inside,
                   Values sums);
   Values startLeaf(const Step &step);
@@ -81,15 +82,14 @@ private:
 } // namespace
 
 Strip::Strip(const Problem &problem, const Stream &stream,
-             const Division &division, int64_t rows,
-             MatmulScheduleAttr schedule)
+             const Division &division, Share share)
     : problem(problem), b(problem.b), stream(stream), division(division),
-      rows(rows), columns(schedule.getStreamColumns()), terms(stream.x.terms),
-      batch(batchFor(stream, schedule)), width(division.lanes * columns),
-      outputs(width * rows), lane(b.thread() % division.lanes),
-      leaf(b.thread() / division.lanes),
-      xOfLeaves{b.sharedMemory(problem.sumType),
-                xPitchFor(stream, rows, schedule)},
+      rows(share.rows), columns(share.columns), terms(stream.x.terms),
+      batch(share.batch),
+
+      width(division.lanes * columns), outputs(width * rows),
+      lane(b.thread() % division.lanes), leaf(b.thread() / division.lanes),
+      xOfLeaves{b.sharedMemory(problem.sumType), xPitchFor(stream, share)},
       sums{xOfLeaves[division.leaves], outputs}, xLine(stream.x.first) {
   // Blocks that read the same weights run at the same time.
   Index rowGroups = ceilDiv(problem.rows, rows);
@@ -147,14 +147,50 @@ static Lanes isInside(const Lanes &inside, int64_t term) {
 }
 
 Pointer Strip::xOf(int64_t chunk, int64_t term, Index row) {
-  return xOfLeaves[leaf] + b.index(row.get(b)) * run +
+  return xOfLeaves[leaf] + b.materialize(row) * run +
          (chunk * terms + term) * rows;
 }
 
-void Strip::shareX(int64_t chunk, const Lanes &words, const Lanes &inside) {
+Lanes Strip::padChunk(int64_t chunk, const Lanes &words, Type element,
+                      const Lanes &inside, bool isX) {
+  int64_t bits = element.getIntOrFloatBitWidth(), parts = 32 / bits;
+  auto pad = [&](int64_t word) {
+    Lanes mask = inside.like(0), signs = mask;
+    for (int64_t part = 0; part < parts; ++part) {
+      mask =
+          mask | select(isInside(inside, chunk * terms + word * parts + part),
+                        inside.like(llvm::maxUIntN(bits) << (part * bits)), 0);
+      if (isX && element.isFloat())
+        signs = signs | int64_t{1} << ((part + 1) * bits - 1);
+    }
+    return (b.slice(words, word) & mask) | (signs & (mask ^ -1));
+  };
+  return b.concatenate(llvm::map_to_vector(llvm::seq(words.size()), pad));
+}
+
+/// Codes of weights are padded later, since no code need stand for 0.
+Values Strip::padBatch(Values loaded, const Lanes &inside) {
+  auto pad = [&] {
+    Values padded = loaded;
+    for (int64_t chunk = 0; chunk < batch; ++chunk) {
+      Value *own = &padded[chunk * padded.size() / batch];
+      own[0] = padChunk(chunk, {b, own[0]}, stream.x.getElementType(), inside,
+                        /*isX=*/true)
+                   .get();
+      for (int64_t line = 1; line <= columns && !stream.scales; ++line)
+        own[line] =
+            padChunk(chunk, {b, own[line]}, stream.weights.getElementType(),
+                     inside, /*isX=*/false)
+                .get();
+    }
+    return padded;
+  };
+  return b.choose((inside == llvm::maxUIntN(batch * terms)).first(),
+                  [&] { return loaded; }, pad);
+}
+
+void Strip::shareX(int64_t chunk, const Lanes &words) {
   SmallVector<Lanes> own = widenChunk(b, words, stream.x.getElementType());
-  for (auto [term, value] : llvm::enumerate(own))
-    value = select(isInside(inside, chunk * terms + term), value, -0.0);
   for (int64_t term = 0; term < terms; term += run)
     b.storeAligned(xOf(chunk, term, lane),
                    b.concatenate(ArrayRef(own).slice(term, run)));
@@ -163,21 +199,9 @@ void Strip::shareX(int64_t chunk, const Lanes &words, const Lanes &inside) {
 Values Strip::multiply(int64_t chunk, ValueRange loaded, const Lanes &inside,
                        Values sums) {
   Type element = stream.weights.getElementType();
-  int64_t bits = element.getIntOrFloatBitWidth();
-  auto maskOf = [&](int64_t word) {
-    Lanes mask = inside.like(0);
-    for (int64_t part = 0; part < 32 / bits; ++part)
-      mask = mask |
-             select(isInside(inside, chunk * terms + word * 32 / bits + part),
-                    inside.like(llvm::maxUIntN(bits) << (part * bits)), 0);
-    return mask;
-  };
-  Lanes mask =
-      b.concatenate(llvm::map_to_vector(llvm::seq(terms * bits / 32), maskOf));
   auto columnTerms =
       llvm::map_to_vector(loaded.slice(1, columns), [&](Value words) {
-        Lanes own(b, words);
-        return widenChunk(b, stream.scales ? own : own & mask, element);
+        return widenChunk(b, {b, words}, element);
       });
 
   SmallVector<Lanes> x;
@@ -236,16 +260,18 @@ Values Strip::sumLeaf(const Step &step) {
       return ((1 << count.toUnsigned(64)) - 1).toUnsigned(32);
     };
     Lanes inside = termsBefore(step.end) ^ termsBefore(step.begin);
-    ArrayRef<Value> loaded = ArrayRef(earlier).drop_front(rows);
+    Values loaded =
+        padBatch(Values(ArrayRef(earlier).drop_front(rows)), inside);
     size_t each = loaded.size() / batch;
     b.when(lane < rows, [&] {
       for (int64_t chunk = 0; chunk < batch; ++chunk)
-        shareX(chunk, {b, loaded[chunk * each]}, inside);
+        shareX(chunk, {b, loaded[chunk * each]});
     });
     b.warpBarrier();
     Values sums(ArrayRef(earlier).take_front(rows));
     for (int64_t chunk = 0; chunk < batch; ++chunk)
-      sums = multiply(chunk, loaded.slice(chunk * each, each), inside, sums);
+      sums = multiply(chunk, ArrayRef(loaded).slice(chunk * each, each), inside,
+                      sums);
     b.warpBarrier();
     llvm::append_range(sums, next);
     return sums;
@@ -273,11 +299,8 @@ void Strip::addLeaves(Index firstStep, Index output) {
       return (sums[leaf + offset] + output).load(1);
     };
     auto addSubtree = [&] {
-      Values level = llvm::map_to_vector(llvm::seq(subtreeLeaves), loadLeaf);
-      for (; level.size() > 1; level.truncate(level.size() / 2))
-        for (size_t pair = 0; pair < level.size() / 2; ++pair)
-          level[pair] = problem.combine(level[2 * pair], level[2 * pair + 1]);
-      return level;
+      return Values{problem.combinePairwise(
+          llvm::map_to_vector(llvm::seq(subtreeLeaves), loadLeaf))};
     };
     auto load = [&](const Step &, const Values &) {
       return b.choose(division.addsSubtrees, addSubtree,
@@ -338,14 +361,29 @@ void launchStreamed(const Problem &problem, const Stream &stream, int64_t rows,
   Index lanes = min(most / leaves, warpSize);
   Division division{lanes, leaves,
                     b.both(stream.hasFullSubtrees, subtreeLeaves <= leaves)};
-  Index width = lanes * schedule.getStreamColumns();
-  Index blocks = ceilDiv(problem.rows, rows) * ceilDiv(problem.columns, width);
-  Index sharedElements = leaves * Strip::xPitchFor(stream, rows, schedule) +
-                         (leaves + problem.plan.levels()) * width * rows;
-  b.launch({stream.areWeightsAligned ? "matmul_streamed" : "matmul_strided",
-            blocks, lanes * leaves, most, schedule.getStreamBlocks(),
-            sharedElements * sizeof(float)},
-           [&] { Strip(problem, stream, division, rows, schedule).emit(); });
+  auto blocksFor = [&](int64_t columns) {
+    return ceilDiv(problem.rows, rows) *
+           ceilDiv(problem.columns, lanes * columns);
+  };
+  auto launch = [&](int64_t columns, int64_t chunks) {
+    // A mask of 32 bits covers the terms of a batch.
+    Share share{rows, columns, std::min(chunks, 32 / stream.x.terms)};
+    Index sharedElements =
+        leaves * Strip::xPitchFor(stream, share) +
+        (leaves + problem.plan.levels()) * lanes * (columns * rows);
+    b.launch({stream.areWeightsAligned ? "matmul_streamed" : "matmul_strided",
+              blocksFor(columns), lanes * leaves, most,
+              schedule.getStreamBlocks(), sharedElements * sizeof(float)},
+             [&] { Strip(problem, stream, division, share).emit(); });
+  };
+  int64_t columns = schedule.getStreamColumns();
+  int64_t chunks = stream.areWeightsAligned ? schedule.getStreamChunks() : 1;
+  int64_t percent = schedule.getNarrowBelowPercent();
+  if (!stream.areWeightsAligned || columns == 1 || percent == 0)
+    return launch(columns, chunks);
+  b.when(
+      blocksFor(columns) * 100 < b.multiprocessors() * percent,
+      [&] { launch(1, 2 * chunks); }, [&] { launch(columns, chunks); });
 }
 
 } // namespace mc2::cuda

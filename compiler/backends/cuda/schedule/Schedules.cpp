@@ -38,6 +38,15 @@ static LogicalResult verifySizes(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+static LogicalResult verifyRanges(function_ref<InFlightDiagnostic()> emitError,
+                                  ArrayRef<Size> sizes) {
+  for (auto [name, value, least, most] : sizes)
+    if (value < least || value > most)
+      return emitError() << name << " is " << value << ", but must be " << least
+                         << " to " << most;
+  return success();
+}
+
 static LogicalResult
 verifyResidents(function_ref<InFlightDiagnostic()> emitError, StringRef name,
                 int64_t blocks, int64_t threads) {
@@ -56,7 +65,8 @@ LogicalResult MatmulScheduleAttr::verify(
     int64_t tile_columns, int64_t tile_terms, int64_t thread_rows,
     int64_t thread_columns, int64_t resident_blocks, int64_t tiled_from_percent,
     int64_t stream_rows, int64_t stream_columns, int64_t stream_chunks,
-    int64_t stream_lanes, int64_t stream_threads, int64_t stream_blocks) {
+    int64_t stream_lanes, int64_t stream_threads, int64_t stream_blocks,
+    int64_t narrow_below_percent) {
   // A warp is 4 x 8 threads of the tile.
   if (failed(verifySizes(
           emitError, {{"thread_rows", thread_rows, 4, 16},
@@ -76,10 +86,24 @@ LogicalResult MatmulScheduleAttr::verify(
   if (failed(verifyResidents(emitError, "resident_blocks", resident_blocks,
                              threads)))
     return failure();
-  if (tiled_from_percent < 0 || tiled_from_percent > 1 << 24)
-    return emitError() << "tiled_from_percent is " << tiled_from_percent
-                       << ", but must be 0 to " << (1 << 24);
-  return success();
+  return verifyRanges(
+      emitError, {{"tiled_from_percent", tiled_from_percent, 0, 1 << 24},
+                  {"narrow_below_percent", narrow_below_percent, 0, 1 << 24}});
+}
+
+LogicalResult TensorMatmulScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, int64_t stages,
+    int64_t band_rows, int64_t tiled_from_rows, int64_t stream_rows,
+    int64_t stream_columns, int64_t stream_terms, int64_t stream_blocks) {
+  if (failed(verifySizes(emitError, {{"band_rows", band_rows, 128, 1 << 24},
+                                     {"stream_rows", stream_rows, 8, 32},
+                                     {"stream_columns", stream_columns, 16, 64},
+                                     {"stream_terms", stream_terms, 64, 256}})))
+    return failure();
+  return verifyRanges(emitError,
+                      {{"stages", stages, 2, 5},
+                       {"tiled_from_rows", tiled_from_rows, 0, 1 << 24},
+                       {"stream_blocks", stream_blocks, 1, 4}});
 }
 
 LogicalResult

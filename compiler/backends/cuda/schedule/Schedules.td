@@ -42,7 +42,25 @@ def Cuda_MatmulSchedule : Cuda_Attr<"MatmulSchedule", "matmul"> {
     Cuda_Count<"It loads so many chunks of 16 bytes of each at a time">:$stream_chunks,
     Cuda_Count<"At least so many threads share a leaf, and read neighbouring columns">:$stream_lanes,
     Cuda_Count<"The most threads in a streaming block">:$stream_threads,
-    Cuda_Count<"So many of those blocks share a multiprocessor">:$stream_blocks
+    Cuda_Count<"So many of those blocks share a multiprocessor">:$stream_blocks,
+    Cuda_Count<"A thread takes one column, and twice the chunks, if there would be blocks for less than this percentage of the multiprocessors">:$narrow_below_percent
+  );
+}
+
+def Cuda_TensorMatmulSchedule : Cuda_Attr<"TensorMatmulSchedule", "tensor_matmul"> {
+  let summary = "The schedule of `mc2k.matmul` in the order for tensor cores";
+  let description = [{
+    Again each call picks a tiled kernel or a streamed one. A tile is 128 x 128.
+    In the streamed kernel, a warp takes a few rows and columns through one leaf.
+  }];
+  let parameters = (ins
+    Cuda_Count<"Shared memory holds so many blocks of 64 terms of a tile, 2 to 5">:$stages,
+    Cuda_Count<"Tiles run in bands of so many rows, which the second cache holds">:$band_rows,
+    Cuda_Count<"The tiled kernel runs from so many rows on">:$tiled_from_rows,
+    Cuda_Count<"The rows of a streaming warp">:$stream_rows,
+    Cuda_Count<"Its columns">:$stream_columns,
+    Cuda_Count<"It loads so many terms ahead">:$stream_terms,
+    Cuda_Count<"So many streaming blocks share a multiprocessor">:$stream_blocks
   );
 }
 

@@ -224,7 +224,7 @@ def sum_gradient(x: Tensor, comm: str) -> Tensor:
 
 def checksum(tensor: Tensor) -> int:
     dense = tensor.detach().clone(memory_format=torch.contiguous_format).view(-1)
-    return zlib.crc32(dense.view(torch.uint8).numpy().data)
+    return zlib.crc32(dense.view(torch.uint8).cpu().numpy().data)
 
 
 def require_same(x: Tensor, name: str, comm: str) -> None:
@@ -289,7 +289,7 @@ def attention(
     positions = keep = None
     if is_causal and q.shape[2] != k.shape[2]:
         # PyTorch takes the queries for the first tokens, and we for the last.
-        positions = torch.arange(q.shape[2], device="cpu").expand(q.shape[0], -1)
+        positions = torch.arange(q.shape[2], device=q.device).expand(q.shape[0], -1)
         is_causal = False
     if mask is not None and mask.dtype is torch.bool:
         mask, keep = None, mask

@@ -39,5 +39,5 @@ def _combine_backward(
 )
 def combine(rows: Tensor, ids: Tensor, by_source: Tensor, comm: str) -> Tensor:
     """The plain sum of each token's rows."""
-    weights = torch.ones(ids.shape, dtype=torch.float32, device="cpu")
+    weights = torch.ones(ids.shape, dtype=torch.float32, device=rows.device)
     return moe_distribute_combine(rows, ids, weights, by_source, resolve(comm))

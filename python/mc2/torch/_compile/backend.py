@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,8 +12,9 @@ from torch._functorch.aot_autograd import make_boxed_func  # type: ignore[attr-d
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree
 
-from ..._errors import InvalidArgumentError
+from ..._errors import InvalidArgumentError, NotSupportedError
 from .._autograd import custom_ops
+from .._order import require_default_order
 from .._overrides import safe_ops
 from .._overrides.dtensor.layer import dtensor_layer
 from .._overrides.invariant import run_invariantly, run_without_strict
@@ -53,6 +54,12 @@ def _needs_our_kernels(node: Node) -> bool:
     return not is_exact or safe_ops.has_unsafe_form(op, node.args, node.kwargs)
 
 
+def _in_default_order(run: Callable[..., Any], *arguments: Any) -> Any:
+    """Dynamo does not trace a graph again when the order changes."""
+    require_default_order("a compiled model")
+    return run(*arguments)
+
+
 def _compile_forward(module: GraphModule, examples: Sequence[Any], *, strict: bool) -> Any:
     shorten_conversions(module.graph)
     adopt_our_ops(module.graph)
@@ -75,7 +82,7 @@ def _compile_forward(module: GraphModule, examples: Sequence[Any], *, strict: bo
         )
     if needs_our_kernels:
         run = functools.partial(run_invariantly if strict else run_without_strict, run)
-    return make_boxed_func(run)
+    return make_boxed_func(functools.partial(_in_default_order, run))
 
 
 def backend(module: GraphModule, examples: Sequence[Any], **settings: Any) -> Any:
@@ -84,6 +91,13 @@ def backend(module: GraphModule, examples: Sequence[Any], **settings: Any) -> An
         raise InvalidArgumentError(
             f"the backend 'mc2' has no modes or options except 'strict', but got {settings}"
         )
+    values = _pytree.tree_leaves([node.meta.get("example_value") for node in module.graph.nodes])
+    if any(isinstance(each, Tensor) and each.is_cuda for each in (*examples, *values)):
+        raise NotSupportedError(
+            "the backend 'mc2' of torch.compile does not take CUDA tensors; run the model as it "
+            "is inside mc2.torch.invariant()"
+        )
+    require_default_order("a compiled model")
     take_our_routes(module)
     compile_graph = aot_autograd(
         fw_compiler=functools.partial(_compile_forward, strict=options.get("strict", True)),

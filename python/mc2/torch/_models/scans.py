@@ -21,6 +21,10 @@ from .layers import Function, current_call, zero_padding
 Scan = Callable[..., tuple[Tensor, Tensor]]
 
 
+def _without_autocast(x: Any) -> torch.autocast:
+    return torch.autocast(x.device.type, enabled=False)
+
+
 class _WithGradientOf(torch.autograd.Function):
     """Autograd would keep several states for each token, so `backward` runs another scan."""
 
@@ -31,7 +35,7 @@ class _WithGradientOf(torch.autograd.Function):
             *others, state = inputs
             # The cache is about to overwrite its state.
             context.save_for_backward(*others, None if state is None else state.clone())
-        with torch.autocast("cpu", enabled=False):
+        with _without_autocast(inputs[0]):
             return scan(*inputs)
 
     @staticmethod
@@ -41,7 +45,7 @@ class _WithGradientOf(torch.autograd.Function):
             None if each is None else each.detach().requires_grad_()
             for each in context.saved_tensors
         ]
-        with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        with torch.enable_grad(), _without_autocast(inputs[0]):
             outputs = context.differentiable(*inputs)
         torch.autograd.backward(outputs, gradients)
         return None, None, *(None if each is None else each.grad for each in inputs)

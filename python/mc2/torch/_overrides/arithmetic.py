@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._frozen import HALVES
 from . import complex_numbers
 from .kernels import EXACT, KERNELS, as_tensor, kernel, stock
 from .recipes import count_up
 
 aten = torch.ops.aten
-
-_HALVES = (torch.bfloat16, torch.float16)
 
 
 def _with_mixed_types(
@@ -30,9 +29,9 @@ def _with_mixed_types(
     is_promoted = not (dtype.is_floating_point or is_whole or op is aten.mul.Tensor)
     if is_promoted:
         dtype = torch.get_default_dtype()
-    elif dtype not in _HALVES:
+    elif dtype not in HALVES:
         return EXACT
-    stays_wide = dtype in _HALVES and not getattr(right, "ndim", 0)
+    stays_wide = dtype in HALVES and not getattr(right, "ndim", 0)
     right = as_tensor(right, torch.float32 if stays_wide else dtype)
     return stock(op)(as_tensor(left, dtype), right, **named).to(dtype)
 

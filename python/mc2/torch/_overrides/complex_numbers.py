@@ -13,7 +13,7 @@ aten = torch.ops.aten
 
 
 def _parts(value: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    z = torch.as_tensor(value, dtype=dtype, device="cpu")
+    z = torch.as_tensor(value, dtype=dtype, device=getattr(value, "device", "cpu"))
     return z.real, z.imag
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from . import pointwise
-from .kernels import as_tensors, stock
+from .kernels import stock
 from .recipes import also
 
 aten = torch.ops.aten
@@ -115,6 +115,8 @@ def _log(x: Tensor) -> Pair:
 
 def _sqrt(x: Tensor) -> Tensor:
     """NumPy's is the CPU's instruction, but PyTorch's may be an approximation of MKL's."""
+    if x.is_cuda:
+        return stock(aten.sqrt.default)(x)  # type: ignore[no-any-return]
     with np.errstate(invalid="ignore"):
         return torch.from_numpy(np.asarray(np.sqrt(x.numpy(force=True))))
 
@@ -145,7 +147,7 @@ def _pow(base: Any, exponent: Any) -> Any:
         return NotImplemented
     if type(exponent) in (int, float) and exponent in pointwise.POWERS:
         return pointwise.POWERS[exponent](base)
-    x, y = (each.double() for each in as_tensors(base, exponent))
+    x, y = (each.double() for each in pointwise.on_one_device(base, exponent))
     high, low = _log(x.abs())
     product, error = _exact_product(y, high)
     theirs = stock(aten.pow.Tensor_Tensor)(x, y)

@@ -71,7 +71,7 @@ def _normalised(y: Tensor, lengths: Sequence[int], normalization: int) -> Tensor
     return y / (1, math.sqrt(count), count)[normalization] if normalization else y
 
 
-@recipe(aten._fft_c2c.default, takes_complex=True)
+@recipe(aten._fft_c2c.default, takes_complex=True, runs_on_cuda=False)
 def _complex_to_complex(z: Tensor, dims: list[int], normalization: int, is_forward: bool) -> Any:
     lengths = [z.shape[dim] for dim in dims]
     if not all(map(_is_feasible, lengths)):
@@ -79,7 +79,7 @@ def _complex_to_complex(z: Tensor, dims: list[int], normalization: int, is_forwa
     return _normalised(_along(z, dims, is_forward), lengths, normalization)
 
 
-@recipe(aten._fft_r2c.default)
+@recipe(aten._fft_r2c.default, runs_on_cuda=False)
 def _real_to_complex(x: Tensor, dims: list[int], normalization: int, is_one_sided: bool) -> Any:
     y = _complex_to_complex(x.to(torch.complex64), dims, normalization, True)
     if y is NotImplemented or not is_one_sided:
@@ -87,7 +87,7 @@ def _real_to_complex(x: Tensor, dims: list[int], normalization: int, is_one_side
     return y.narrow(dims[-1], 0, x.shape[dims[-1]] // 2 + 1)
 
 
-@recipe(aten._fft_c2r.default, takes_complex=True)
+@recipe(aten._fft_c2r.default, takes_complex=True, runs_on_cuda=False)
 def _complex_to_real(z: Tensor, dims: list[int], normalization: int, length: int) -> Any:
     *others, last = dims
     lengths = [*(z.shape[dim] for dim in others), length]

@@ -15,16 +15,30 @@ EXACT = object()
 
 #: By functional op. Its in-place and `out=` forms follow from it.
 KERNELS: dict[Any, Callable[..., Any]] = {}
+#: On CUDA tensors, these come before those above.
+CUDA_KERNELS: dict[Any, Callable[..., Any]] = {}
 
-CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+KEYS = {key: torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in ("CPU", "CUDA")}
 
 
-def kernel(*ops: Any) -> Callable[[Function], Function]:
+def _add_to(table: dict[Any, Callable[..., Any]], ops: Any) -> Callable[[Function], Function]:
     def add(function: Function) -> Function:
-        KERNELS.update(dict.fromkeys(ops, function))
+        table.update(dict.fromkeys(ops, function))
         return function
 
     return add
+
+
+def kernel(*ops: Any) -> Callable[[Function], Function]:
+    return _add_to(KERNELS, ops)
+
+
+def cuda_kernel(*ops: Any) -> Callable[[Function], Function]:
+    return _add_to(CUDA_KERNELS, ops)
+
+
+def not_covered(*arguments: Any, **named: Any) -> Any:
+    return NotImplemented
 
 
 @functools.lru_cache(256, typed=True)
@@ -51,22 +65,34 @@ def as_tensors(left: Any, right: Any) -> tuple[Tensor, Tensor]:
 
 
 @functools.cache
-def stock_kernel(op: Any) -> Callable[..., Any]:
+def stock_kernel(op: Any, key: str, /) -> Callable[..., Any]:
     """It takes the keys first, and must first be asked for before ours takes its place."""
-    return torch.library.get_kernel(op, "CPU").call_boxed
+    return torch.library.get_kernel(op, key).call_boxed
 
 
 @functools.cache
-def stock(op: Any) -> Callable[..., Any]:
-    """PyTorch's kernel, which here takes numbers too."""
-    call = stock_kernel(op)
+def stock_on(op: Any, key: str, /) -> Callable[..., Any]:
+    """PyTorch's kernel for that device, which here takes numbers too."""
+    call, keys = stock_kernel(op, key), KEYS[key]
     leading = [str(each.type) for each in op._schema.arguments[:2] if not each.kwarg_only]
     if leading != ["Tensor", "Tensor"]:
-        return functools.partial(call, CPU_KEYS)
+        return functools.partial(call, keys)
 
     def call_with_tensors(left: Any, right: Any, /, *others: Any, **named: Any) -> Any:
         if not (isinstance(right, Tensor) and isinstance(left, Tensor)):
             left, right = as_tensors(left, right)
-        return call(CPU_KEYS, left, right, *others, **named)
+        return call(keys, left, right, *others, **named)
 
     return call_with_tensors
+
+
+@functools.cache
+def stock(op: Any) -> Callable[..., Any]:
+    """The same, for the device of the operands."""
+
+    def call(*arguments: Any, **named: Any) -> Any:
+        operands = (*arguments, *named.values())
+        is_cuda = any(isinstance(each, Tensor) and each.is_cuda for each in operands)
+        return stock_on(op, "CUDA" if is_cuda else "CPU")(*arguments, **named)
+
+    return call

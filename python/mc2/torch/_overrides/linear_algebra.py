@@ -64,7 +64,7 @@ def _addr(term: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1) 
     return product if beta == 0 else product + term * beta
 
 
-@recipe(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+@recipe(aten._embedding_bag.default, aten._embedding_bag_forward_only.default, runs_on_cuda=False)
 def _embedding_bag(
     table: Tensor,
     ids: Tensor,

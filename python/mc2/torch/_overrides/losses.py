@@ -43,7 +43,7 @@ def _binary_cross_entropy(
     return _reduced(terms if weight is None else terms * weight, reduction)
 
 
-@recipe(aten._ctc_loss.default, aten._ctc_loss.Tensor)
+@recipe(aten._ctc_loss.default, aten._ctc_loss.Tensor, runs_on_cuda=False)
 def _ctc(
     logprobs: Tensor, targets: Tensor, frames: Any, lengths: Any, blank: int = 0, *others: Any
 ) -> Tensor:

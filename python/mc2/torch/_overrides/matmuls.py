@@ -9,9 +9,10 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
-from ..._errors import InvalidArgumentError
-from ..._matmuls import MATMUL, SEQUENCE_MATMUL
-from .._frozen import FLOATS, packed_or_live
+from ..._errors import InvalidArgumentError, NotSupportedError
+from ..._matmuls import SEQUENCE_MATMUL
+from .._frozen import FLOATS
+from .._order import matmul_in_order, order_for
 from . import routes
 from .kernels import kernel, stock
 
@@ -36,7 +37,7 @@ def _scale_and_add(result: Tensor, term: Tensor, beta: Any, alpha: Any) -> Tenso
 
 @kernel(aten.mm.default)
 def _mm(x: Tensor, w: Tensor) -> Any:
-    return MATMUL(None, x, packed_or_live(w)) if _are_covered(x, w, 2) else NotImplemented
+    return matmul_in_order(x, w) if _are_covered(x, w, 2) else NotImplemented
 
 
 @kernel(aten.addmm.default)
@@ -44,10 +45,15 @@ def _addmm(term: Tensor, x: Tensor, w: Tensor, beta: Any = 1, alpha: Any = 1) ->
     if not _are_covered(x, w, 2):
         return NotImplemented
     if (alpha != 1 or beta != 1) and term.dtype == x.dtype == w.dtype:
-        return _scale_and_add(MATMUL(None, x.float(), w.float()), term, beta, alpha)
+        if order_for(x):
+            raise NotSupportedError(
+                f"addmm has alpha={alpha} and beta={beta}, but the order 'tensor_cores' needs both "
+                "to be 1; scale the result of mm instead"
+            )
+        return _scale_and_add(matmul_in_order(x.float(), w.float()), term, beta, alpha)
     if term.ndim == 1 and len(term) == w.shape[1]:
-        return MATMUL(None, x, packed_or_live(w), term)
-    return MATMUL(None, x, packed_or_live(w), None, term.expand(len(x), w.shape[1]))
+        return matmul_in_order(x, w, term)
+    return matmul_in_order(x, w, None, term.expand(len(x), w.shape[1]))
 
 
 @kernel(aten.addmv.default)
@@ -59,7 +65,7 @@ def _addmv(term: Tensor, x: Tensor, vector: Tensor, beta: Any = 1, alpha: Any = 
 
 @kernel(aten.dot.default, aten.vdot.default)
 def _dot(x: Tensor, y: Tensor) -> Any:
-    return MATMUL(None, x, y[:, None]).squeeze(0) if _are_covered(x, y, 1) else NotImplemented
+    return matmul_in_order(x, y[:, None]).squeeze(0) if _are_covered(x, y, 1) else NotImplemented
 
 
 @kernel(aten.bmm.default)
@@ -90,7 +96,7 @@ def _grouped_mm(
     if ends is None:
         if dims != (3, 3) or len(x) != len(w) or not len(x):
             return NotImplemented
-        return torch.stack([MATMUL(None, *pair) for pair in zip(x, w, strict=True)])
+        return torch.stack([matmul_in_order(*pair) for pair in zip(x, w, strict=True)])
     if dims not in ((2, 3), (3, 2), (2, 2)) or ends.ndim != 1:
         return NotImplemented
     bounds = [0, *ends.tolist()]
@@ -103,24 +109,27 @@ def _grouped_mm(
     y = x.new_zeros((groups,) * (dims == (2, 2)) + (x.shape[-2], w.shape[-1]))
     for group, run in enumerate(itertools.starmap(slice, itertools.pairwise(bounds))):
         if dims == (2, 3):
-            y[run] = MATMUL(None, x[run], w[group])
+            y[run] = matmul_in_order(x[run], w[group])
         elif dims == (3, 2):
-            y[:, run] = MATMUL(None, x[group], w[:, run])
+            y[:, run] = matmul_in_order(x[group], w[:, run])
         else:
-            y[group] = MATMUL(None, x[:, run], w[run])
+            y[group] = matmul_in_order(x[:, run], w[run])
     return y
 
 
 def _multiply_groups(rows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
     """`rows` is M x groups x K, and `filters` is groups x K x N."""
     groups, terms, _ = filters.shape
-    if groups > 1 and terms <= _LEAF and (bias is None or bias.dtype is rows.dtype):
+    is_one_chain = terms <= _LEAF and not order_for(rows)
+    if groups > 1 and is_one_chain and (bias is None or bias.dtype is rows.dtype):
         # A leaf is one chain, so one call gives the bits of thousands in a depthwise convolution.
         y = SEQUENCE_MATMUL(None, rows.transpose(0, 1).float(), filters.float())
         y = y.transpose(0, 1).contiguous().flatten(1)
         return (y if bias is None else y + bias.float()).to(rows.dtype)  # type: ignore[no-any-return]
     biases = [None] * groups if bias is None else bias.chunk(groups)
-    parts = [MATMUL(None, rows[:, group], filters[group], biases[group]) for group in range(groups)]
+    parts = [
+        matmul_in_order(rows[:, group], filters[group], biases[group]) for group in range(groups)
+    ]
     return torch.cat(parts, 1)
 
 

@@ -125,9 +125,19 @@ def _lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
     return start + span * weight if abs(weight) < 0.5 else end - span * (1 - weight)  # type: ignore[no-any-return]
 
 
+def on_one_device(left: Any, right: Any) -> tuple[Tensor, Tensor]:
+    """A scalar of the host moves to the other's card, without a wait for the stream."""
+    left, right = as_tensors(left, right)
+    if right.is_cuda and left.is_cpu and not left.ndim:
+        left = torch.full_like(left, left.item(), device=right.device)
+    elif left.is_cuda and right.is_cpu and not right.ndim:
+        right = torch.full_like(right, right.item(), device=left.device)
+    return left, right
+
+
 @_in_f32(aten.pow.Tensor_Tensor, operands=2, keeps_integers=True)
 def _pow(base: Any, exponent: Any) -> Tensor:
-    bases, exponents = torch.broadcast_tensors(*as_tensors(base, exponent))
+    bases, exponents = torch.broadcast_tensors(*on_one_device(base, exponent))
     return ROUTINES["pow"](None, bases, exponents)  # type: ignore[no-any-return]
 
 
@@ -277,7 +287,7 @@ def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
 
 @_in_f32(aten.xlogy.Tensor, operands=2)
 def _xlogy(x: Any, y: Any) -> Tensor:
-    x, y = as_tensors(x, y)
+    x, y = on_one_device(x, y)
     return torch.where((x == 0) & ~y.isnan(), 0.0, x * torch.log(y))
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._frozen import FLOATS
 from . import strictness
-from .kernels import EXACT, KERNELS, Function, stock
+from .kernels import CUDA_KERNELS, EXACT, KERNELS, Function, not_covered, stock
 
 _TYPES = (*FLOATS, torch.complex64)
 
@@ -49,10 +49,14 @@ def as_kernel(
     return run
 
 
-def recipe(*ops: Any, takes_complex: bool = False) -> Callable[[Function], Function]:
+def recipe(
+    *ops: Any, takes_complex: bool = False, runs_on_cuda: bool = True
+) -> Callable[[Function], Function]:
     def add(compute: Function) -> Function:
         for op in ops:
             KERNELS[op] = as_kernel(op, compute, _TYPES if takes_complex else FLOATS)
+            if not runs_on_cuda:
+                CUDA_KERNELS[op] = not_covered
         return compute
 
     return add
@@ -76,4 +80,5 @@ def also(*ops: Any) -> Callable[[Function], Function]:
 
 
 def count_up(count: int, dtype: torch.dtype = torch.int64) -> Tensor:
+    """It is on the host, so a recipe that mixes it with its operands cannot run on CUDA."""
     return torch.arange(count, device="cpu").to(dtype)

@@ -197,8 +197,10 @@ def _logsumexp(x: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
 
 def _along(of_rows: Callable[[Tensor], Any]) -> Callable[..., Any]:
     def normalise(x: Tensor, dim: int, half_to_float: bool) -> Any:
-        if x.dtype not in FLOATS or half_to_float:
+        if x.dtype not in FLOATS or (half_to_float and x.is_cpu):
             return NotImplemented
+        if half_to_float:  # For the CPU, the caller converts.
+            x = x.float()
         if x.ndim and dim in (-1, x.ndim - 1):
             return of_rows(x)
         rows = x.reshape(x.shape or 1).movedim(dim, -1)

@@ -88,7 +88,9 @@ for _op, _list_taps, _reach in (
     (aten._upsample_bilinear2d_aa, _antialiased_taps, 1),
     (aten._upsample_bicubic2d_aa, _antialiased_taps, 2),
 ):
-    recipe(_op.default)(functools.partial(_interpolate, functools.partial(_list_taps, _reach)))
+    recipe(_op.default, runs_on_cuda=False)(
+        functools.partial(_interpolate, functools.partial(_list_taps, _reach))
+    )
 
 
 def _brought_inside(points: Tensor, size: int, padding: int, is_aligned: bool) -> Tensor:
@@ -110,7 +112,7 @@ def _grid_taps(grid: Tensor, size: int, mode: int, padding: int, is_aligned: boo
     return _taps_around(inside(points), _triangle, 1)
 
 
-@recipe(aten.grid_sampler_2d.default, aten.grid_sampler_3d.default)
+@recipe(aten.grid_sampler_2d.default, aten.grid_sampler_3d.default, runs_on_cuda=False)
 def _grid_sample(x: Tensor, grid: Tensor, *options: Any) -> Tensor:
     sizes, values = x.shape[2:], x.flatten(2)
     # The grid has the last axis first.

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._matmuls import MATMUL
 from .._autograd import custom_ops
-from .._frozen import FLOATS, packed_or_live
+from .._frozen import FLOATS
+from .._order import matmul_in_order
 from .sharded_attention import attention
 
 aten = torch.ops.aten
@@ -26,9 +26,10 @@ Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 def autocast(*tensors: Any) -> tuple[Any, ...]:
     """What `torch.autocast` would give to a matmul of PyTorch's."""
-    if not torch.is_autocast_enabled("cpu"):
+    device = "cuda" if tensors[0].is_cuda else "cpu"
+    if not torch.is_autocast_enabled(device):
         return tensors
-    dtype = torch.get_autocast_dtype("cpu")
+    dtype = torch.get_autocast_dtype(device)
     return tuple(
         each.to(dtype) if each is not None and each.dtype in FLOATS else each for each in tensors
     )
@@ -39,7 +40,7 @@ def _are_covered(*tensors: Tensor) -> bool:
         if (
             tensor.dtype not in FLOATS
             or tensor.layout is not torch.strided
-            or not tensor.is_cpu
+            or not (tensor.is_cpu or tensor.is_cuda)
             or not tensor.ndim
         ):
             return False
@@ -54,7 +55,7 @@ def aten_matmul(x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
 
 def _eager_matmul(x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
     if custom_ops.is_unobserved(x, w, bias):
-        return MATMUL(None, x, packed_or_live(w), bias)  # type: ignore[no-any-return]
+        return matmul_in_order(x, w, bias)  # type: ignore[no-any-return]
     return aten_matmul(x, w, bias)
 
 
@@ -90,7 +91,7 @@ def linear(
         return NotImplemented
     if weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1]):
         if multiply is _eager_matmul and custom_ops.is_unobserved(x, weight, bias):
-            return MATMUL(None, x, packed_or_live(weight, is_transposed=True), bias)
+            return matmul_in_order(x, weight, bias, is_transposed=True)
         return multiply(x, weight.t(), bias)
     y = matmul(x, weight.t(), multiply)
     return y if bias is None else y + bias

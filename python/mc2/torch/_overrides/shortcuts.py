@@ -11,8 +11,9 @@ from ... import _core
 from ..._library import BUNDLED
 from .._autograd.custom_ops import is_unobserved
 from .._frozen import packed_or_given
+from .._order import order_for
 from .._untraced import untraced
-from .kernels import CPU_KEYS, as_tensor, stock_kernel
+from .kernels import KEYS, as_tensor, stock_kernel
 from .pointwise import UNARY
 
 aten = torch.ops.aten
@@ -29,7 +30,7 @@ def _in_f32(number: float) -> Tensor:
 @untraced
 def _weights_of_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
     """This kernel runs above the keys that would cast, record or negate the operands."""
-    if torch.is_autocast_enabled("cpu") or not is_unobserved(x, weight, bias):
+    if torch.is_autocast_enabled("cpu") or order_for(x) or not is_unobserved(x, weight, bias):
         return None
     if x.is_neg() or weight.is_neg() or (bias is not None and bias.is_neg()):
         return None
@@ -38,9 +39,11 @@ def _weights_of_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 
 def with_shortcut(op: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
     if op in _EXACT:
-        return _core.exact_kernel(kernel, stock_kernel(op), CPU_KEYS, _in_f32, False)
+        return _core.exact_kernel(kernel, stock_kernel(op, "CPU"), KEYS["CPU"], _in_f32, False)
     if op is aten.pow.Tensor_Scalar:
-        return _core.exact_kernel(kernel, stock_kernel(aten.mul.Tensor), CPU_KEYS, _in_f32, True)
+        return _core.exact_kernel(
+            kernel, stock_kernel(aten.mul.Tensor, "CPU"), KEYS["CPU"], _in_f32, True
+        )
     if op in UNARY:
         return _core.routine_kernel(kernel, BUNDLED, UNARY[op])
     if op in _ROW_OPS:

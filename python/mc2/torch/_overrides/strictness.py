@@ -121,7 +121,7 @@ def _first_float(values: Iterable[Any]) -> Tensor | None:
     return None
 
 
-def _is_refused(op: Any, arguments: tuple[Any, ...]) -> bool:
+def _is_refused(op: Any, arguments: tuple[Any, ...], value: Tensor) -> bool:
     if is_unjudged() or not _is_strict():
         return False
     if is_training() and op.namespace != "c10d":
@@ -134,7 +134,7 @@ def _is_refused(op: Any, arguments: tuple[Any, ...]) -> bool:
     # Outside a model, ranks add up losses, metrics and gradients.
     names = [argument.name for argument in op._schema.arguments]
     group = torch.distributed.ProcessGroup.unbox(arguments[names.index("process_group")])
-    return bool(_is_called_by_a_model()) and group._get_backend(torch.device("cpu")).name() != "mc2"
+    return bool(_is_called_by_a_model()) and group._get_backend(value.device).name() != "mc2"
 
 
 def _innermost_module() -> str:
@@ -154,10 +154,11 @@ def _refusal(op: Any, value: Tensor) -> NotInvariantError:
             f"{node.name() if node else _innermost_module()}, is not known to be invariant, so "
             f"the weights could come to depend on the threads or the CPU.{hint}"
         )
+    where, causes = (" on CUDA", "or the device") if value.is_cuda else ("", "or the CPU")
     return NotInvariantError(
-        f"{op} on {value.dtype} of the shape {tuple(value.shape)} is not known to be invariant: "
-        f"its bits may depend on the batch, the threads or the CPU.{hint} To run PyTorch's own "
-        "kernel, put the call inside `with mc2.torch.invariant(strict=False):`. For a whole "
+        f"{op} on {value.dtype} of the shape {tuple(value.shape)} is not known to be invariant"
+        f"{where}: its bits may depend on the batch, the threads {causes}.{hint} To run PyTorch's "
+        "own kernel, put the call inside `with mc2.torch.invariant(strict=False):`. For a whole "
         "model or program, pass strict=False to invariant or parallelize, "
         "options={'strict': False} to torch.compile, or --no-strict to python -m mc2.torch"
     )
@@ -171,9 +172,9 @@ def run_or_refuse(
         # Integers are exact, but an op may make floats of them.
         result = theirs(*arguments, **named)
         value = _first_float((result,)) if _choices else None
-        if value is None or not _is_refused(op, arguments):
+        if value is None or not _is_refused(op, arguments, value):
             return result
-    elif not _is_refused(op, arguments):
+    elif not _is_refused(op, arguments, value):
         return theirs(*arguments, **named)
     elif op.namespace == "aten":
         # If the arguments are wrong, PyTorch's error says more. The copies take its writes.

@@ -27,7 +27,7 @@ def _checksums_of_replicas(planner: Any, plan: Any) -> dict[str, int]:
     return {
         name: checksum(tensor)
         for name, tensor in tensors.items()
-        if tensor.is_cpu and tensor.is_floating_point() and tensor.dim()
+        if not tensor.is_meta and tensor.is_floating_point() and tensor.dim()
     }
 
 

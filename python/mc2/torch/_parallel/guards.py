@@ -22,7 +22,7 @@ def with_same_inputs(
     """Tensors within an argument are left alone, since a cache holds the rank's own heads."""
 
     def checked(name: str, value: Any) -> Any:
-        if not isinstance(value, Tensor) or not value.is_cpu or value.layout != torch.strided:
+        if not isinstance(value, Tensor) or value.is_meta or value.layout != torch.strided:
             return value
         if torch.compiler.is_compiling():
             return custom_ops.checked_copy(value, name, comm.name)

@@ -31,7 +31,8 @@ def _require_floats_on_the_cpu(plan: Plan) -> None:
             name, parameter = f"{plan.names[layer]}.{key}", layer.get_parameter(key)
             if not parameter.is_cpu:
                 raise InvalidArgumentError(
-                    f"{name} is on the device '{parameter.device}', but parallelize needs the CPU"
+                    f"{name} is on the device '{parameter.device}', but parallelize needs the CPU; "
+                    "move the model afterwards"
                 )
             if parameter.dtype not in FLOATS:
                 raise InvalidTypeError(f"{name} is {parameter.dtype}, but must be f32, bf16 or f16")

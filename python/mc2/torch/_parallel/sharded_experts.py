@@ -124,7 +124,7 @@ class ExpertParallel(ShardHolder):
             ((first, _),) = next(iter(self.shards.values())).runs[comm.rank]
             room = 1 + int(((top_k_index >= first) & (top_k_index < first + count)).sum())
         rows, by_source = expert_ops.dispatch(x, ids, count, room, comm.name)
-        places = torch.arange(room, device="cpu").unsqueeze(1)
+        places = torch.arange(room, device=rows.device).unsqueeze(1)
         own_ids = (places >= by_source.sum(0).cumsum(0)[:-1]).sum(1)
         rows = _alone(super().forward, rows, own_ids)
         rows = expert_ops.combine(rows, ids.reshape(-1, 1), by_source, comm.name)

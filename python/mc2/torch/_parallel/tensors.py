@@ -25,7 +25,7 @@ from .._frozen import PLAIN_TYPES
 from .placements import Marks, marks_of, placement_of, require_own, sharding_of
 
 _COPIES = {
-    *("clone", "contiguous", "copy", "cpu", "data", "detach", "pin_memory", "to", "type"),
+    *("clone", "contiguous", "copy", "cpu", "cuda", "data", "detach", "pin_memory", "to", "type"),
     *("bfloat16", "double", "float", "half", "type_as"),
     *("empty_like", "full_like", "ones_like", "zeros_like"),
 }

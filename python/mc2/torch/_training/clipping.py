@@ -22,7 +22,7 @@ def clip_grad_norm_(model: nn.Module, max_norm: float) -> Tensor:
         counts_here = comm is None or comm.rank == 0 or parameter in shards
         if parameter.grad is not None and counts_here:
             own = torch.linalg.vector_norm(local(parameter.grad), dtype=torch.float32).double()
-            square += own * own
+            square += (own * own).cpu()
     total = square if comm is None else all_reduce(square, comm)
     norm = torch.tensor(math.sqrt(total), dtype=torch.float32)
     torch.nn.utils.clip_grads_with_norm_(model.parameters(), max_norm, norm)

@@ -9,8 +9,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._overrides import safe_ops, strictness
-from .._overrides.invariant import Layer, invariant
+from .._overrides.invariant import invariant
 from .._overrides.kernels import EXACT
+from .._overrides.layers import Layer
 from .._overrides.listing import Override, all_ops, as_override
 from .backward import KERNELS
 

@@ -21,6 +21,6 @@ func.func @part_of_a_warp() attributes {trial = #mc2cuda.rows<thread_elements = 
 func.func @no_registers() attributes {trial = #mc2cuda.matmul<tile_rows = 128, tile_columns = 128,
     tile_terms = 8, thread_rows = 8, thread_columns = 8, resident_blocks = 8,
     tiled_from_percent = 50, stream_rows = 8, stream_columns = 4, stream_chunks = 2,
-    stream_lanes = 8, stream_threads = 256, stream_blocks = 1>} {
+    stream_lanes = 8, stream_threads = 256, stream_blocks = 1, narrow_below_percent = 0>} {
   return
 }

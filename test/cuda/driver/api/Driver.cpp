@@ -24,7 +24,7 @@ std::atomic<int> owner = 0;
 Settings::Settings()
     : cards(variable("STANDIN_CARDS", 1)),
       driverVersion(variable("STANDIN_DRIVER_VERSION", 13000)),
-      capability(variable("STANDIN_CAPABILITY", 80)),
+      capability(variable("STANDIN_CAPABILITY", 90)),
       multiprocessors(variable("STANDIN_MULTIPROCESSORS", 2)),
       memoryBytes(variable("STANDIN_MEMORY_BYTES", int64_t(8) << 30)),
       log(std::getenv("STANDIN_LOG")) {}

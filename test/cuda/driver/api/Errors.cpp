@@ -21,6 +21,8 @@ constexpr Description descriptions[] = {
      "invalid device ordinal"},
     {Result::InvalidContext, "CUDA_ERROR_INVALID_CONTEXT",
      "invalid device context"},
+    {Result::NoBinaryForGpu, "CUDA_ERROR_NO_BINARY_FOR_GPU",
+     "no kernel image is available for execution on the device"},
     {Result::InvalidPtx, "CUDA_ERROR_INVALID_PTX", "the PTX was refused"},
     {Result::UnsupportedPtxVersion, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
      "the PTX is newer than the driver"},

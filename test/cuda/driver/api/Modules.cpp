@@ -61,6 +61,8 @@ Module *load(Driver &driver, const char *text) {
   Syntax syntax = parse(text);
   if (driverFor(syntax.version) > driver.settings.driverVersion)
     throw Fault{Result::UnsupportedPtxVersion};
+  if (syntax.isForHopper && driver.settings.capability != 90)
+    fail(Result::NoBinaryForGpu, "sm_90a runs only on a card of sm_90");
   if (syntax.target > driver.settings.capability)
     fail(Result::InvalidPtx, "sm_{} is newer than the card", syntax.target);
   auto module = std::make_shared<Module>();

@@ -7,8 +7,9 @@ void decodeInstruction(Builder &builder) {
     if (builder.has(modifier))
       builder.refuse("." + std::string(modifier) + " could change a bit");
   for (auto decode :
-       {decodeMemory, decodeCollective, decodeMove, decodeComparison,
-        decodeConversion, decodeFloat, decodeInteger, decodeBits})
+       {decodeMatrix, decodeMbarrier, decodeTensorCopy, decodeMemory,
+        decodeCollective, decodeMove, decodeComparison, decodeConversion,
+        decodeFloat, decodeInteger, decodeBits})
     if (decode(builder))
       return;
   builder.refuse();

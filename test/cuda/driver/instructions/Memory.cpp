@@ -76,28 +76,24 @@ Space takeSpace(Builder &builder) {
                                                        : Space::Local;
 }
 
+Operand baseOf(Builder &builder, const Operand &address) {
+  if (address.kind != Operand::Address || !address.items.empty())
+    builder.refuse("expected an address");
+  return {.kind = address.name.empty() ? Operand::Number : Operand::Name,
+          .name = address.name};
+}
+
 /// Emits an access whose first source is the address.
 void emitAccess(Builder &builder, Handler run, const Operand &address,
                 const std::vector<Register> &results,
                 std::vector<Register> sources) {
-  if (address.kind != Operand::Address)
-    builder.refuse("expected an address");
   Space space = takeSpace(builder);
-  Operand base = {.kind =
-                      address.name.empty() ? Operand::Number : Operand::Name,
-                  .name = address.name};
-  int64_t offset = address.value;
-  if (builder.widthOf(base, 8) == 4) {
-    sources.insert(sources.begin(), builder.newRegister(8));
-    emitLanewise(builder, sources[0],
-                 {builder.source(base, 4),
-                  builder.constant(std::exchange(offset, 0), 4)},
-                 [](uint32_t start, uint32_t shift) -> uint64_t {
-                   return start + shift;
-                 });
-  } else {
-    sources.insert(sources.begin(), builder.source(base, 8));
-  }
+  Operand base = baseOf(builder, address);
+  // The access adds the offset itself, unless the sum must wrap at 32 bits.
+  bool isNarrow = builder.widthOf(base, 8) == 4;
+  int64_t offset = isNarrow ? 0 : address.value;
+  sources.insert(sources.begin(), isNarrow ? emitAddress(builder, address)
+                                           : builder.source(base, 8));
   Instruction &instruction = builder.emit(run, results, sources);
   instruction.space = space;
   instruction.immediate = offset;
@@ -209,6 +205,22 @@ void takeOrdering(Builder &builder) {
 }
 
 } // namespace
+
+Register emitAddress(Builder &builder, const Operand &address) {
+  Operand base = baseOf(builder, address);
+  Register sum = builder.newRegister(8);
+  if (builder.widthOf(base, 8) == 4)
+    emitLanewise(builder, sum,
+                 {builder.source(base, 4), builder.constant(address.value, 4)},
+                 [](uint32_t start, uint32_t shift) -> uint64_t {
+                   return start + shift;
+                 });
+  else
+    emitLanewise(builder, sum,
+                 {builder.source(base, 8), builder.constant(address.value, 8)},
+                 [](uint64_t start, uint64_t shift) { return start + shift; });
+  return sum;
+}
 
 bool decodeMemory(Builder &builder) {
   std::string_view name = builder.name();

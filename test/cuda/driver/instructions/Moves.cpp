@@ -63,6 +63,11 @@ void decodeAddressConversion(Builder &builder) {
   bool isFromGeneric = builder.take("to");
   std::string_view space =
       builder.takeOneOf({"global", "const", "shared", "local"});
+  // A block is a cluster of its own, so both have the same shared memory.
+  if (space.empty() && builder.take("shared::cluster")) {
+    builder.requireHopper();
+    space = "shared";
+  }
   if (space.empty() || !builder.take("u64"))
     builder.refuse();
   uint64_t window = space == "shared"  ? sharedWindow

@@ -41,20 +41,38 @@ const char *nameOf(Space space) {
                                  : "global";
 }
 
+[[noreturn]] void failAccess(const Fault &fault, Access kind, uint64_t bytes,
+                             Space space, uint64_t address) {
+  fail(fault.result, "{} {} bytes of {} memory at {:#x}: {}",
+       kind == Access::Read ? "reading" : "writing", bytes, nameOf(space),
+       address, fault.message);
+}
+
 } // namespace
 
 AddressSpaces::AddressSpaces(DeviceMemory &global, uint64_t cards,
-                             uint64_t sharedBytes, uint64_t localBytes,
+                             const Kernel &kernel, uint64_t dynamicSharedBytes,
                              unsigned threads)
-    : global(global), shared(sharedBytes), local(localBytes * threads),
-      localWritten(local.size()), sharedWrites(sharedBytes),
-      sharedReads(sharedBytes), cards(cards), localBytes(localBytes) {}
+    : global(global), shared(kernel.dynamicSharedOffset + dynamicSharedBytes),
+      local(kernel.localBytes * threads), localWritten(local.size()),
+      sharedWrites(shared.size()), sharedReads(shared.size()), cards(cards),
+      localBytes(kernel.localBytes), sharedStart(kernel.sharedStart),
+      threads(threads), isAsynchronous(kernel.isAsynchronous) {}
 
 void AddressSpaces::startBlock() {
-  races.startBlock();
+  races.startBlock(isAsynchronous ? threads : 0);
+  if (isAsynchronous)
+    async = std::make_unique<AsyncAccesses>(
+        shared.size(), (threads + warpSize - 1) / warpSize);
+  acquiredMaps.clear();
   std::ranges::fill(sharedWrites, 0);
   std::ranges::fill(sharedReads, 0);
   std::ranges::fill(localWritten, 0);
+}
+
+inline void AddressSpaces::requireShared(uint64_t address,
+                                         uint64_t bytes) const {
+  requireInside(address - sharedStart, bytes, shared.size() - sharedStart);
 }
 
 inline AddressSpaces::Page &AddressSpaces::pageAt(uint64_t address) {
@@ -108,10 +126,12 @@ template <Access Kind, unsigned Bytes>
 [[gnu::always_inline]] inline uint8_t *
 AddressSpaces::inShared(const Instruction &instruction, unsigned thread,
                         uint64_t address) {
-  requireInside(address, Bytes, shared.size());
+  requireShared(address, Bytes);
+  if (async) [[unlikely]]
+    async->check(Kind, address, races.clockOf(thread));
   if (Kind == Access::Read && races.isReadByAll<Bytes>(&sharedReads[address]))
     return &shared[address];
-  if (Kind != Access::Write)
+  if (Kind != Access::Write && !(async && async->isCopied(address)))
     requireWritten<Bytes>(&sharedWrites[address], instruction);
   races.record<Kind, Bytes>(thread, &sharedWrites[address],
                             &sharedReads[address]);
@@ -154,11 +174,81 @@ void AddressSpaces::resolve(Warp &warp, const Instruction &instruction,
               : inGlobal<Kind, Bytes>(instruction, thread, address);
     } catch (const Fault &fault) {
       warp.failingLanes = Mask(1) << lane;
-      fail(fault.result, "{} {} bytes of {} memory at {:#x}: {}",
-           Kind == Access::Read ? "reading" : "writing", Bytes, nameOf(space),
-           address, fault.message);
+      failAccess(fault, Kind, Bytes, space, address);
     }
   }
+}
+
+void AddressSpaces::readByCopy(unsigned thread, uint64_t address,
+                               std::span<uint8_t> bytes) {
+  // A copy would not see the kernel's own writes without a further fence.
+  static constexpr Instruction load = {.space = Space::ReadOnly};
+  while (!bytes.empty()) {
+    size_t size = bytes.size() >= chunkBytes ? chunkBytes : 4;
+    try {
+      std::memcpy(
+          bytes.data(),
+          size == 4 ? inGlobal<Access::Read, 4>(load, thread, address)
+                    : inGlobal<Access::Read, chunkBytes>(load, thread, address),
+          size);
+    } catch (const Fault &fault) {
+      failAccess(fault, Access::Read, size, Space::Global, address);
+    }
+    address += size;
+    bytes = bytes.subspan(size);
+  }
+}
+
+void AddressSpaces::checkChunk(Access kind, unsigned thread,
+                               uint64_t address) const {
+  for (uint64_t byte = address; byte < address + chunkBytes; ++byte)
+    races.checkAsync(kind, thread, sharedWrites[byte], sharedReads[byte]);
+}
+
+uint8_t *AddressSpaces::writeByCopy(unsigned thread, uint64_t address,
+                                    Copy copy) try {
+  requireShared(address, chunkBytes);
+  async->check(Access::Write, address, races.clockOf(thread));
+  if (any(loadVector<chunkBytes>(&sharedWrites[address]) |
+          loadVector<chunkBytes>(&sharedReads[address]))) {
+    checkChunk(Access::Write, thread, address);
+    std::fill_n(&sharedWrites[address], chunkBytes, 0);
+    std::fill_n(&sharedReads[address], chunkBytes, 0);
+  }
+  async->recordCopy(address, copy);
+  return &shared[address];
+} catch (const Fault &fault) {
+  failAccess(fault, Access::Write, chunkBytes, Space::Shared, address);
+}
+
+const uint8_t *AddressSpaces::readByWgmma(unsigned warp, uint32_t count,
+                                          const Clock &known,
+                                          uint64_t address) try {
+  requireShared(address, chunkBytes);
+  async->check(Access::Read, address, known);
+  if (!async->isCopied(address))
+    requireWritten<chunkBytes>(&sharedWrites[address], Instruction());
+  if (any(loadVector<chunkBytes>(&sharedWrites[address])))
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      checkChunk(Access::Read, warp * warpSize + lane, address);
+  async->recordWgmma(address, warp, count);
+  return &shared[address];
+} catch (const Fault &fault) {
+  failAccess(fault, Access::Read, chunkBytes, Space::Shared, address);
+}
+
+void AddressSpaces::acquireTensorMap(unsigned thread, uint64_t address) {
+  acquiredMaps.emplace(address, races.stampOf(thread));
+}
+
+void AddressSpaces::requireTensorMapAcquired(unsigned thread,
+                                             uint64_t address) const {
+  auto [first, last] = acquiredMaps.equal_range(address);
+  if (std::none_of(first, last, [&](const auto &fence) {
+        return races.isBefore(fence.second, thread);
+      }))
+    fail(Result::LaunchFailed,
+         "no fence.proxy.tensormap has acquired the map at {:#x}", address);
 }
 
 #define INSTANTIATE(Kind, Bytes)                                               \

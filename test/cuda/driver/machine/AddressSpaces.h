@@ -2,10 +2,12 @@
 #ifndef MC2_TEST_CUDA_DRIVER_MACHINE_ADDRESSSPACES_H
 #define MC2_TEST_CUDA_DRIVER_MACHINE_ADDRESSSPACES_H
 
+#include "test/cuda/driver/machine/AsyncAccesses.h"
 #include "test/cuda/driver/machine/DeviceMemory.h"
 #include "test/cuda/driver/machine/Races.h"
 
 #include <memory>
+#include <span>
 #include <unordered_map>
 
 namespace standin {
@@ -18,8 +20,8 @@ using Pointers = std::array<uint8_t *, warpSize>;
 
 class AddressSpaces {
 public:
-  AddressSpaces(DeviceMemory &global, uint64_t cards, uint64_t sharedBytes,
-                uint64_t localBytes, unsigned threads);
+  AddressSpaces(DeviceMemory &global, uint64_t cards, const Kernel &kernel,
+                uint64_t dynamicSharedBytes, unsigned threads);
 
   /// Leaves shared and local memory unwritten.
   void startBlock();
@@ -29,6 +31,19 @@ public:
   template <Access Kind, unsigned Bytes>
   void resolve(Warp &warp, const Instruction &instruction, Mask mask,
                const uint64_t *addresses, Pointers &pointers);
+
+  /// Reads global memory for a tensor copy, in whole words.
+  void readByCopy(unsigned thread, uint64_t address, std::span<uint8_t> bytes);
+  /// Checks a copy's write to a chunk of shared memory, and gives its place.
+  uint8_t *writeByCopy(unsigned thread, uint64_t address, Copy copy);
+  /// The same for a read by the warp's wgmma number `count`.
+  const uint8_t *readByWgmma(unsigned warp, uint32_t count, const Clock &known,
+                             uint64_t address);
+
+  /// A card may have cached an older map at the address until a block does
+  /// this.
+  void acquireTensorMap(unsigned thread, uint64_t address);
+  void requireTensorMapAcquired(unsigned thread, uint64_t address) const;
 
   RaceDetector races;
 
@@ -53,12 +68,20 @@ private:
   uint8_t *inLocal(const Instruction &instruction, unsigned thread,
                    uint64_t address);
 
+  void requireShared(uint64_t address, uint64_t bytes) const;
+  /// Checks a chunk against the ordinary accesses to it.
+  void checkChunk(Access kind, unsigned thread, uint64_t address) const;
+
   DeviceMemory &global;
   std::unordered_map<uint64_t, Page> pages;
   std::array<std::pair<uint64_t, Page *>, 1021> recentPages = {};
   std::vector<uint8_t> shared, local, localWritten;
   std::vector<Stamp> sharedWrites, sharedReads;
-  uint64_t cards, localBytes;
+  std::unique_ptr<AsyncAccesses> async;
+  std::multimap<uint64_t, Stamp> acquiredMaps;
+  uint64_t cards, localBytes, sharedStart;
+  unsigned threads;
+  bool isAsynchronous;
 };
 
 } // namespace standin

@@ -2,11 +2,14 @@
 
 #include "test/cuda/driver/Fault.h"
 #include "test/cuda/driver/machine/AddressSpaces.h"
+#include "test/cuda/driver/machine/Mbarriers.h"
 #include "test/cuda/driver/machine/Warp.h"
+#include "test/cuda/driver/machine/Warpgroups.h"
 
 #include <bit>
 #include <cfenv>
 #include <cstring>
+#include <utility>
 
 namespace standin {
 namespace {
@@ -17,24 +20,32 @@ struct Path {
   Mask mask;
   /// Whether the instruction needs lanes that are elsewhere.
   bool isWaiting = false;
+  /// Whether it waits in an instruction of Flow::Wait instead.
+  bool isStalled = false;
 };
 
 /// Runs the path that is furthest behind, so that lanes which have diverged
 /// meet again.
 class WarpRunner {
 public:
-  WarpRunner(const Kernel &kernel, Warp warp) : warp(warp), kernel(kernel) {}
+  WarpRunner(const Kernel &kernel, Warp warp)
+      : warp(std::move(warp)), kernel(kernel) {}
 
   void start(Mask lanes) {
     warp.live = lanes;
     paths = {{0, lanes}};
   }
 
-  /// Returns the barrier that the warp has reached, or null once it has exited.
-  const Instruction *runToBarrier() {
-    while (!paths.empty()) {
+  /// Runs until the warp has exited, is stalled, or has reached `barrier`.
+  void run() {
+    for (Path &path : paths)
+      if (path.isStalled)
+        path = {path.pc, path.mask};
+    while (!barrier && !paths.empty()) {
       auto next = std::ranges::find(paths, false, &Path::isWaiting);
       if (next == paths.end()) {
+        if (stalledPath())
+          return;
         current = paths.front();
         fail(Result::LaunchFailed,
              "divergent barrier or shuffle: other lanes wait at line {}",
@@ -46,10 +57,14 @@ public:
       const Instruction &instruction = kernel.code[current.pc];
       if (instruction.flow == Flow::Barrier && current.mask == warp.live) {
         add(current.pc + 1, current.mask);
-        return &instruction;
+        barrier = &instruction;
       }
     }
-    return nullptr;
+  }
+
+  const Path *stalledPath() const {
+    auto found = std::ranges::find(paths, true, &Path::isStalled);
+    return found == paths.end() ? nullptr : &*found;
   }
 
   int line() const { return kernel.code[current.pc].line; }
@@ -59,17 +74,19 @@ public:
   }
 
   Warp warp;
+  const Instruction *barrier = nullptr;
 
 private:
   /// Keeps the paths in the order of their instructions.
-  void add(uint32_t pc, Mask mask, bool isWaiting = false) {
+  void add(uint32_t pc, Mask mask, bool isWaiting = false,
+           bool isStalled = false) {
     if (!mask)
       return;
     auto place = std::ranges::lower_bound(paths, pc, {}, &Path::pc);
     if (place != paths.end() && place->pc == pc)
       *place = {pc, place->mask | mask};
     else
-      paths.insert(place, {pc, mask, isWaiting});
+      paths.insert(place, {pc, mask, isWaiting, isStalled});
   }
 
   Mask activeLanes(const Instruction &instruction) const {
@@ -121,6 +138,13 @@ private:
         add(current.pc, current.mask, true);
       return;
     }
+    if (instruction.flow == Flow::Wait) {
+      warp.stalledLanes = 0;
+      instruction.run(warp, instruction, active);
+      add(current.pc, warp.stalledLanes, true, true);
+      add(current.pc + 1, current.mask & ~warp.stalledLanes);
+      return;
+    }
     add(current.pc + 1, current.mask & ~active);
     if (instruction.flow == Flow::Branch) {
       add(instruction.immediate, active);
@@ -140,7 +164,7 @@ private:
       // Nothing waits for a lane that has exited.
       warp.live &= ~active;
       for (Path &path : paths)
-        path.isWaiting = false;
+        path = {path.pc, path.mask};
     }
   }
 
@@ -190,24 +214,61 @@ void fillPresets(const Kernel &kernel, const Launch &launch, unsigned block,
   }
 }
 
-/// Returns whether the block has reached a barrier, and not its end.
-bool runToBarrier(const Kernel &kernel, unsigned block,
-                  std::vector<WarpRunner> &runners) {
+/// Gives each warp a turn, and returns the barrier at which some wait, if any.
+const Instruction *runEachWarp(const Kernel &kernel, unsigned block,
+                               std::vector<WarpRunner> &runners) {
   const Instruction *barrier = nullptr;
   for (WarpRunner &runner : runners) {
     try {
-      const Instruction *reached = runner.runToBarrier();
-      if (reached && barrier && reached != barrier)
+      runner.run();
+      if (runner.barrier && barrier && runner.barrier != barrier)
         fail(Result::LaunchFailed,
              "divergent barrier: another warp waits at line {}", barrier->line);
-      barrier = reached ? reached : barrier;
+      barrier = runner.barrier ? runner.barrier : barrier;
     } catch (const Fault &fault) {
       fail(fault.result, "kernel {}, line {}, block {}, thread {}: {}",
            kernel.name, runner.line(), block, runner.failingThread(),
            fault.message);
     }
   }
-  return barrier != nullptr;
+  return barrier;
+}
+
+/// Any of the waits may be the cause, so each different one is named.
+[[noreturn]] void reportDeadlock(const Kernel &kernel, unsigned block,
+                                 const std::vector<WarpRunner> &runners) {
+  std::string waits, previous;
+  for (const WarpRunner &runner : runners)
+    if (const Path *path = runner.stalledPath()) {
+      std::string wait = fmt::format("line {}: {}", kernel.code[path->pc].line,
+                                     runner.warp.stallReason);
+      if (wait != std::exchange(previous, wait))
+        waits += fmt::format(
+            "; thread {} waits at {}",
+            runner.warp.firstThread + std::countr_zero(path->mask), wait);
+    }
+  fail(Result::LaunchFailed, "kernel {}, block {}: deadlock{}", kernel.name,
+       block, waits);
+}
+
+/// Returns whether the block has reached a barrier, and not its end.
+bool runToBarrier(const Kernel &kernel, unsigned block,
+                  std::vector<WarpRunner> &runners) {
+  for (;;) {
+    const Instruction *barrier = runEachWarp(kernel, block, runners);
+    bool isStalled = false, hasSignalled = false;
+    for (WarpRunner &runner : runners) {
+      isStalled |= runner.stalledPath() != nullptr;
+      hasSignalled |= std::exchange(runner.warp.hasSignalled, false);
+    }
+    if (!isStalled) {
+      for (WarpRunner &runner : runners)
+        runner.barrier = nullptr;
+      return barrier != nullptr;
+    }
+    if (!hasSignalled)
+      reportDeadlock(kernel, block, runners);
+  }
 }
 
 /// The caller's rounding mode and flushing of subnormals do not reach a card.
@@ -231,10 +292,11 @@ struct alignas(64) CacheLine {
 
 void run(const Kernel &kernel, const Launch &launch, DeviceMemory &memory) {
   DefaultFloatEnvironment environment;
-  AddressSpaces spaces(memory, launch.cards,
-                       kernel.dynamicSharedOffset + launch.dynamicSharedBytes,
-                       kernel.localBytes, launch.threads);
+  AddressSpaces spaces(memory, launch.cards, kernel, launch.dynamicSharedBytes,
+                       launch.threads);
   unsigned warps = (launch.threads + warpSize - 1) / warpSize;
+  Mbarriers mbarriers;
+  Warpgroups warpgroups(warps, kernel.threadRegisters);
   uint64_t lines = kernel.registerBytes / sizeof(CacheLine) + 1;
   // A register that was never written must not pass for a zero.
   CacheLine garbage;
@@ -244,7 +306,8 @@ void run(const Kernel &kernel, const Launch &launch, DeviceMemory &memory) {
   runners.reserve(warps);
   for (unsigned warp = 0; warp < warps; ++warp)
     runners.emplace_back(kernel, Warp{registers[warp * lines].bytes.data(),
-                                      &spaces, warp * warpSize});
+                                      &kernel, &spaces, &mbarriers, &warpgroups,
+                                      warp * warpSize});
 
   for (unsigned block = 0; block < launch.blocks; ++block) {
     spaces.startBlock();
@@ -256,6 +319,16 @@ void run(const Kernel &kernel, const Launch &launch, DeviceMemory &memory) {
     }
     while (runToBarrier(kernel, block, runners))
       spaces.races.passBarrier();
+    if (!kernel.isAsynchronous)
+      continue;
+    try {
+      mbarriers.finishBlock();
+      warpgroups.finishBlock();
+    } catch (const Fault &fault) {
+      fail(fault.result, "kernel {}, block {}: {}", kernel.name, block,
+           fault.message);
+    }
+    warpgroups = Warpgroups(warps, kernel.threadRegisters);
   }
 }
 

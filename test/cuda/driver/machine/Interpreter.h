@@ -1,5 +1,5 @@
-// Runs a launch: a block at a time, and in it a warp at a time, from barrier to
-// barrier.
+// Runs a launch: a block at a time, and in it a warp at a time, until that warp
+// reaches a barrier or stalls.
 #ifndef MC2_TEST_CUDA_DRIVER_MACHINE_INTERPRETER_H
 #define MC2_TEST_CUDA_DRIVER_MACHINE_INTERPRETER_H
 

@@ -29,6 +29,7 @@ enum class Flow : uint8_t {
   Exit,
   Converge, ///< Runs once the lanes that its last operand names are all here.
   Barrier,
+  Wait, ///< May stall lanes, which run it again after the other warps.
 };
 
 enum class Space : uint8_t { Generic, Global, ReadOnly, Shared, Local };
@@ -38,6 +39,8 @@ struct Instruction {
   int64_t immediate = 0;
   /// The results come first.
   std::array<Register, 6> operands = {};
+  /// The number of its further operands among the kernel's `lists`.
+  uint32_t list = 0;
   Register guard = 0;
   int line = 0;
   /// The bytes of a load that the program uses, as a bit for each.
@@ -60,14 +63,20 @@ struct Kernel {
   std::string name;
   std::vector<Instruction> code;
   std::vector<std::vector<uint32_t>> branchTables;
+  /// The fragments of matrices. The first list is empty.
+  std::vector<std::vector<Register>> lists = {{}};
   std::vector<Preset> presets;
   std::vector<unsigned> parameterBytes;
   uint64_t registerBytes = 0; ///< For a warp.
   uint64_t localBytes = 0;    ///< For a thread.
-  uint64_t staticSharedBytes = 0;
+  uint64_t sharedStart = 0, staticSharedBytes = 0;
   /// Dynamic shared memory starts here, after the static.
   uint64_t dynamicSharedOffset = 0;
   uint64_t maxThreads = 0, requiredThreads = 0;
+  /// What a thread has before a setmaxnreg, or 0 if only ptxas knows.
+  unsigned threadRegisters = 0;
+  /// Whether it has mbarriers, tensor copies or wgmmas.
+  bool isAsynchronous = false;
 };
 
 } // namespace standin

@@ -1,9 +1,10 @@
 // Finds races. Blocks run one after another, and each byte keeps a stamp of its
 // last write and of its last reads. An access races with a stamp that no
-// barrier has ordered before it, whatever the values are.
+// barrier or mbarrier has ordered before it, whatever the values are.
 #ifndef MC2_TEST_CUDA_DRIVER_MACHINE_RACES_H
 #define MC2_TEST_CUDA_DRIVER_MACHINE_RACES_H
 
+#include "test/cuda/driver/machine/Clock.h"
 #include "test/cuda/driver/machine/Kernel.h"
 
 #include <algorithm>
@@ -37,9 +38,29 @@ template <typename Vector>
 /// The order that barriers give to the accesses of one launch.
 class RaceDetector {
 public:
-  void startBlock();
-  void passBarrier() { barrierTime = tick(); }
-  void passWarpBarrier(unsigned warp) { warpTimes[warp] = tick(); }
+  /// Only a kernel with asynchronous instructions needs clocks for its threads.
+  void startBlock(unsigned clockCount);
+  void passBarrier();
+  void passWarpBarrier(unsigned warp);
+  void passProxyFence(unsigned firstThread, Mask lanes);
+
+  Clock &clockOf(unsigned thread) { return clocks[thread]; }
+  /// The thread's clock, with all that the thread has done so far.
+  const Clock &release(unsigned thread);
+  Clock knownToAllLanes(unsigned warp) const;
+
+  Stamp stampOf(unsigned thread) const { return now | thread; }
+  [[gnu::always_inline]] bool isBefore(Stamp stamp, unsigned thread) const {
+    if (stamp < barrierTime)
+      return stamp == 0 || stamp >= blockTime;
+    unsigned warp = thread / warpSize;
+    return (stamp & whoBits) == thread ||
+           (stamp < warpTimes[warp] && warpOf(stamp) == warp) ||
+           (!clocks.empty() && isAcquired(stamp, thread));
+  }
+
+  /// Checks a copy or a wgmma of the thread against a byte's ordinary accesses.
+  void checkAsync(Access kind, unsigned thread, Stamp write, Stamp read) const;
 
   /// Checks an access to `Bytes` bytes with those stamps, and adds its own.
   template <Access Kind, unsigned Bytes>
@@ -69,13 +90,9 @@ private:
     return who < severalLanes ? who / warpSize : who - severalLanes;
   }
 
-  [[gnu::always_inline]] bool isBefore(Stamp stamp, unsigned thread) const {
-    if (stamp < barrierTime)
-      return stamp == 0 || stamp >= blockTime;
-    unsigned warp = thread / warpSize;
-    return (stamp & whoBits) == thread ||
-           (stamp < warpTimes[warp] && warpOf(stamp) == warp);
-  }
+  [[gnu::pure]] bool isAcquired(Stamp stamp, unsigned thread) const;
+  /// Gives each of the threads what any of them knows.
+  void shareClocks(size_t first, size_t count);
 
   /// A stamp that stands for both an earlier access and this thread's.
   [[gnu::always_inline]] Stamp join(Stamp stamp, unsigned thread) const {
@@ -111,6 +128,9 @@ private:
   Stamp now = 0, blockTime = 0, barrierTime = 0;
   std::array<Stamp, 32> warpTimes = {};
   std::vector<Stamp> blockTimes;
+  std::vector<Clock> clocks;
+  /// The time of each thread's last fence.proxy.async.
+  std::vector<Stamp> fenceTimes;
 };
 
 } // namespace standin

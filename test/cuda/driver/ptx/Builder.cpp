@@ -61,6 +61,13 @@ Builder::takeOneOf(std::initializer_list<std::string_view> choices) {
   return {};
 }
 
+bool Builder::takeWhole(std::string_view text) {
+  if (statement->text != text)
+    return false;
+  modifiers.clear();
+  return true;
+}
+
 Type Builder::takeType() {
   for (auto modifier = modifiers.begin(); modifier != modifiers.end();
        ++modifier)
@@ -181,6 +188,21 @@ Instruction &Builder::emit(Flow flow, const std::vector<Register> &sources) {
   Instruction &instruction = emit(nullptr, {}, sources);
   instruction.flow = flow;
   return instruction;
+}
+
+uint32_t Builder::addList(std::vector<Register> registers) {
+  kernel.lists.push_back(std::move(registers));
+  return kernel.lists.size() - 1;
+}
+
+void Builder::requireHopper() const {
+  if (!isForHopper)
+    refuse("this is known only in a module for sm_90a");
+}
+
+void Builder::useAsyncFeature() {
+  requireHopper();
+  kernel.isAsynchronous = true;
 }
 
 } // namespace standin

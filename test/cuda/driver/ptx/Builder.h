@@ -43,6 +43,8 @@ public:
   bool take(std::string_view modifier);
   /// Takes the first of the modifiers that is there, or returns nothing.
   std::string_view takeOneOf(std::initializer_list<std::string_view> choices);
+  /// Takes all modifiers if the statement has exactly that opcode.
+  bool takeWhole(std::string_view text);
   Type takeType();
   /// The type that ends the opcode, if one does.
   std::optional<Type> lastType() const;
@@ -64,8 +66,16 @@ public:
   Instruction &emit(Handler run, const std::vector<Register> &results,
                     const std::vector<Register> &sources);
   Instruction &emit(Flow flow, const std::vector<Register> &sources = {});
+  /// Returns the value for an instruction's `list`.
+  uint32_t addList(std::vector<Register> registers);
+
+  /// Refuses the statement unless the module is for sm_90a.
+  void requireHopper() const;
+  /// The same for a statement that needs the threads' clocks.
+  void useAsyncFeature();
 
   Kernel kernel;
+  bool isForHopper = false;
   std::vector<unsigned> widths;
   std::vector<Scope> scopes;
   /// A pragma sets this for the next load.

@@ -18,13 +18,30 @@ Symbol append(const Variable &variable, uint64_t &size) {
   return {Symbol::InMemory, address};
 }
 
+/// The registers with which ptxas lets a thread start, if the entry fixes them.
+unsigned threadRegistersOf(const Function &entry) {
+  if (entry.maxRegisters || !entry.limitsThreads || !entry.minBlocks)
+    return entry.maxRegisters;
+  uint64_t warps = (entry.maxThreads + warpSize - 1) / warpSize;
+  uint64_t threads = std::max<uint64_t>(warps, 1) * warpSize * entry.minBlocks;
+  return std::min<uint64_t>(65536 / threads / 8 * 8, 256);
+}
+
 /// One inlined copy of a function. A return is a branch to the empty label.
 struct Frame {
   bool isEntry;
-  std::unordered_map<std::string_view, uint32_t> labels;
+  /// A label is known only within its braces, since inline assembly repeats it.
+  /// Braces are numbered as they open, and `parents` has those around each.
+  unsigned braces = 0;
+  std::vector<unsigned> parents = {0};
+  std::map<std::pair<unsigned, std::string_view>, uint32_t> labels;
   std::unordered_map<std::string_view, const Statement *> tables;
-  /// The branches, with the label or table that each one names.
-  std::vector<std::pair<uint32_t, std::string_view>> branches;
+  struct Branch {
+    uint32_t pc;
+    unsigned braces;
+    std::string_view target; ///< A label or a table.
+  };
+  std::vector<Branch> branches;
 };
 
 class Decoder {
@@ -35,6 +52,8 @@ public:
     kernel.name = entry.name;
     kernel.maxThreads = entry.maxThreads;
     kernel.requiredThreads = entry.requiredThreads;
+    kernel.threadRegisters = threadRegistersOf(entry);
+    builder.isForHopper = syntax.isForHopper;
     builder.scopes = {globals};
     layOutSharedMemory();
     Scope parameters;
@@ -66,14 +85,17 @@ private:
     std::erase_if(variables,
                   [](auto *variable) { return variable->space != "shared"; });
 
+    // Hopper keeps the first kilobyte, so an offset is not an address there.
+    kernel.sharedStart = syntax.isForHopper ? 1024 : 0;
+    uint64_t end = kernel.sharedStart;
     Variable dynamic;
     for (const Variable *variable : variables)
       if (variable->elements)
-        builder.scopes[0][variable->name] =
-            append(*variable, kernel.staticSharedBytes);
+        builder.scopes[0][variable->name] = append(*variable, end);
       else
         dynamic.alignment = std::max(dynamic.alignment, variable->alignment);
-    kernel.dynamicSharedOffset = kernel.staticSharedBytes;
+    kernel.staticSharedBytes = end - kernel.sharedStart;
+    kernel.dynamicSharedOffset = end;
     Symbol start = append(dynamic, kernel.dynamicSharedOffset);
     for (const Variable *variable : variables)
       if (!variable->elements)
@@ -102,8 +124,11 @@ private:
       switch (statement.kind) {
       case Statement::Open:
         builder.scopes.emplace_back();
+        frame.parents.push_back(frame.braces);
+        frame.braces = frame.parents.size() - 1;
         break;
       case Statement::Close:
+        frame.braces = frame.parents[frame.braces];
         builder.scopes.pop_back();
         break;
       case Statement::Declaration:
@@ -111,7 +136,7 @@ private:
           declare(variable);
         break;
       case Statement::Label:
-        frame.labels[statement.text] = kernel.code.size();
+        frame.labels[{frame.braces, statement.text}] = kernel.code.size();
         break;
       case Statement::Targets:
         frame.tables[statement.text] = &statement;
@@ -128,28 +153,34 @@ private:
         break;
       }
     }
-    frame.labels[""] = kernel.code.size();
+    frame.labels[{0, ""}] = kernel.code.size();
     resolveBranches(frame);
     builder.scopes.pop_back();
   }
 
   void resolveBranches(const Frame &frame) {
-    auto find = [&](const auto &declared, std::string_view label) {
-      if (!declared.contains(label))
+    auto require = [&](bool isDeclared, std::string_view label) {
+      if (!isDeclared)
         fail(Result::InvalidPtx, "kernel {} has no label {}", kernel.name,
              label);
-      return declared.at(label);
     };
-    for (auto [pc, label] : frame.branches) {
+    auto find = [&](unsigned braces, std::string_view label) {
+      for (; !frame.labels.contains({braces, label});
+           braces = frame.parents[braces])
+        require(braces > 0, label);
+      return frame.labels.at({braces, label});
+    };
+    for (auto [pc, braces, label] : frame.branches) {
       Instruction &branch = kernel.code[pc];
       if (branch.flow == Flow::Branch) {
-        branch.immediate = find(frame.labels, label);
+        branch.immediate = find(braces, label);
         continue;
       }
       branch.immediate = kernel.branchTables.size();
       std::vector<uint32_t> &table = kernel.branchTables.emplace_back();
-      for (const Operand &target : find(frame.tables, label)->operands)
-        table.push_back(find(frame.labels, target.name));
+      require(frame.tables.contains(label), label);
+      for (const Operand &target : frame.tables.at(label)->operands)
+        table.push_back(find(braces, target.name));
     }
   }
 
@@ -160,12 +191,13 @@ private:
     if (name == "exit" || (name == "ret" && frame.isEntry)) {
       builder.emit(Flow::Exit);
     } else if (name == "ret" || name == "bra") {
-      frame.branches.emplace_back(
-          kernel.code.size(), name == "ret" ? "" : builder.operands(1)[0].name);
+      frame.branches.push_back(
+          {uint32_t(kernel.code.size()), frame.braces,
+           name == "ret" ? "" : builder.operands(1)[0].name});
       builder.emit(Flow::Branch);
     } else if (name == "brx" && builder.take("idx")) {
-      frame.branches.emplace_back(kernel.code.size(),
-                                  builder.operands(2)[1].name);
+      frame.branches.push_back({uint32_t(kernel.code.size()), frame.braces,
+                                builder.operands(2)[1].name});
       builder.emit(Flow::IndexedBranch,
                    {builder.source(builder.operands()[0], 4)});
     } else if (name == "call" && statement.guard.name.empty()) {

@@ -28,7 +28,10 @@ public:
     expect(".target");
     if (!token.starts_with("sm_"))
       unexpected(token);
-    syntax.target = digits(next().substr(3), 10);
+    syntax.isForHopper = token == "sm_90a";
+    if (syntax.isForHopper && syntax.version < 83)
+      fail(Result::InvalidPtx, "sm_90a is simulated only from .version 8.3 on");
+    syntax.target = digits(next().substr(3, syntax.isForHopper ? 2 : 8), 10);
     expect(".address_size");
     expect("64");
     while (!token.empty()) {
@@ -62,7 +65,11 @@ private:
       skip(rest.find('\n'));
       skip(rest.find_first_not_of(" \t\r\n"));
     }
-    size_t size = std::ranges::find_if_not(rest, isInWord) - rest.begin();
+    size_t size = 0;
+    // A modifier such as `shared::cta` is part of its opcode.
+    while (size < rest.size() &&
+           (isInWord(rest[size]) || rest.substr(size).starts_with("::")))
+      size += rest[size] == ':' ? 2 : 1;
     if (rest.starts_with('"'))
       size = rest.find('"', 1) + 1;
     std::string_view previous = token;
@@ -188,12 +195,15 @@ private:
     result.name = newName();
     result.parameters = parameters();
     while (token.starts_with('.')) {
+      result.limitsThreads |= token == ".maxntid" || token == ".reqntid";
       if (accept(".maxntid"))
         result.maxThreads = threadCount();
       else if (accept(".reqntid"))
         result.maxThreads = result.requiredThreads = threadCount();
-      else if (accept(".minnctapersm") || accept(".maxnreg"))
-        number();
+      else if (accept(".minnctapersm"))
+        result.minBlocks = number();
+      else if (accept(".maxnreg"))
+        result.maxRegisters = number();
       else
         expect(".noreturn");
     }
@@ -228,6 +238,10 @@ private:
     if (accept("[")) {
       Operand address = operand();
       address.kind = Operand::Address;
+      if (accept(",")) {
+        expect("{");
+        address.items = operandsUntil("}");
+      }
       expect("]");
       return address;
     }

@@ -13,7 +13,8 @@ struct Operand {
   std::string_view name; ///< Also the base of an address.
   uint64_t value = 0;    ///< The bits of a number, or the offset of an address.
   bool isNegated = false;
-  /// `{a, b}`, `(a, b)` and `a|b` are all lists.
+  /// `{a, b}`, `(a, b)` and `a|b` are all lists. The address `[map, {a, b}]`
+  /// has its coordinates here.
   std::vector<Operand> items;
 };
 
@@ -43,12 +44,16 @@ struct Function {
   bool isEntry = false;
   std::vector<Variable> results, parameters;
   uint64_t maxThreads = 1024, requiredThreads = 0;
+  /// These are 0 unless the function has their directives.
+  uint64_t maxRegisters = 0, minBlocks = 0;
+  bool limitsThreads = false;
   std::vector<Statement> body;
 };
 
 struct Syntax {
-  int version = 0; ///< 78 for 7.8.
-  int target = 0;  ///< 80 for sm_80.
+  int version = 0;          ///< 78 for 7.8.
+  int target = 0;           ///< 80 for sm_80.
+  bool isForHopper = false; ///< The target is sm_90a.
   std::vector<Variable> variables;
   std::vector<Function> functions;
 };

@@ -11,7 +11,10 @@ struct Lifetime {
 
 /// Calls `visit` with each register, and whether it is wholly overwritten.
 template <typename Visit>
-void forEachRegister(Instruction &instruction, Visit visit) {
+void forEachRegister(Instruction &instruction, std::vector<Register> &list,
+                     Visit visit) {
+  for (Register &operand : list)
+    visit(operand, false);
   if (instruction.isGuarded)
     visit(instruction.guard, false);
   for (unsigned i = instruction.operandCount; i-- > 0;)
@@ -33,13 +36,15 @@ std::vector<Lifetime> findLifetimes(Kernel &kernel, size_t registers) {
   for (int64_t pc = 0; pc < std::ssize(kernel.code); ++pc) {
     if (isTarget[pc])
       lastTarget = pc;
-    forEachRegister(kernel.code[pc], [&](Register number, bool isOverwritten) {
-      Lifetime &lifetime = lifetimes[number];
-      if (lifetime.first < 0)
-        lifetime = {pc, pc, isOverwritten};
-      lifetime.last = pc;
-      lifetime.isShort &= lifetime.first >= lastTarget;
-    });
+    Instruction &instruction = kernel.code[pc];
+    forEachRegister(instruction, kernel.lists[instruction.list],
+                    [&](Register number, bool isOverwritten) {
+                      Lifetime &lifetime = lifetimes[number];
+                      if (lifetime.first < 0)
+                        lifetime = {pc, pc, isOverwritten};
+                      lifetime.last = pc;
+                      lifetime.isShort &= lifetime.first >= lastTarget;
+                    });
   }
   return lifetimes;
 }
@@ -73,9 +78,10 @@ void placeRegisters(Kernel &kernel, const std::vector<unsigned> &widths) {
     preset.target = place(preset.target);
   for (int64_t pc = 0; pc < std::ssize(kernel.code); ++pc) {
     Instruction numbered = kernel.code[pc];
-    forEachRegister(kernel.code[pc],
+    std::vector<Register> numberedList = kernel.lists[numbered.list];
+    forEachRegister(kernel.code[pc], kernel.lists[numbered.list],
                     [&](Register &operand, bool) { operand = place(operand); });
-    forEachRegister(numbered, [&](Register number, bool) {
+    forEachRegister(numbered, numberedList, [&](Register number, bool) {
       Lifetime &lifetime = lifetimes[number];
       if (lifetime.isShort && lifetime.last == pc) {
         vacant[widths[number]].push_back(offsets[number]);

@@ -14,6 +14,7 @@ from torch.distributed.tensor._redistribute import redistribute_local_tensor
 
 from ..._autograd import custom_ops
 from ..._frozen import FLOATS
+from ..._order import require_default_order
 
 aten = torch.ops.aten
 
@@ -42,6 +43,7 @@ def _matmul(arguments: Any, wanted: Any, result: Any, dim: int) -> DTensor | Non
     is_cut_along_k = [spec.placements[dim] for spec in wanted[-2:]] == [Shard(1), Shard(0)]
     if not is_cut_along_k or x.dtype not in FLOATS:
         return None
+    require_default_order("a matmul whose sum is cut among ranks")
     x_own, w_own = local_part(x, wanted[-2].placements), local_part(w, wanted[-1].placements)
     bias = residual = None
     for term in terms:
