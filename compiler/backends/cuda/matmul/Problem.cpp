@@ -19,7 +19,7 @@ Problem::Problem(CudaEmitter &b, kernel::MatmulOp op, Value plan)
 }
 
 Index Problem::sourceRow(Index row) const {
-  return hasSourceRows() ? (*rowTable + row).loadIndex() : row;
+  return rowTable && op.isPartial() ? (*rowTable + row).loadIndex() : row;
 }
 
 Lanes Problem::step(const Lanes &x, const Lanes &weights,
