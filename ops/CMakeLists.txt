@@ -1,16 +1,22 @@
 add_ops_library(mc2_ops SOURCES
+  activation_backward.mlir
   all_gather.mlir
   all_gather_matmul.mlir
   all_reduce.mlir
   all_to_all_matmul.mlir
   all_to_all_v_grouped_matmul.mlir
   attention.mlir
+  attention_backward.mlir
   batch_matmul.mlir
+  binned_matmul.mlir
+  binned_matmul_reduce_scatter.mlir
   binned_sum.mlir
   block_matmul.mlir
   distribute_barrier.mlir
+  embedding_backward.mlir
   grouped_matmul.mlir
   grouped_matmul_all_to_all_v.mlir
+  grouped_matmul_backward.mlir
   inplace_matmul_all_reduce_add_rms_norm.mlir
   int8_all_gather_matmul.mlir
   int8_matmul.mlir
@@ -27,6 +33,8 @@ add_ops_library(mc2_ops SOURCES
   mean.mlir
   moe_distribute_combine.mlir
   moe_distribute_dispatch.mlir
+  norm_backward.mlir
+  optimizers.mlir
   quantize_blocks.mlir
   quantize_tokens.mlir
   reduce_scatter.mlir
@@ -35,7 +43,9 @@ add_ops_library(mc2_ops SOURCES
   sample.mlir
   sequence_matmul.mlir
   softmax.mlir
+  softmax_backward.mlir
   sum.mlir
+  sum_of_squares.mlir
   tensor_core_all_gather_matmul.mlir
   tensor_core_matmul.mlir
   tensor_core_matmul_all_reduce.mlir

@@ -136,7 +136,8 @@ void SizeChecks::checkOperands(Operation *op) {
   if (auto lookup = dyn_cast<tensor::ExtractOp>(op))
     for (auto [axis, position] : llvm::enumerate(lookup.getIndices()))
       checkRange(lookup.getTensor(), static_cast<int64_t>(axis),
-                 b.index(position), 1, 1);
+                 b.index(position), index(b.getIndexAttr(1)),
+                 index(b.getIndexAttr(1)));
   if (std::optional<Slice> slice = Slice::of(op))
     for (int64_t axis = 0; axis < std::ssize(slice->sizes); ++axis)
       checkRange(slice->whole, axis, index(slice->offsets[axis]),

@@ -155,8 +155,8 @@ LogicalResult mc2::verifyCombine(Region &combine, Type sum) {
 }
 
 LogicalResult mc2::verifyFinish(Region &finish, Type sum, ValueRange extras,
-                                Value out) {
+                                ValueRange outs) {
   SmallVector<Type> arguments = elementTypes(extras);
   arguments.insert(arguments.begin(), sum);
-  return verifyRegion(finish, "finish", arguments, getElementTypeOrSelf(out));
+  return verifyRegion(finish, "finish", arguments, elementTypes(outs));
 }

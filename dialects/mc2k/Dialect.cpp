@@ -64,6 +64,8 @@ LogicalResult MatmulOp::verify() {
         isPartial()
             ? "has extras, but no finish that reads them"
             : "has a finish, so it takes no first_column or seed"); // K5
+  if (isPartial() && !getMoreOuts().empty())
+    return emitOpError("has more_outs, but no finish that gives them"); // K5
   SmallVector<Axes> all{{"lhs", getLhs(), "mk"},
                         {"rhs", getRhs(),
                          StringRef(getTransposed() ? "?nk" : "?kn")
@@ -75,6 +77,8 @@ LogicalResult MatmulOp::verify() {
                          : getRows() ? "rn"
                                      : "mn"}};
   addExtras(all, getExtras(), getRows() != nullptr);
+  for (Value out : getMoreOuts())
+    all.push_back({"one of more_outs", out, getRows() ? "rn" : "mn"});
   if (failed(verifyAxes(*this, all))) // K2
     return failure();
 
@@ -116,7 +120,7 @@ LogicalResult MatmulOp::verifyRegions() {
       failed(verifyTensorCoreRegions(getStep(), getCombine(), getInit())))
     return failure(); // K11
   if (!isPartial())
-    return verifyFinish(getFinish(), sum, getExtras(), getOut());
+    return verifyFinish(getFinish(), sum, getExtras(), getOuts());
   if (getOut().getType().getElementType() != sum)
     return emitOpError() << "has partial results in " << sum << ", but out is "
                          << getOut().getType(); // K6

@@ -42,7 +42,8 @@ def K_MatmulOp : K_Op<"matmul", (ins
     Optional<MC2_Plan>:$plan,
     Optional<MC2_Parts>:$seed,
     Arg<K_Extras, "", [MemRead]>:$extras,
-    K_Out<K_Buffer<[MC2_Float, I32], [2, 3]>>:$out,
+    K_Out<K_Buffer<[MC2_Element], [2, 3]>>:$out,
+    Arg<Variadic<K_Buffer<[MC2_Element], [2]>>, "", [MemWrite]>:$more_outs,
     MC2_Init:$init,
     UnitAttr:$transposed,
     UnitAttr:$tensor_cores), [AttrSizedOperandSegments]> {
@@ -66,6 +67,8 @@ def K_MatmulOp : K_Op<"matmul", (ins
     | `seed` | | The accumulators of a leaf that another rank began |
 
     Each of `extras` is a row, a matrix of one column, or has the shape of `out`.
+    `finish` yields an element for `out`, and one for each of `more_outs`, which
+    have its shape. Each element is stored once, after its `extras` are read.
 
     - (K1) All buffers but `rhs` have contiguous rows.
     - (K2) The operands agree on their sizes, and `rhs` has three dimensions
@@ -75,7 +78,7 @@ def K_MatmulOp : K_Op<"matmul", (ins
     - (K4) `scale`, `offset`, `group` and `first_row` come together, with an
       `rhs` of i8 that is one KxN matrix.
     - (K5) Only a partial matmul has `first_column` and `seed`, and it has no
-      `extras`.
+      `extras` or `more_outs`.
     - (K6) The regions take and yield the operands' element types. `step` and
       `combine` use nothing from outside but constants.
     - (K11) With `tensor_cores`, there is no `scale`, and (R6) of `mc2.reduce`
@@ -103,8 +106,8 @@ def K_MatmulOp : K_Op<"matmul", (ins
                    "::mlir::TypedAttr":$init, "bool":$transposed,
                    "bool":$tensorCores), [{
       build($_builder, $_state, lhs, rhs, {}, {}, {}, {}, {}, {}, {}, {}, {},
-            ::mlir::ValueRange(), out, init, transposed, tensorCores,
-            ::mlir::Attribute());
+            ::mlir::ValueRange(), out, ::mlir::ValueRange(), init, transposed,
+            tensorCores, ::mlir::Attribute());
     }]>
   ];
   let assemblyFormat = [{
@@ -117,11 +120,18 @@ def K_MatmulOp : K_Op<"matmul", (ins
     (`first_column` `(` $first_column^ `)`)?
     (`tensor_cores` $tensor_cores^)? (`plan` `(` $plan^ `)`)? (`seed` `(` $seed^ `)`)?
     (`extras` `(` $extras^ `:` type($extras) `)`)?
-    `outs` `(` $out `:` type($out) `)` `init` custom<Init>($init)
+    `outs` `(` $out `:` type($out) `)`
+    (`more_outs` `(` $more_outs^ `:` type($more_outs) `)`)? `init` custom<Init>($init)
     (`schedule` $schedule^)? attr-dict-with-keyword
     `step` $step `combine` $combine (`finish` $finish^)?
   }];
-  let extraClassDeclaration = "bool isPartial() { return getFinish().empty(); }";
+  let extraClassDeclaration = [{
+    bool isPartial() { return getFinish().empty(); }
+    /// `out`, and then `more_outs`.
+    ::mlir::OperandRange getOuts() {
+      return getOperands().take_back(1 + getMoreOuts().size());
+    }
+  }];
   let hasRegionVerifier = 1;
 }
 
@@ -144,6 +154,8 @@ def K_JoinOp : K_Op<"join", (ins
     (`schedule` $schedule^)? attr-dict-with-keyword
     `load` $load `combine` $combine `finish` $finish
   }];
+  let extraClassDeclaration =
+      "::mlir::OperandRange getOuts() { return getOperands().take_back(1); }";
   let hasRegionVerifier = 1;
 }
 

@@ -4,7 +4,9 @@
 #include "python/native/DLPack.h"
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
+#include <sys/mman.h>
 
 namespace mc2::python {
 
@@ -181,6 +183,14 @@ void Array::prepareToOverwrite() const {
     helpers().attr("mark_as_written")(owner);
 }
 
+/// A large result is new memory, whose small pages can take longer to fault in
+/// than a matmul takes to fill them. NumPy asks for huge pages itself.
+static void askForHugePages(void *data, size_t bytes) {
+  constexpr size_t hugePage = 2 << 20;
+  if (bytes >= 2 * hugePage && std::align(hugePage, hugePage, data, bytes))
+    madvise(data, bytes - bytes % hugePage, MADV_HUGEPAGE);
+}
+
 Array Array::empty(mc2_dtype newType, bool newIsBool,
                    std::span<const int64_t> newSizes) const {
   Array result;
@@ -198,6 +208,8 @@ Array Array::empty(mc2_dtype newType, bool newIsBool,
   else
     result.owner = helpers().attr("empty")(toTuple(newSizes), wanted);
   result.read();
+  if (torch && device == onHost)
+    askForHugePages(result.data, result.elements() * bytesOf(newType));
   // JAX, for one, narrows 64-bit types unless it is told not to.
   if (loan &&
       (result.typeName() != wanted || result.device != device ||

@@ -1,4 +1,4 @@
-"""Sorts, scans, scatters and sums in f64 have NumPy's bits on each back end."""
+"""Sorts, scans, scatters, transpositions and sums in f64 have NumPy's bits on each back end."""
 
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: ops-compile %S/Inputs/rows.mlir --target %{tuned-target},generic -o librows.so
@@ -42,3 +42,7 @@ terms = np.pad(x.astype("f8"), [(0, 0), (1, 0)], constant_values=0.1)
 y = np.sqrt(terms.cumsum(1)[:, -1]).astype("f4")
 assert_same_bits(run_op("in_f64", *OPTIONS, x=x), y)
 assert (np.sqrt(terms[:, ::-1].cumsum(1)[:, -1]).astype("f4") != y).any()
+
+for rows, columns in (0, 3), (1, 70), (64, 16), (133, 83):
+    x = mixed(6, 2, rows, columns).astype("f2")
+    assert_same_bits(run_op("transposed", *OPTIONS, x=x), x.mT.astype("f4", order="C"))

@@ -29,7 +29,7 @@ def add_up(*parts):
     for state in states:
         OPS.binned_raise(level, *state)
     digits = np.sum([state[1:] for state in states], 0, dtype=np.int32)
-    return OPS.binned_round(level, *digits)[0]
+    return OPS.binned_round(level, *digits)[0].view(np.float32)
 
 
 def expected_of(terms):
@@ -94,7 +94,7 @@ def test_the_most_terms_do_not_wrap():
     level, *digits = state_of(term)
     assert digits[0].tolist() == [[65535, -65535]]
     total = OPS.binned_round(level, *(each * 32767 for each in digits))
-    assert_same_bits(total, (term.astype(np.float64) * 32767).astype(np.float32))
+    assert_same_bits(total.view(np.float32), (term.astype(np.float64) * 32767).astype(np.float32))
 
 
 @pytest.mark.parametrize("count", [3, 24, 4000])

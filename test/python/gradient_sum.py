@@ -154,8 +154,8 @@ def test_mistakes_raise():
         model.zero_grad()
 
         add(0, comm.rank)
-        with pytest.raises(mc2.NotInvariantError, match="in AdamW.*fused=False"):
-            gradients.step(torch.optim.AdamW(model.parameters(), fused=True))
+        with pytest.raises(mc2.NotInvariantError, match="in Adagrad.*fused=False"):
+            gradients.step(torch.optim.Adagrad(model.parameters(), fused=True))
         assert model.bias.grad.tolist() == [4, 4]
         with pytest.raises(mc2.InvalidArgumentError, match="weight has a gradient from outside"):
             add(1, comm.rank)

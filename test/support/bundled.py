@@ -39,7 +39,17 @@ def sizes_for(op, ranks, m):
     if op == "quantize_blocks":
         return {"w": (m, 32)}
     if op.startswith("binned"):
-        return dict.fromkeys(["x", "least", "level", "high", "middle", "low"], rows)
+        state = (m // ranks if "scatter" in op else m, N)
+        sizes = dict.fromkeys(["x", "least", "level", "high", "middle", "low"], state)
+        return sizes | {"a": (K, m), "b": (K, N)}
+    if op == "attention_backward":
+        keys, masks = (2, 150, 24), (2, m, 150)
+        return {"g": (2, m, 24), "q": (2, m, 24), "k": keys, "v": keys, "mask": masks, "keep": masks}
+    if op == "grouped_matmul_backward":
+        return {"x": (K, m), "g": (K, N)}
+    if op.endswith("backward") or op.startswith(("adam", "sgd")):
+        sizes = dict.fromkeys(["g", "x", "y", "w", "mean", "square", "velocity"], rows)
+        return sizes | {"gamma": row} | ({"g": (m,)} if "entropy" in op else {})
     if op in ("batch_matmul", "sequence_matmul"):
         return {"x": (3, m, K), "w": (3, K, N)}
     if "matmul" not in op:
@@ -67,7 +77,16 @@ def fixed_for(op, rank, ranks, m):
     ids = np.repeat(np.arange(2 * ranks), counts[rank]).reshape(2, -1).T
     if op == "moe_distribute_dispatch":
         ids = np.concatenate([ids, ids])
+    if op == "embedding_backward":
+        return {"ids": np.arange(m)[:, None] * 3 % 5, "rows": 6}
+    if op == "attention_backward":
+        return {"scale": 0.01}
+    if op.startswith(("adam", "sgd")):
+        names = "rate root one_minus_beta1 beta2 one_minus_beta2 epsilon momentum penalty"
+        return {name: 0.1 * (1 + place) for place, name in enumerate(names.split())}
     return {
+        "ends": np.array([150, 150, K]),
+        "targets": np.arange(m) * 5 - 5,
         "by_expert": counts[rank],
         "by_source": np.ascontiguousarray(counts[:, 2 * rank : 2 * rank + 2]),
         "counts": np.array([m - m // 7, m // 7]),
@@ -100,7 +119,7 @@ def make_arguments(kernel, rank, ranks, m, seed):
             values = mixed(seed + 10 * place + (0 if is_shared else 1 + rank), *sizes[name])
             if dtype not in FLOATS:
                 values = values > -0.1 if dtype == "u8" else np.clip(values * 30, -128, 127)
-            arguments[name] = values.astype(TYPES[dtype])
+            arguments[name] = (abs(values) if name == "square" else values).astype(TYPES[dtype])
     return arguments
 
 

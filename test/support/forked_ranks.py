@@ -13,7 +13,7 @@ import mc2
 import torch
 
 
-def _run(body, rank, ranks, backend, folder):
+def _run(body, rank, ranks, backend, folder, settings):
     try:
         torch.set_num_threads(1)
         os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
@@ -23,7 +23,7 @@ def _run(body, rank, ranks, backend, folder):
             store = f"file://{folder}/store"
             torch.distributed.init_process_group(backend, store, rank=rank, world_size=ranks)
         job = os.path.basename(folder)
-        with mc2.Communicator(job, rank, ranks, settings={"HCCL_EXEC_TIMEOUT": 60}) as comm:
+        with mc2.Communicator(job, rank, ranks, settings={"HCCL_EXEC_TIMEOUT": 60} | settings(rank)) as comm:
             outcome = body(comm), None
     except BaseException:
         outcome = None, f"rank {rank}: {traceback.format_exc()}"
@@ -31,12 +31,12 @@ def _run(body, rank, ranks, backend, folder):
         pickle.dump(outcome, file)
 
 
-def on_ranks(ranks, body, backend="gloo"):
+def on_ranks(ranks, body, backend="gloo", settings=lambda rank: {}):
     """With a backend, the ranks are a process group, and have torchrun's variables."""
     with tempfile.TemporaryDirectory(prefix="forked-") as folder:
         start = multiprocessing.get_context("fork").Process
         children = [
-            start(target=_run, args=(body, n, ranks, backend, folder)) for n in range(ranks)
+            start(target=_run, args=(body, n, ranks, backend, folder, settings)) for n in range(ranks)
         ]
         for child in children:
             child.start()

@@ -7,6 +7,7 @@ import tempfile
 import mc2.torch
 import torch
 import transformers
+from mc2.torch._parallel.saving import gather_state
 from models import tiny, tokens
 
 BATCH = 12
@@ -38,9 +39,11 @@ def padded(rows, length=None, side="right"):
     }
 
 
-def make_trainer(model, folder, micro_batch=BATCH, comm=None, collate=padded, **changes):
+def make_trainer(model, folder, micro_batch=BATCH, comm=None, sharing=None, **changes):
+    """`sharing` has the ranks over which the model is sharded."""
     ranks = comm.size if comm else int(os.environ.get("WORLD_SIZE", 1))
-    kind = changes.pop("kind", mc2.torch.Trainer)
+    ranks //= sharing.size if sharing else 1
+    kind, collate = changes.pop("kind", mc2.torch.Trainer), changes.pop("collate", padded)
     options = {"max_steps": STEPS, "learning_rate": 1e-2, "max_grad_norm": 0.1, "logging_steps": 1}
     options |= {"per_device_train_batch_size": micro_batch, "weight_decay": 0.01}
     options |= {"gradient_accumulation_steps": BATCH // (micro_batch * ranks)}
@@ -54,8 +57,10 @@ def make_trainer(model, folder, micro_batch=BATCH, comm=None, collate=padded, **
 
 
 def digest_of(model, optimizer):
+    """Of the whole weights and state, which all ranks of a sharded model gather."""
     state = [value for each in optimizer.state_dict()["state"].values() for value in each.values()]
-    tensors = (each.detach().float().numpy().tobytes() for each in (*model.parameters(), *state))
+    wholes = gather_state([each.detach() for each in (*model.parameters(), *state)])
+    tensors = (each.float().numpy().tobytes() for each in wholes)
     return hashlib.sha256(b"".join(tensors)).hexdigest()[:16]
 
 
@@ -66,9 +71,13 @@ def train(trainer, **named):
     return digest_of(trainer.model, trainer.optimizer), log
 
 
-def train_each_kind(**options):
+def train_each_kind(sharing=None, **options):
+    def digest_for(kind, folder):
+        model = mc2.torch.parallelize(small(kind), sharing) if sharing else small(kind)
+        return train(make_trainer(model, folder, sharing=sharing, **options))[0]
+
     with tempfile.TemporaryDirectory() as folder, mc2.torch.invariant():
-        return {kind: train(make_trainer(small(kind), folder, **options))[0] for kind in KINDS}
+        return {kind: digest_for(kind, folder) for kind in KINDS}
 
 
 if __name__ == "__main__":

@@ -61,6 +61,37 @@ static Recipe transformerRecipe(Sizes sizes) {
           {{"positions", positions}, {"gamma1", {0.08, -0.11, 0.1}}}};
 }
 
+static Recipe trainingRecipe(const std::string &op, Sizes sizes) {
+  auto [rows, depth, columns] = sizes;
+  if (op.starts_with("binned_matmul"))
+    return {{{"a", {depth, rows}}, {"b", {depth, columns}}},
+            {{"level", {0, 5, 6, 7, 18}}}};
+  if (op.starts_with("binned"))
+    return {{{"level", {rows, depth}}},
+            {{"level", {0, 5, 6, 7, 18, -3}}, {"least", {7, 0, 6}}}};
+  if (op == "attention_backward") {
+    Shape queries{2, std::min<int64_t>(rows, 200), 24}, keys{2, depth / 4, 24};
+    return {{{"q", queries}, {"g", queries}, {"k", keys}},
+            {{"scale", {0.01}}, {"keep", {1, 1, 0, 1, 1}}}};
+  }
+  if (op == "grouped_matmul_backward")
+    return {{{"x", {depth, rows}}, {"g", {depth, columns}}, {"ends", {3}}},
+            {{"ends", {1, 1, 1.0 * depth}}}};
+  if (op == "cross_entropy_backward")
+    return {{{"x", {rows, depth}}}, {{"targets", {3, -1, 0}}}};
+  return {{{"g", {rows, depth}}},
+          {{"ids", {4, 0, 4, 2}},
+           {"rows", {6}},
+           {"square", {0.5, 0, 3}},
+           {"rate", {0.01}},
+           {"root", {0.3}},
+           {"one_minus_beta1", {0.1}},
+           {"beta2", {0.99}},
+           {"one_minus_beta2", {0.01}},
+           {"epsilon", {1e-6}},
+           {"momentum", {0.9}}}};
+}
+
 static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   auto [rows, depth, columns] = sizes;
   const std::string &op = kernel.op;
@@ -90,9 +121,9 @@ static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   }
   if (op == "quantize_blocks")
     return {{{"w", {depth, 32}}}, {{"half", {rows % 2 == 0 ? 128.0 : 8.0}}}};
-  if (op.starts_with("binned"))
-    return {{{"level", {rows, depth}}},
-            {{"level", {0, 5, 6, 7, 18}}, {"least", {7, 0, 6}}}};
+  if (op.starts_with("binned") || op.ends_with("backward") || op == "adam" ||
+      op.starts_with("sgd"))
+    return trainingRecipe(op, sizes);
   if (op == "grouped_matmul") {
     int64_t third = rows / 3;
     return {{{"x", {rows, depth}}, {"w", {3, depth, columns}}},

@@ -59,7 +59,7 @@ private:
   mlir::Value element;
 };
 
-/// Stores one element of a matmul's or a join's result, given its sum.
+/// Stores one element of a matmul's or a join's results, given its sum.
 template <typename Op>
 void finishElement(KernelEmitter &b, Op op, mlir::Value sum, Index row,
                    Index column) {
@@ -67,9 +67,9 @@ void finishElement(KernelEmitter &b, Op op, mlir::Value sum, Index row,
   for (mlir::Value extra : op.getExtras())
     arguments.push_back(Line::contiguous(b.inspect(extra).rows()[row])
                             .load(b, isColumn(extra) ? 0 : column, 1));
-  b.inspect(op.getOut())
-      .at({row, column})
-      .store(applyRegion(b, op.getFinish(), arguments));
+  Values results = applyRegion(b, op.getFinish(), arguments, {.lanes = 1});
+  for (auto [out, result] : llvm::zip_equal(op.getOuts(), results))
+    b.inspect(out).at({row, column}).store(result);
 }
 
 } // namespace mc2

@@ -9,6 +9,7 @@ mc2_compiler_library(cpu_backend
   SOURCES
     Codegen.cpp
     CpuBackend.cpp
+    Shuffles.cpp
     attention/Attention.cpp
     attention/VectorMatrix.cpp
     matmul/Bf16Dot.cpp
@@ -25,6 +26,7 @@ mc2_compiler_library(cpu_backend
     matmul/Quantized.cpp
     rows/RowLoops.cpp
     rows/Rows.cpp
+    rows/Transposition.cpp
     sampler/Sampler.cpp
     schedule/Schedules.cpp
     schedule/SelectSchedules.cpp

@@ -55,6 +55,9 @@ struct FormKernels : impl::FormKernelsPassBase<FormKernels> {
     populateMatmulPatterns(patterns);
     populateLayerKernelPatterns(patterns);
     walkAndApplyPatterns(module, std::move(patterns));
+    SmallVector<kernel::MatmulOp> matmuls;
+    module.walk([&](kernel::MatmulOp op) { matmuls.push_back(op); });
+    llvm::for_each(matmuls, foldMapIntoFinish);
     groupRows(module);
     module.walk(foldIntoMatmuls);
     if (module.walk(verifyIsInKernel).wasInterrupted())

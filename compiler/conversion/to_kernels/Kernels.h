@@ -18,6 +18,10 @@ void populateLayerKernelPatterns(mlir::RewritePatternSet &patterns);
 /// the weights are never stored.
 void foldIntoMatmuls(kernel::DequantizeOp op);
 
+/// Where a map with several results is all that reads a matmul, makes it a part
+/// of the matmul's last step. `mc2.reduce` has only one result.
+void foldMapIntoFinish(kernel::MatmulOp op);
+
 /// Puts each map and each remaining reduction into an `mc2k.rows`, together
 /// with those that it passes rows on to.
 void groupRows(mlir::Operation *root);

@@ -96,3 +96,29 @@ func.func @sample(%logits: !M, %n: !Integers, %p: !Reals) -> !Integers {
       temperature(%p : !Reals) top_k(%n : !Integers) top_p(%p : !Reals) : !M -> !Integers
   return %y : !Integers
 }
+
+!Counts = tensor<?x?xi32>
+#each = affine_map<(m, n) -> (m, n)>
+
+// CHECK-LABEL: @several_results(
+// CHECK:       mc2k.matmul {{.*}} extras(%arg2 : {{.*}} outs(%arg3 : {{.*}} more_outs(%arg4 :
+// CHECK:       mc2.yield %{{.*}}, %{{.*}} : i32, f32
+// CHECK-NOT:   mc2k.rows
+func.func @several_results(%x: !M, %w: !M, %counts: !Counts) -> (!Counts, !M) {
+  %product = mc2.matmul %x, %w : !M, !M -> !M
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %rows = tensor.dim %x, %c0 : !M
+  %columns = tensor.dim %w, %c1 : !M
+  %room = tensor.empty(%rows, %columns) : !M
+  %y:2 = linalg.generic {indexing_maps = [#each, #each, #each],
+                         iterator_types = ["parallel", "parallel"]}
+      ins(%product : !M) outs(%counts, %room : !Counts, !M) {
+  ^bb0(%sum: f32, %count: i32, %unused: f32):
+    %whole = arith.fptosi %sum : f32 to i32
+    %new = arith.addi %count, %whole : i32
+    %negated = arith.negf %sum : f32
+    linalg.yield %new, %negated : i32, f32
+  } -> (!Counts, !M)
+  return %y#0, %y#1 : !Counts, !M
+}

@@ -83,6 +83,17 @@ func.func @matmul_k5_partial(%x: memref<8x8xf32>, %w: memref<8x8xf32>, %y: memre
 
 // -----
 
+func.func @matmul_k5_more_outs(%x: memref<8x8xf32>, %y: memref<8x1x8xf32>, %plan: !mc2.plan) {
+  // expected-error @+1 {{has more_outs, but no finish that gives them}}
+  mc2k.matmul ins(%x, %x : memref<8x8xf32>, memref<8x8xf32>) plan(%plan)
+      outs(%y : memref<8x1x8xf32>) more_outs(%x : memref<8x8xf32>) init 0.0
+    step { ^bb0(%a: f32, %b: f32, %acc: f32): mc2.yield %acc : f32 }
+    combine { ^bb0(%left: f32, %right: f32): mc2.yield %left : f32 }
+  return
+}
+
+// -----
+
 func.func @matmul_k6(%x: memref<8x8xf32>, %w: memref<8x8xf32>, %y: memref<8x8xf32>, %plan: !mc2.plan, %outer: f32) {
   // expected-error @+1 {{has a step or a combine that needs more than its arguments and constants}}
   mc2k.matmul ins(%x, %w : memref<8x8xf32>, memref<8x8xf32>) plan(%plan)

@@ -50,3 +50,15 @@ func.func @in_f64(%x: !X) -> tensor<?xf32> {
   %y = arith.truncf %root : tensor<?xf64> to tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+func.func @transposed(%x: tensor<2x?x?xf16> {mc2.batch = []}) -> tensor<2x?x?xf32> {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %rows = tensor.dim %x, %c1 : tensor<2x?x?xf16>
+  %columns = tensor.dim %x, %c2 : tensor<2x?x?xf16>
+  %room = tensor.empty(%columns, %rows) : tensor<2x?x?xf16>
+  %narrow = linalg.transpose ins(%x : tensor<2x?x?xf16>) outs(%room : tensor<2x?x?xf16>)
+      permutation = [0, 2, 1]
+  %y = arith.extf %narrow : tensor<2x?x?xf16> to tensor<2x?x?xf32>
+  return %y : tensor<2x?x?xf32>
+}

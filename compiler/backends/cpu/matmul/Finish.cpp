@@ -7,8 +7,11 @@ using namespace mlir;
 
 namespace mc2::cpu {
 
-Finish Finish::of(CpuEmitter &b, Region &region, ValueRange extras, Value out) {
-  Finish finish{&region, {}, b.inspect(out).rows()};
+Finish Finish::of(CpuEmitter &b, Region &region, ValueRange extras,
+                  ValueRange outs) {
+  Finish finish{&region, {}, {}};
+  for (Value out : outs)
+    finish.outs.push_back(b.inspect(out).rows());
   for (Value extra : extras)
     finish.extras.push_back({b.inspect(extra).rows(), !isColumn(extra)});
   return finish;
@@ -20,13 +23,15 @@ void Finish::emit(CpuEmitter &b, Pointer sums, Index row, Index column,
   for (const auto &[rows, hasColumns] : extras)
     operands.push_back(hasColumns ? Line::contiguous(rows[row] + column)
                                   : Line::uniform(rows[row]));
-  Pointer results = out[row] + column;
+  SmallVector<Pointer> firsts = llvm::map_to_vector(
+      outs, [&](const Rows &out) { return out[row] + column; });
   b.forEachVector(columns, [&](Index position, int64_t lanes) {
     Values arguments = llvm::map_to_vector(operands, [&](const Line &operand) {
       return operand.load(b, position, lanes);
     });
-    Value result = applyRegion(b, *region, arguments);
-    (results + position).store(result);
+    Values results = applyRegion(b, *region, arguments, {.lanes = lanes});
+    for (auto [first, result] : llvm::zip_equal(firsts, results))
+      (first + position).store(result);
   });
 }
 

@@ -9,7 +9,7 @@ namespace mc2::cpu {
 /// The last step of a reduction: sums, with extras, become results.
 struct Finish {
   static Finish of(CpuEmitter &b, mlir::Region &region, mlir::ValueRange extras,
-                   mlir::Value out);
+                   mlir::ValueRange outs);
 
   struct Extra {
     Rows rows;
@@ -18,9 +18,9 @@ struct Finish {
   };
   mlir::Region *region;
   llvm::SmallVector<Extra> extras;
-  Rows out;
+  llvm::SmallVector<Rows> outs;
 
-  /// Finishes `columns` sums into `row` of the result, from `column` on.
+  /// Finishes `columns` sums into `row` of the results, from `column` on.
   void emit(CpuEmitter &b, Pointer sums, Index row, Index column,
             Index columns) const;
 };

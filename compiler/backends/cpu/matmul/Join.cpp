@@ -32,7 +32,7 @@ static void emitStrip(CpuEmitter &b, kernel::JoinOp op, PlanReader &plan,
 }
 
 void emitJoin(CpuEmitter &b, kernel::JoinOp op) {
-  Finish finish = Finish::of(b, op.getFinish(), op.getExtras(), op.getOut());
+  Finish finish = Finish::of(b, op.getFinish(), op.getExtras(), op.getOuts());
   PlanReader plan(b, op.getPlan());
   Index columns = b.dim(op.getOut(), 1);
   Index stackSize = plan.levels() * strip;

@@ -60,7 +60,7 @@ void emitMatmul(CpuEmitter &b, kernel::MatmulOp op,
     matmul.columns = slot.sizes[2];
     matmul.partials = slot;
   } else {
-    matmul.finish = Finish::of(b, op.getFinish(), op.getExtras(), op.getOut());
+    matmul.finish = Finish::of(b, op.getFinish(), op.getExtras(), op.getOuts());
     matmul.resultRows = rows;
   }
   emitMatmulLoops(b, matmul);

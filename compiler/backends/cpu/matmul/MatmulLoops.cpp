@@ -40,6 +40,8 @@ private:
     Index row, rows;
     /// For each step, a header with its ExponentFloor, and then its rows.
     Pointer packed;
+    /// With `finishesByRows`, where the sums wait.
+    std::optional<Rows> sums;
   };
   void chooseSlicing();
   void packBlock(const Block &block);
@@ -48,7 +50,15 @@ private:
   void computeOneRow(const Block &block, Pointer threadScratch);
   void computePanels(const Block &block, const PanelTask &first, Index count);
   PackedStep sliceOf(const PackedStep &step, Index begin, Index end);
-  void emitFinish(const PanelTask &task, const Finish &finish);
+  void finishPanel(const Block &block, const PanelTask &task);
+  void finishBlock(const Block &block);
+  void finishRow(const Finish &finish, Pointer sums, Index row, Index column,
+                 Index columns);
+  /// Several results are an update of matrices that no cache holds. In a
+  /// panel's narrow pieces, that takes twice as long as in whole rows.
+  bool finishesByRows() const {
+    return matmul.finish && matmul.finish->outs.size() > 1;
+  }
 
   StepEmitter steps() {
     return {b, matmul, blockRows, mayPair, isSliced, isInPlace};
@@ -120,14 +130,39 @@ void MatmulLoops::packBlock(const Block &block) {
   });
 }
 
-void MatmulLoops::emitFinish(const PanelTask &task, const Finish &finish) {
+void MatmulLoops::finishRow(const Finish &finish, Pointer sums, Index row,
+                            Index column, Index columns) {
+  if (matmul.resultRows)
+    row = (*matmul.resultRows + row).loadIndex();
+  finish.emit(b, sums, row, column, columns);
+}
+
+void MatmulLoops::finishPanel(const Block &block, const PanelTask &task) {
   Index columns = min(matmul.columns - task.column, layout.columns);
   b.loop(task.rows, [&](Index line) {
+    Pointer sums = task.stack + line * layout.columns;
     Index row = task.row + line;
-    if (matmul.resultRows)
-      row = (*matmul.resultRows + row).loadIndex();
-    finish.emit(b, task.stack + line * layout.columns, row, task.column,
-                columns);
+    if (const std::optional<Rows> &waiting = block.sums)
+      ((*waiting)[row - block.row] + task.column)
+          .store(sums.load(layout.columns));
+    else if (const std::optional<Finish> &finish = matmul.finish)
+      finishRow(*finish, sums, row, task.column, columns);
+  });
+}
+
+void MatmulLoops::finishBlock(const Block &block) {
+  if (!block.sums || !matmul.finish)
+    return;
+  const Finish &finish = *matmul.finish;
+  Rows sums = *block.sums;
+  constexpr int64_t taskRows = 16;
+  int64_t instructions = std::ssize(finish.region->front().getOperations());
+  Index cost = matmul.columns * (taskRows * instructions / b.lanes);
+  b.parallel(ceilDiv(block.rows, taskRows), cost, [&](Index task, Index) {
+    b.loop(task * taskRows, min((task + 1) * taskRows, block.rows), 1,
+           [&](Index line) {
+             finishRow(finish, sums[line], block.row + line, 0, matmul.columns);
+           });
   });
 }
 
@@ -166,8 +201,8 @@ void MatmulLoops::computePanels(const Block &block, const PanelTask &first,
       forEachPanel([&](const PanelTask &task) { steps().emit(task, slice); });
     });
   });
-  if (const std::optional<Finish> &finish = matmul.finish)
-    forEachPanel([&](const PanelTask &task) { emitFinish(task, *finish); });
+  if (matmul.finish)
+    forEachPanel([&](const PanelTask &task) { finishPanel(block, task); });
 }
 
 void MatmulLoops::computeBlock(const Block &block, Pointer threadScratch) {
@@ -215,11 +250,10 @@ void MatmulLoops::computeOneRow(const Block &block, Pointer threadScratch) {
       Pointer header = block.packed + position * stepBytes();
       steps.emitForGroup(task, {plan[position], header, header + headerBytes});
     });
-    if (const std::optional<Finish> &finish = matmul.finish)
+    if (matmul.finish)
       b.loop(task.rows, [&](Index panel) {
-        emitFinish({task.row, 1, task.column + panel * spacing,
-                    task.stack + panel * layout.columns, task.scratch},
-                   *finish);
+        finishPanel(block, {task.row, 1, task.column + panel * spacing,
+                            task.stack + panel * layout.columns, task.scratch});
       });
   });
 }
@@ -266,14 +300,21 @@ void MatmulLoops::emit() {
     blockRows = min(roundUp(blockRows, b.tile.rows), min(limit, rows));
 
     Index packedBytes = plan.steps() * stepBytes();
-    b.withScratch(packedBytes + b.threadCount() * threadBytes(),
-                  [&](Pointer scratch) {
-                    b.loop(0, rows, blockRows, [&](Index row) {
-                      Block block{row, min(blockRows, rows - row), scratch};
-                      packBlock(block);
-                      compute(block, scratch + packedBytes);
-                    });
-                  });
+    Index sumColumns = roundUp(matmul.columns, layout.columns);
+    Index ownBytes = packedBytes + b.threadCount() * threadBytes();
+    Index bytes = finishesByRows()
+                      ? ownBytes + blockRows * sumColumns * wordBytes
+                      : ownBytes;
+    b.withScratch(bytes, [&](Pointer scratch) {
+      b.loop(0, rows, blockRows, [&](Index row) {
+        Block block{row, min(blockRows, rows - row), scratch, std::nullopt};
+        if (finishesByRows())
+          block.sums = {(scratch + ownBytes).as(sumType()), sumColumns};
+        packBlock(block);
+        compute(block, scratch + packedBytes);
+        finishBlock(block);
+      });
+    });
   });
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/backends/cpu/matmul/Packing.h"
 
 #include "compiler/backends/common/Regions.h"
+#include "compiler/backends/cpu/Shuffles.h"
 #include "compiler/backends/cpu/matmul/Bf16Dot.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,16 +15,6 @@ namespace mc2::cpu {
 // Weights
 //===----------------------------------------------------------------------===//
 
-/// Lanes `from`, `from + 1`, ... of `first`, each followed by that of `second`.
-static Value interleave(CpuEmitter &b, Value first, Value second, int64_t from,
-                        int64_t count) {
-  int64_t lanes = cast<VectorType>(first.getType()).getNumElements();
-  SmallVector<int64_t> mask;
-  for (int64_t lane = from; lane < from + count; ++lane)
-    mask.append({lane, lanes + lane});
-  return vector::ShuffleOp::create(b, first, second, mask);
-}
-
 /// Swaps the 16-bit halves of each word.
 static Value swapPairs(CpuEmitter &b, Value halves) {
   SmallVector<int64_t> mask(
@@ -31,21 +22,6 @@ static Value swapPairs(CpuEmitter &b, Value halves) {
   for (auto [lane, source] : llvm::enumerate(mask))
     source = static_cast<int64_t>(lane ^ 1);
   return vector::ShuffleOp::create(b, halves, halves, mask);
-}
-
-/// Transposes a square of vectors. Each round rotates the bits of an element's
-/// row and lane number by one place.
-static Values transpose(CpuEmitter &b, Values square) {
-  int64_t half = std::ssize(square) / 2;
-  for (int64_t done = 1; done <= half; done *= 2) {
-    Values next;
-    for (int64_t row = 0; row < half; ++row)
-      for (int64_t from : {int64_t{0}, half})
-        next.push_back(
-            interleave(b, square[row], square[row + half], from, half));
-    square = next;
-  }
-  return square;
 }
 
 /// A weight as it is packed.

@@ -3,6 +3,7 @@
 #include "compiler/backends/common/RowBuffers.h"
 #include "compiler/backends/common/RowWalks.h"
 #include "compiler/backends/cpu/rows/RowLoops.h"
+#include "compiler/backends/cpu/rows/Transposition.h"
 
 using namespace mlir;
 
@@ -32,8 +33,10 @@ static Index estimateCost(CpuEmitter &b, Operation *op, unsigned depth,
 }
 
 void emitRows(CpuEmitter &b, kernel::RowsOp op, RowsScheduleAttr schedule) {
-  RowBuffers buffers(b, op, rowStackBytes);
   Block &body = *op.getBody();
+  if (MapOp map = findTransposition(op))
+    return emitTransposition(b, map);
+  RowBuffers buffers(b, op, rowStackBytes);
   unsigned depth = op.getDepth();
   Access result = getAccesses(&body.front()).back();
   SmallVector<Index> sizes;

@@ -24,7 +24,7 @@ void emit(CudaEmitter &b, kernel::JoinOp op) {
         };
         Stack stack = localStack(b, op.getCombine().getArgument(0).getType());
         runPlan(plan, stack, {load, combine});
-        finish(b, op.getFinish(), op.getExtras(), out, row, column,
+        finish(b, op.getFinish(), op.getExtras(), op.getOuts(), row, column,
                {b, stack.load(0).front()});
       });
 }

@@ -121,20 +121,23 @@ Lanes Problem::seed(Index row, Index column, int64_t lanes) const {
 }
 
 void finish(CudaEmitter &b, Region &region, ValueRange extras,
-            const Strided &out, Index row, Index column, const Lanes &sums) {
-  auto rowOf = [&](Value extra) { return b.inspect(extra).rows()[row]; };
-  SmallVector<Pointer> rows{out.rows()[row]};
+            ValueRange outs, Index row, Index column, const Lanes &sums) {
+  auto rowOf = [&](Value matrix) { return b.inspect(matrix).rows()[row]; };
+  SmallVector<Pointer> rows = llvm::map_to_vector(outs, rowOf);
   for (Value extra : extras)
     if (!isColumn(extra))
       rows.push_back(rowOf(extra));
-  Run run(b, column, out.sizes.back(), sums.size(), rows);
-  Values loaded = run.load(ArrayRef(rows).drop_front()), arguments{sums.get()};
+  Run run(b, column, b.inspect(outs.front()).sizes.back(), sums.size(), rows);
+  Values loaded = run.load(ArrayRef(rows).drop_front(outs.size()));
+  Values arguments{sums.get()};
   Value *next = loaded.begin();
   for (Value extra : extras)
     arguments.push_back(
         isColumn(extra) ? Line::uniform(rowOf(extra)).load(b, 0, sums.size())
                         : *next++);
-  run.store(rows.front(), {b, applyRegion(b, region, arguments)});
+  Values results = applyRegion(b, region, arguments, {.lanes = sums.size()});
+  for (auto [result, out] : llvm::zip_first(results, rows))
+    run.store(out, {b, result});
 }
 
 void Problem::store(Index part, Index row, Index column,
@@ -145,7 +148,7 @@ void Problem::store(Index part, Index row, Index column,
       Pointer first = out.at({row, part});
       return Run(b, column, columns, sums.size(), first).store(first, sums);
     }
-    finish(b, op.getFinish(), op.getExtras(), out,
+    finish(b, op.getFinish(), op.getExtras(), op.getOuts(),
            rowTable ? (*rowTable + row).loadIndex() : row, column, sums);
   });
 }

@@ -47,7 +47,7 @@ private:
 
 /// Completes sums as the `finish` of a matmul or a join does. See `store`.
 void finish(CudaEmitter &b, mlir::Region &region, mlir::ValueRange extras,
-            const Strided &out, Index row, Index column, const Lanes &sums);
+            mlir::ValueRange outs, Index row, Index column, const Lanes &sums);
 
 /// For many rows. Both operands are aligned, and hold no codes of weights.
 void launchTiled(const Problem &problem, const Chunks &x, const Chunks &weights,

@@ -80,15 +80,15 @@ def _custom_op(
     return define
 
 
-def _as_matrix(x: Tensor) -> Tensor:
+def as_matrix(x: Tensor) -> Tensor:
     return torch.atleast_2d(x).flatten(0, -2)  # type: ignore[no-any-return]
 
 
 def _weight_gradients(needs: tuple[bool, ...], x: Tensor, gradient: Tensor) -> Gradients:
     """Of w and of the bias, given all rows."""
-    rows = _as_matrix(gradient)
+    rows = as_matrix(gradient)
     return (
-        matmul(_as_matrix(x).t(), rows, None, None, None) if needs[1] else None,
+        matmul(as_matrix(x).t(), rows, None, None, None) if needs[1] else None,
         rows.sum(0) if needs[2] else None,
     )
 

@@ -49,13 +49,15 @@ class Layer:
             for op, key, function in self.overrides:
                 if op.namespace not in self.libraries:
                     self.libraries[op.namespace] = torch.library.Library(op.namespace, "IMPL")
+                takes_keys = key in ("Autograd", "BackendSelect")
                 self.libraries[op.namespace].impl(
-                    op, function, key, with_keyset=key == "BackendSelect", allow_override=True
+                    op, function, key, with_keyset=takes_keys, allow_override=True
                 )
 
     def retire(self) -> None:
         """Keeps the kernels alive for a while after their removal."""
-        self.retired.append([torch.library.get_kernel(op, key) for op, key, _ in self.overrides])
+        keys = [(op, "AutogradCPU" if key == "Autograd" else key) for op, key, _ in self.overrides]
+        self.retired.append([torch.library.get_kernel(*each) for each in keys])
 
     def remove(self) -> None:
         if threading.active_count() > 1:

@@ -30,7 +30,7 @@ from .routes import ROUTES
 from .safe_ops import has_kernel
 from .shortcuts import with_shortcut
 
-#: An op, a dispatch key, and the kernel for them. One for BackendSelect takes the keys first.
+#: An op, a dispatch key, and their kernel. For Autograd or BackendSelect, it takes the keys first.
 Override = tuple[Any, str, Callable[..., Any]]
 
 _COMPOSITE_KEYS = ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")

@@ -10,6 +10,8 @@ from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 from ..._errors import InvalidArgumentError, NotSupportedError
+from ..._experts import GROUPED_MATMUL
+from ..._library import bundled
 from ..._matmuls import SEQUENCE_MATMUL
 from .._frozen import FLOATS
 from .._order import matmul_in_order, order_for
@@ -17,6 +19,8 @@ from . import routes
 from .kernels import kernel, stock
 
 aten = torch.ops.aten
+
+_GROUPED_MATMUL_BACKWARD = bundled("grouped_matmul_backward")
 
 #: The most terms in a leaf of the matmul's tree.
 _LEAF = 128
@@ -106,6 +110,11 @@ def _grouped_mm(
         raise InvalidArgumentError(
             f"_grouped_mm: offs is {bounds[1:]}, but must be {groups} rising ends up to {total}"
         )
+    if w.dtype is x.dtype and not order_for(x):
+        if dims == (2, 2):
+            return _GROUPED_MATMUL_BACKWARD(None, x.t(), w, ends.long())
+        if dims == (2, 3) and bounds[-1] == total:
+            return GROUPED_MATMUL(None, x, w, torch.tensor(bounds, device=x.device).diff())
     y = x.new_zeros((groups,) * (dims == (2, 2)) + (x.shape[-2], w.shape[-1]))
     for group, run in enumerate(itertools.starmap(slice, itertools.pairwise(bounds))):
         if dims == (2, 3):

@@ -11,11 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..._layers import LAYER_NORM, ROW_OPS
+from ..._library import bundled
 from .._frozen import FLOATS
 from .kernels import EXACT, kernel, stock
 from .recipes import recipe, widened
 
 aten = torch.ops.aten
+
+_SUM_OF_SQUARES = bundled("sum_of_squares")
 
 Dims = Sequence[int] | None
 
@@ -144,6 +147,8 @@ def _vector_norm(
     def of_rows(rows: Tensor) -> Tensor:
         if order == 0:
             return _sum_rows((rows != 0).float()).to(rows.dtype)
+        if order == 2 and rows.dtype in FLOATS:
+            return _SUM_OF_SQUARES(None, rows.float()).pow(0.5).to(rows.dtype)  # type: ignore[no-any-return]
         return _sum_rows(widened(rows).abs().pow(order)).pow(1 / order).to(rows.dtype)
 
     return _reduce(of_rows, x, dim, keepdim, dtype) if x.is_floating_point() else NotImplemented

@@ -14,14 +14,12 @@ import torch
 from torch import Tensor
 
 from .._autograd import custom_ops
+from .._autograd.sample_layers import Multiply
 from .._frozen import FLOATS
 from .._order import matmul_in_order
 from .sharded_attention import attention
 
 aten = torch.ops.aten
-
-#: x of any shape, K x N weights, and a bias.
-Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
 def autocast(*tensors: Any) -> tuple[Any, ...]:
@@ -145,7 +143,13 @@ def einsum(
 
 
 def _attend_in_any_shape(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_grouped: bool, *options: Any
+    attend: Callable[..., Tensor],
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    is_grouped: bool,
+    *options: Any,
 ) -> Tensor:
     """Broadcasts the leading dimensions, and folds them into a batch and heads."""
     if is_grouped:
@@ -157,7 +161,7 @@ def _attend_in_any_shape(
 
     if mask is not None:
         mask = fold(mask.expand(*mask.shape[:-2], q.shape[-2], k.shape[-2]))
-    y: Tensor = attention(fold(q), fold(k), fold(v), mask, *options)
+    y = attend(fold(q), fold(k), fold(v), mask, *options)
     return y.view(*leading, *y.shape[2:])
 
 
@@ -171,6 +175,7 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
+    attend: Callable[..., Tensor] = attention,
 ) -> Any:
     if dropout_p or not _are_covered(query, key, value) or custom_ops.is_transformed():
         return NotImplemented
@@ -188,9 +193,9 @@ def scaled_dot_product_attention(
         and (enable_gqa or q.shape[1] == k.shape[1])
         and (mask is None or (mask.ndim == 4 and mask.shape[3] == k.shape[2]))
     ):
-        y = attention(q, k, v, mask, is_causal, scale)
+        y = attend(q, k, v, mask, is_causal, scale)
     else:
-        y = _attend_in_any_shape(q, k, v, mask, enable_gqa, is_causal, scale)
+        y = _attend_in_any_shape(attend, q, k, v, mask, enable_gqa, is_causal, scale)
     return y if y.dtype is dtype else y.to(dtype)
 
 

@@ -15,9 +15,10 @@ from torch.nn import functional
 from ..._collectives import broadcast
 from ..._communicator import Communicator
 from ..._errors import NotSupportedError
-from .._autograd import custom_ops
+from .._autograd import custom_ops, sample_layers, sample_pass
 from .._overrides.invariant import run_invariantly
 from .._overrides.routes import autocast
+from .exact_gradients import column_form
 from .holders import ShardHolder, find_shards
 from .saving import gather_for_saving
 from .sharded_layers import (
@@ -55,8 +56,11 @@ class _ColumnsOfB(_Part):
 
     def forward(self, x: Tensor) -> Tensor:
         bias = None if self.bias is None else self.own(self.bias, 0)
-        operands = autocast(x, self.own(self.weight, 0).t(), bias)
-        y: Tensor = custom_ops.matmul(*operands, None, self.comm.name)
+        x, w, bias = autocast(x, self.own(self.weight, 0).t(), bias)
+        if sample_pass.differentiates(x, w, bias) and x.dtype is w.dtype:
+            y = sample_layers.linear(x, w, bias, column_form(self.columns, self.comm, False))
+        else:
+            y = custom_ops.matmul(x, w, bias, None, self.comm.name)
         return functional.pad(y, (0, self.idle_columns)) if self.idle_columns else y
 
 

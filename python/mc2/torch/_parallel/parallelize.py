@@ -12,6 +12,7 @@ from torch import nn
 from ..._collectives import all_gather, all_reduce
 from ..._communicator import Communicator, handle_of
 from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
+from .._autograd import sample_pass
 from .._frozen import FLOATS, Model, forget, freeze, is_frozen
 from .._overrides.invariant import run_invariantly, run_without_strict
 from .bytecode import package_of
@@ -38,11 +39,15 @@ def _require_floats_on_the_cpu(plan: Plan) -> None:
                 raise InvalidTypeError(f"{name} is {parameter.dtype}, but must be f32, bf16 or f16")
 
 
+def _sum_unless_gathered(comm: Communicator, gradient: torch.Tensor) -> torch.Tensor:
+    return gradient if sample_pass.is_open() else all_reduce(gradient, comm)
+
+
 def _sum_gradients_over_ranks(comm: Communicator, module: nn.Module, *others: object) -> None:
     """Runs again and again, since a load or a copy may bring new parameters."""
     for parameter in () if torch.compiler.is_compiling() else module.parameters(recurse=False):
         if parameter.requires_grad and not hasattr(parameter, "mc2_sum"):
-            hook = parameter.register_hook(functools.partial(all_reduce, comm=comm))
+            hook = parameter.register_hook(functools.partial(_sum_unless_gathered, comm))
             vars(parameter)["mc2_sum"] = hook
 
 
@@ -137,15 +142,14 @@ def _adapt_block(pair: Pair, plan: Plan, comm: Communicator) -> None:
         whole_attributes.append((parent, {name: vars(parent)[name] for name in own}))
         vars(parent).update(own)
     for_gradients = pair.has_side_input or bool(pair.shared and pair.draws_in_training)
+    depth = len(plan.names[pair.block])
+    shards = {plan.names[each][depth:].lstrip("."): pair.shard(each, 0) for each in pair.runs}
+    gathering = functools.partial(GatheringBlock, pair.block, comm, shards, whole_attributes)
     if for_gradients or pair.draws_in_training:
-        depth = len(plan.names[pair.block])
-        shards = {plan.names[each][depth:].lstrip("."): pair.shard(each, 0) for each in pair.runs}
-        modes = pair.draws_in_training, for_gradients
-        _wrap(
-            pair.block,
-            "forward",
-            GatheringBlock(pair.block, comm, shards, whole_attributes, *modes),
-        )
+        _wrap(pair.block, "forward", gathering(pair.draws_in_training, for_gradients))
+    elif pair.shared:
+        # A sum over the ranks would give a shared parameter's gradient other bits.
+        vars(pair.block).setdefault("mc2_for_exact_gradients", []).append(gathering(False, True))
     for module in () if for_gradients else pair.shared:
         hook = functools.partial(_sum_gradients_over_ranks, comm)
         hook(module)

@@ -122,7 +122,7 @@ class ExpertParallel(ShardHolder):
         room = 1 + top_k_index.numel()
         if not torch.compiler.is_compiling():
             ((first, _),) = next(iter(self.shards.values())).runs[comm.rank]
-            room = 1 + int(((top_k_index >= first) & (top_k_index < first + count)).sum())
+            room = max(1, int(((top_k_index >= first) & (top_k_index < first + count)).sum()))
         rows, by_source = expert_ops.dispatch(x, ids, count, room, comm.name)
         places = torch.arange(room, device=rows.device).unsqueeze(1)
         own_ids = (places >= by_source.sum(0).cumsum(0)[:-1]).sum(1)
@@ -130,3 +130,20 @@ class ExpertParallel(ShardHolder):
         rows = expert_ops.combine(rows, ids.reshape(-1, 1), by_source, comm.name)
         y = add(rows.view(*ids.shape, rows.shape[1]), ids, weights)
         return custom_ops.gather_columns(y.t(), homes, comm.name).t().contiguous()  # type: ignore[no-any-return]
+
+
+def forward_as_if_sharded(experts: Any) -> Callable[..., Tensor]:
+    """For experts on one rank: a `forward` whose gradients add up as those of several do."""
+    forward: Callable[..., Tensor] = experts.forward
+    is_spread = isinstance(experts, ExpertParallel) and experts.comm.size > 1
+    if is_spread or not (add := sum_of(experts)):
+        return forward
+
+    def run(hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+        # A token's gradient is then the sum of its rows', in f32 and in the order of its choices.
+        wide = hidden_states.to(torch.float32, copy=True)
+        rows = torch.stack([wide] * top_k_index.shape[1], 1).to(hidden_states.dtype)
+        ids = top_k_index.long()
+        return add(_alone(forward, rows.flatten(0, 1), ids).view(rows.shape), ids, top_k_weights)
+
+    return run

@@ -1,14 +1,17 @@
 """What linear layers and embeddings become on several ranks."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._autograd import custom_ops
+from .._autograd import custom_ops, sample_layers, sample_pass
 from .._overrides.routes import autocast
+from .exact_gradients import column_form, gathered, row_form
 from .holders import ShardHolder
+from .pairs import overriding
 
 
 @functools.cache
@@ -48,6 +51,13 @@ class _ShardedLinear(ShardedLayer):
         x, weight, bias = autocast(x, self.weight, self.bias)
         return x, weight.t() if self.mc2_is_transposed else weight, bias
 
+    def _multiply(self, x: Tensor, op: Any, make_form: Callable[..., sample_layers.Form]) -> Tensor:
+        x, w, bias = self._operands(x)
+        if sample_pass.differentiates(x, w, bias) and x.dtype is w.dtype:
+            form = make_form(self.shards["weight"], self.comm, self.mc2_is_transposed)
+            return sample_layers.linear(x, self.weight, bias, form)
+        return op(x, w, bias, None, self.comm.name)  # type: ignore[no-any-return]
+
 
 class ColumnParallel(_ShardedLinear):
     """All ranks pass the same x, and each gets its own columns."""
@@ -56,7 +66,7 @@ class ColumnParallel(_ShardedLinear):
     idle_columns = 0
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = custom_ops.matmul(*self._operands(x), None, self.comm.name)
+        y = self._multiply(x, custom_ops.matmul, column_form)
         return functional.pad(y, (0, self.idle_columns)) if self.idle_columns else y
 
 
@@ -81,6 +91,11 @@ class GatheringOwnForward(GatheringColumnParallel):
     """For a subclass that rounds in its own way, as Falcon's does, but column by column."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if sample_pass.is_open():  # The sum of the ranks' own gradients of x has other bits.
+            own = self._parameters
+            whole = {name: gathered(own[name], cut, self.comm) for name, cut in self.shards.items()}  # type: ignore[arg-type]
+            with overriding([(self, {"_parameters": own | whole})]):
+                return super(ColumnParallel, self).forward(x)  # type: ignore[no-any-return]
         if x.requires_grad:
             x = custom_ops.sum_gradient(x, self.comm.name)
         y = super(ColumnParallel, self).forward(x)
@@ -93,8 +108,7 @@ class RowParallel(_ShardedLinear):
     def forward(self, x: Tensor) -> Tensor:
         if not self.weight.numel():
             x = x[..., :0]  # It may have been given idle columns.
-        y: Tensor = custom_ops.matmul_all_reduce(*self._operands(x), None, self.comm.name)
-        return y
+        return self._multiply(x, custom_ops.matmul_all_reduce, row_form)
 
 
 class VocabularyParallel(ShardedLayer):

@@ -118,14 +118,15 @@ def _require_one_replica(trainer: Any, comm: Communicator) -> None:
         raise NotSupportedError(
             f"the job has {distributed.get_world_size()} ranks, but the model is sharded over "
             f"{comm.size}, and Trainer cannot train several sharded replicas. Shard it over all "
-            "ranks, or write the loop with DistributedDataParallel over ranks of the same shard"
+            "ranks, or use mc2.torch.Trainer"
         )
     for option in ("fsdp", "deepspeed", "parallelism_config"):
         if getattr(trainer.args, option, None):
             raise NotSupportedError(f"the model is already sharded, so {option} must not be set")
 
 
-def make_lone(trainer: Any, comm: Communicator, mixin: type = _LoneTrainer) -> None:
+def make_lone(trainer: Any, comm: Communicator) -> None:
+    sharing, _ = find_shards(trainer.model)
     trainer.mc2_comm = trainer.accelerator.mc2_comm = comm
     shared, accelerator = trainer.args.distributed_state, trainer.accelerator
     spans_job = distributed.is_initialized() and distributed.get_world_size() == comm.size
@@ -135,7 +136,7 @@ def make_lone(trainer: Any, comm: Communicator, mixin: type = _LoneTrainer) -> N
     trainer.args.distributed_state = _alone(
         shared, process_index=rank, local_process_index=local_rank
     )
-    _extend(trainer, mixin)
+    _extend(trainer, _ShardedTrainer if sharing and sharing.size > 1 else _LoneTrainer)
     _extend(accelerator, _LoneAccelerator)
     accelerator.state = _alone(accelerator.state, process_index=0)
     accelerator.is_main_process = trainer.state.is_world_process_zero = rank == 0
@@ -147,13 +148,13 @@ def make_lone(trainer: Any, comm: Communicator, mixin: type = _LoneTrainer) -> N
 
 def _adopt(trainer: Any) -> None:
     comm, _ = find_shards(trainer.model)
-    if comm is None or comm.size == 1:
+    if comm is None or comm.size == 1 or hasattr(trainer, "mc2_knows_replicas"):
         return
     trainer.mc2_comm = trainer.accelerator.mc2_comm = comm
     if isinstance(trainer, _ShardedTrainer):
         return
     _require_one_replica(trainer, comm)
-    make_lone(trainer, comm, _ShardedTrainer)
+    make_lone(trainer, comm)
 
 
 def _adopting(method: Callable[..., Any]) -> Callable[..., Any]:

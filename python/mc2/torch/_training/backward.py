@@ -1,30 +1,36 @@
-"""Kernels for backward passes and for dropout, made of ops that `invariant()` covers.
+"""Kernels for ATen's backward ops and for dropout.
 
 PyTorch's own fuse products into sums on some CPUs, and add in an order that follows the threads.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..._library import bundled
+from .._autograd.sample_layers import rows_of_embedding
 from .._frozen import FLOATS
-from .._overrides import kernels
-from .._overrides.kernels import EXACT, Function, stock
-from .._overrides.recipes import widened
+from .._overrides.kernels import EXACT, stock
 
 aten = torch.ops.aten
+
+_OF_ELEMENTS = {
+    name: bundled(f"{name}_backward", is_elementwise=True)
+    for name in ("gelu", "gelu_tanh", "sigmoid", "silu", "tanh")
+}
+_OF_ROWS = {name: bundled(f"{name}_backward") for name in ("log_softmax", "softmax")}
 
 #: They take the place of those in `kernels.KERNELS` while a model trains.
 KERNELS: dict[Any, Callable[..., Any]] = {}
 
-# These select values, or are a fixed sequence of products, or add in ascending order.
+# These select values, or are a fixed sequence of products.
 KERNELS.update(
     dict.fromkeys(
         (
-            aten.embedding_dense_backward.default,
             aten.hardtanh_backward.default,
             aten.leaky_relu_backward.default,
             aten.mse_loss_backward.default,
@@ -38,99 +44,41 @@ KERNELS.update(
 )
 
 
-def _derivative(op: Any) -> Callable[[Function], Function]:
-    """The formula works in f32. Its result is rounded once, to the type of the gradient."""
-
-    def add(formula: Function) -> Function:
-        def run(gradient: Tensor, *others: Any, **named: Any) -> Any:
-            if gradient.dtype not in FLOATS:
-                return NotImplemented
-            return formula(gradient.float(), *map(widened, others), **named).to(gradient.dtype)
-
-        KERNELS[op] = run
-        return formula
-
-    return add
-
-
-@_derivative(aten.sigmoid_backward.default)
-def _sigmoid(gradient: Tensor, y: Tensor) -> Tensor:
-    return gradient * ((1 - y) * y)
-
-
-@_derivative(aten.tanh_backward.default)
-def _tanh(gradient: Tensor, y: Tensor) -> Tensor:
-    return gradient * (1 - y * y)
-
-
-@_derivative(aten.silu_backward.default)
-def _silu(gradient: Tensor, x: Tensor) -> Tensor:
-    gate = torch.sigmoid(x)
-    return gradient * (gate * (1 + x * (1 - gate)))
-
-
-@_derivative(aten.gelu_backward.default)
-def _gelu(gradient: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
-    square = x * x
-    if approximate == "none":
-        step = 0.5 * (1 + torch.erf(x * math.sqrt(0.5)))
-        return gradient * (step + x * (torch.exp(square * -0.5) * math.sqrt(0.5 / math.pi)))
-    factor = math.sqrt(2 / math.pi)
-    bend = torch.tanh(factor * (x + 0.044715 * (square * x)))
-    slope = factor * (1 + 3 * 0.044715 * square)
-    return gradient * (0.5 * ((1 + bend) + x * ((1 - bend * bend) * slope)))
-
-
-@_derivative(aten._softmax_backward_data.default)
-def _softmax(gradient: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
-    room = gradient * y  # It is used again, since new memory costs more than the arithmetic.
-    return torch.sub(gradient, room.sum(dim, keepdim=True), out=room).mul_(y)
-
-
-@_derivative(aten._log_softmax_backward_data.default)
-def _log_softmax(gradient: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
-    room = torch.exp(y).mul_(gradient.sum(dim, keepdim=True))
-    return torch.sub(gradient, room, out=room)
-
-
-def _layer_norm(
-    x: Tensor, shape: Sequence[int], gamma: Tensor | None, beta: Tensor | None, eps: float
-) -> Any:
-    """Outside training, the statistics that the backward pass reads are left to PyTorch."""
-    results = kernels.KERNELS[aten.native_layer_norm.default](x, shape, gamma, beta, eps)
-    if results is NotImplemented:
-        return results
-    dims = list(range(-len(shape), 0))
-    mean = x.float().mean(dims, keepdim=True)
-    centred = x.float() - mean
-    return results[0], mean, torch.rsqrt((centred * centred).mean(dims, keepdim=True) + eps)
-
-
-def _layer_norm_backward(
-    gradient: Tensor,
-    x: Tensor,
-    shape: Sequence[int],
-    mean: Tensor,
-    factor: Tensor,
-    gamma: Tensor | None,
-    beta: Tensor | None,
-    needs: Sequence[bool],
-) -> Any:
-    if x.dtype not in FLOATS:
+def _of_elements(name: str, gradient: Tensor, x: Tensor) -> Any:
+    if gradient.dtype not in FLOATS:
         return NotImplemented
-    dims = list(range(-len(shape), 0))
-    gradient, normed = gradient.float(), (x.float() - mean) * factor
-    inner = gradient if gamma is None else gradient * gamma.float()
-    along = (inner * normed).mean(dims, keepdim=True)
-    of_x = ((inner - inner.mean(dims, keepdim=True)) - normed * along) * factor
+    operands = torch.broadcast_tensors(gradient.float(), x.float())
+    return _OF_ELEMENTS[name](None, *operands).to(gradient.dtype)
 
-    def over_rows(terms: Tensor, like: Tensor | None, is_needed: bool) -> Tensor | None:
-        if like is None or not is_needed:
-            return None
-        return terms.reshape(-1, *shape).sum(0).to(like.dtype)
 
-    of_gamma = over_rows(gradient * normed, gamma, needs[1])
-    return of_x.to(x.dtype), of_gamma, over_rows(gradient, beta, needs[2])
+def _gelu(gradient: Tensor, x: Tensor, approximate: str = "none") -> Any:
+    return _of_elements("gelu" if approximate == "none" else "gelu_tanh", gradient, x)
+
+
+def _softplus(gradient: Tensor, x: Tensor, beta: float, threshold: float) -> Any:
+    if gradient.dtype not in FLOATS:
+        return NotImplemented
+    scaled = x.float() * beta
+    slope = torch.sigmoid(scaled).masked_fill(scaled > threshold, 1)
+    return (gradient.float() * slope).to(gradient.dtype)
+
+
+def _log_sigmoid(gradient: Tensor, x: Tensor, buffer: Tensor) -> Any:
+    return _softplus(gradient, -x, 1, math.inf)
+
+
+def _of_rows(name: str, gradient: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+    if gradient.dtype not in FLOATS:
+        return NotImplemented
+    rows = (torch.atleast_1d(each.float()).transpose(dim, -1) for each in (gradient, y))
+    return _OF_ROWS[name](None, *rows).transpose(dim, -1).reshape(y.shape).to(input_dtype)
+
+
+def _embedding(gradient: Tensor, indices: Tensor, count: int, padding: int, scales: bool) -> Any:
+    if gradient.dtype not in FLOATS or scales:
+        return NotImplemented
+    shape = gradient.new_empty(()).expand(count, gradient.shape[-1])
+    return rows_of_embedding(gradient, indices, padding).dense(shape)
 
 
 def _index_put(*arguments: Any, **named: Any) -> Any:
@@ -162,8 +110,15 @@ def _uniform(
     return x.copy_(_draw_fractions(x, generator) * (high - low) + low)
 
 
-KERNELS[aten.native_layer_norm.default] = _layer_norm
-KERNELS[aten.native_layer_norm_backward.default] = _layer_norm_backward
+KERNELS[aten.sigmoid_backward.default] = functools.partial(_of_elements, "sigmoid")
+KERNELS[aten.silu_backward.default] = functools.partial(_of_elements, "silu")
+KERNELS[aten.tanh_backward.default] = functools.partial(_of_elements, "tanh")
+KERNELS[aten.gelu_backward.default] = _gelu
+KERNELS[aten.softplus_backward.default] = _softplus
+KERNELS[aten.log_sigmoid_backward.default] = _log_sigmoid
+KERNELS[aten._softmax_backward_data.default] = functools.partial(_of_rows, "softmax")
+KERNELS[aten._log_softmax_backward_data.default] = functools.partial(_of_rows, "log_softmax")
+KERNELS[aten.embedding_dense_backward.default] = _embedding
 KERNELS[aten._index_put_impl_.default] = _index_put
 KERNELS[aten.bernoulli_.float] = _bernoulli
 KERNELS[aten.uniform_.default] = _uniform

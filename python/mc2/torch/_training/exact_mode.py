@@ -13,7 +13,8 @@ from .._overrides.invariant import invariant
 from .._overrides.kernels import EXACT
 from .._overrides.layers import Layer
 from .._overrides.listing import Override, all_ops, as_override
-from .backward import KERNELS
+from . import backward, optimizers
+from .routes import list_routes
 
 aten = torch.ops.aten
 
@@ -31,16 +32,39 @@ def _list_overrides() -> list[Override]:
         and safe_ops.has_kernel(op, "CPU")
         and "_amp_" not in op.name()  # GradScaler compares, and multiplies once.
     ]
-    kernels = dict.fromkeys(unsafe, _refuse_in_training) | KERNELS
-    return [as_override(op, kernel) for op, kernel in kernels.items()]
+    kernels = dict.fromkeys(unsafe, _refuse_in_training) | backward.KERNELS | optimizers.KERNELS
+    return [as_override(op, kernel) for op, kernel in kernels.items()] + list_routes()
 
 
 _layer = Layer(_list_overrides)
 
 
 @contextlib.contextmanager
+def _without_autocast_cache() -> Iterator[None]:
+    """With it, the gradients of a weight's uses would add up in 16 bits, unless it is sharded."""
+    was_on = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_on)
+
+
+@contextlib.contextmanager
 def exact_training() -> Iterator[None]:
     """Within it, each op of this thread has the same bits everywhere, or raises."""
-    # Attention's gradient is that of PyTorch's attention, whose fused form we do not cover.
-    with invariant(), _layer.held(), sdpa_kernel(SDPBackend.MATH), strictness.training():
+    # With dropout, attention is PyTorch's, whose fused form we do not cover.
+    with (
+        invariant(),
+        _layer.held(),
+        sdpa_kernel(SDPBackend.MATH),
+        strictness.training(),
+        _without_autocast_cache(),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def exact_step(optimizer: torch.optim.Optimizer) -> Iterator[None]:
+    with exact_training(), optimizers.on_our_ops(optimizer):
         yield

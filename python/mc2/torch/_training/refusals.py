@@ -7,17 +7,11 @@ import torch
 from torch import nn
 
 from ..._errors import InvalidArgumentError, InvalidTypeError, NotSupportedError
-from .._parallel.holders import find_shards
 
 
 def require_trainable(model: nn.Module) -> None:
     if not isinstance(model, nn.Module):
         raise InvalidTypeError(f"model is a {type(model).__name__}, but must be an nn.Module")
-    if find_shards(model)[0]:
-        raise NotSupportedError(
-            "the model is sharded, and then its gradients depend on the number of ranks; give "
-            "each rank the whole model"
-        )
     for name, module in model.named_modules():
         where = f"{name or 'the model'} ({type(module).__name__})"
         if isinstance(module, nn.parallel.DistributedDataParallel):
