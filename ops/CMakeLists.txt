@@ -35,6 +35,7 @@ add_ops_library(mc2_ops SOURCES
   moe_distribute_dispatch.mlir
   norm_backward.mlir
   optimizers.mlir
+  paged_attention.mlir
   quantize_blocks.mlir
   quantize_tokens.mlir
   reduce_scatter.mlir

@@ -32,7 +32,7 @@ config.environment["OPENBLAS_NUM_THREADS"] = "1"
 
 config.environment["MC2_TEST_MODELS"] = str(build / "models")
 config.environment["HF_HUB_OFFLINE"] = "1"
-for name in ("HOME", "HF_HOME", "HF_HUB_CACHE", "MC2_TEST_FULL"):
+for name in ("HOME", "HF_HOME", "HF_HUB_CACHE", "MC2_TEST_FULL", "STOCK_VLLM"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
@@ -74,6 +74,9 @@ if os.environ.get("MC2_TEST_FULL"):
 
 if (build / "venv" / "bin" / "mc2-generate").exists():
     config.available_features.add("python-package")
+
+if (build / "venv-vllm" / "bin" / "vllm").exists():
+    config.available_features.add("vllm")
 
 # Importing PyTorch takes seconds, so it is asked only where NVIDIA's driver is loaded.
 if "python-package" in config.available_features and Path("/dev/nvidiactl").exists():

@@ -83,6 +83,8 @@ static bool readsInStep(OpOperand &use) {
   if (auto map = dyn_cast<MapOp>(use.getOwner()))
     return map.getInits().empty() && input < map.getInputs().size() &&
            map.getMap(input).isIdentity();
+  if (auto write = dyn_cast<WriteCacheIntoOp>(use.getOwner()))
+    return &use == &write.getCacheMutable();
   auto matmul = dyn_cast<ReduceOp>(use.getOwner());
   return matmul && isMatmul(matmul) &&
          llvm::is_contained(matmul.getExtras(), use.get()) &&
@@ -116,7 +118,8 @@ static LogicalResult verifyOverwrite(func::FuncOp function, OpOperand &result) {
       uses.begin()->getOwner() != computed.getDefiningOp() ||
       !readsInStep(*uses.begin()))
     return refuse() << ": that must be read only by the op that gives the "
-                       "result, element by element or as a matmul's residual";
+                       "result, element by element, as a matmul's residual or "
+                       "as a cache";
   return success();
 }
 

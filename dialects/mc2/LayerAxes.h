@@ -9,17 +9,27 @@ namespace mc2 {
 template <typename Op>
 llvm::SmallVector<Axes> getAttentionAxes(Op op, mlir::Value y) {
   return {{"q", op.getQ(), "bhid"},
-          {"k", op.getK(), "bgjd"},
-          {"v", op.getV(), "bgje"},
+          {"k", op.getK(), op.getTable() ? "pgjd" : "bgjd"},
+          {"v", op.getV(), op.getTable() ? "pgje" : "bgje"},
           {"lengths", op.getLengths(), "b"},
           {"positions", op.getPositions(), "bi"},
           {"mask", op.getMask(), "???j"},
           {"keep", op.getKeep(), "???j"},
+          {"table", op.getTable(), "rn"},
+          {"requests", op.getRequests(), "b"},
           {"y", y, "bhie"}};
 }
 
 template <typename Op>
 mlir::LogicalResult verifyAttention(Op op, mlir::Value y) {
+  if (!op.getTable() != !op.getRequests())
+    return op.emitOpError("takes a table and requests together");
+  if ((op.getTable() || op.getWindow()) && !op.getPositions())
+    return op.emitOpError("needs positions for a table or a window");
+  if (op.getTable() &&
+      (op.getCausal() || op.getLengths() || op.getMask() || op.getKeep()))
+    return op.emitOpError("with a table, hides keys only by positions and "
+                          "window");
   if (failed(verifyAxes(op, getAttentionAxes(op, y))))
     return mlir::failure();
   int64_t heads =
@@ -30,6 +40,16 @@ mlir::LogicalResult verifyAttention(Op op, mlir::Value y) {
     return op.emitOpError() << "q has " << heads << " heads, which is no "
                             << "multiple of the " << groups << " of k";
   return mlir::success();
+}
+
+template <typename Op>
+llvm::SmallVector<Axes> getWriteCacheAxes(Op op, mlir::Value y) {
+  return {{"x", op.getX(), "bgid"},
+          {"cache", op.getCache(), "pgjd"},
+          {"table", op.getTable(), "rn"},
+          {"requests", op.getRequests(), "b"},
+          {"positions", op.getPositions(), "bi"},
+          {"y", y, "pgjd"}};
 }
 
 template <typename Op>

@@ -64,19 +64,48 @@ LogicalResult AttentionIntoOp::verify() {
                  succeeded(verifyAttention(*this, getOut())));
 }
 
-static constexpr StringLiteral attentionLoops = "bhiegjd";
+/// The last three are those of a table.
+static constexpr StringLiteral attentionLoops = "bhiegjdprn";
 
 SmallVector<Access> AttentionIntoOp::getAccesses() {
-  return toAccesses(getAttentionAxes(*this, getOut()), attentionLoops);
+  return toAccesses(getAttentionAxes(*this, getOut()),
+                    attentionLoops.drop_back(getTable() ? 0 : 3));
 }
 
 LoopKind AttentionIntoOp::getLoopKind(unsigned loop) {
-  return attentionLoops[loop] == 'g'   ? LoopKind::Group
-         : attentionLoops[loop] == 'j' ? LoopKind::Chain
-                                       : LoopKind::Reduction;
+  switch (attentionLoops[loop]) {
+  case 'g':
+    return LoopKind::Group;
+  case 'j':
+    return LoopKind::Chain;
+  case 'd':
+    return LoopKind::Reduction;
+  default:
+    return LoopKind::Lookup;
+  }
 }
 
 LayoutNeed AttentionIntoOp::getLayoutNeed(OpOperand &) {
+  return LayoutNeed::ContiguousRows;
+}
+
+LogicalResult WriteCacheOp::verify() {
+  return verifyAxes(*this, getWriteCacheAxes(*this, getY()));
+}
+
+LogicalResult WriteCacheIntoOp::verify() {
+  return success(
+      succeeded(verifyTensorsOrBuffers(*this)) &&
+      succeeded(verifyAxes(*this, getWriteCacheAxes(*this, getOut()))));
+}
+
+SmallVector<Access> WriteCacheIntoOp::getAccesses() {
+  return toAccesses(getWriteCacheAxes(*this, getOut()), "pgjdbirn");
+}
+
+LoopKind WriteCacheIntoOp::getLoopKind(unsigned) { return LoopKind::Lookup; }
+
+LayoutNeed WriteCacheIntoOp::getLayoutNeed(OpOperand &) {
   return LayoutNeed::ContiguousRows;
 }
 

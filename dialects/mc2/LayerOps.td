@@ -141,7 +141,10 @@ defvar AttentionOperands = (ins
   Optional<MC2_ShapedOf<[I64]>>:$lengths,
   Optional<MC2_ShapedOf<[I64]>>:$positions,
   Optional<MC2_Shaped>:$mask,
-  Optional<MC2_ShapedOf<[I1]>>:$keep
+  Optional<MC2_ShapedOf<[I1]>>:$keep,
+  Optional<I64>:$window,
+  Optional<MC2_ShapedOf<[I64]>>:$table,
+  Optional<MC2_ShapedOf<[I64]>>:$requests
 );
 
 defvar AttentionFormat = [{
@@ -150,7 +153,10 @@ defvar AttentionFormat = [{
        | `lengths` `(` $lengths `:` type($lengths) `)`
        | `positions` `(` $positions `:` type($positions) `)`
        | `mask` `(` $mask `:` type($mask) `)`
-       | `keep` `(` $keep `:` type($keep) `)`)
+       | `keep` `(` $keep `:` type($keep) `)`
+       | `window` `(` $window `)`
+       | `table` `(` $table `:` type($table) `)`
+       | `requests` `(` $requests `:` type($requests) `)`)
   attr-dict `:` type($q) `,` type($k) `,` type($v)
 }];
 
@@ -166,11 +172,18 @@ def MC2_AttentionOp : MC2_Op<"attention", [Pure, AttrSizedOperandSegments]> {
     | `lengths` | `j >= lengths[b]` |
     | `causal` | it comes after the query; the queries are the sequence's last tokens |
     | `positions` | `j > positions[b, i]` |
+    | `window` | it is not 0, and `j <= positions[b, i] - window` |
     | `mask` | its element, which is added to the score, is -inf or the lowest finite value |
     | `keep` | its element is false |
 
     `mask` and `keep` are `batch x heads x queries x keys`, and each of the
     first three may be 1. A hidden key's `k` and `v` may hold anything.
+
+    With a `table`, `k` and `v` are paged caches: `blocks x groups x size` by d
+    and e. Key j of sequence b lies in the slot `j % size` of the block
+    `table[requests[b], j / size]`. Only `positions`, which is then needed, and
+    `window` can hide keys. A ragged batch has a sequence for each token. The
+    bits are those that the same keys give without a table.
 
     ```mlir
     %y = mc2.attention %q, %k, %v scale(%s) causal(%true)
@@ -189,6 +202,52 @@ def MC2_AttentionIntoOp : MC2_IntoOp<"attention",
   let summary = "`attention` into a destination";
   let arguments = !con(AttentionOperands, (ins MC2_Shaped:$out));
   let assemblyFormat = AttentionFormat # outFormat;
+}
+
+defvar WriteCacheOperands = (ins
+  MC2_Shaped:$x,
+  MC2_Shaped:$cache,
+  MC2_ShapedOf<[I64]>:$table,
+  MC2_ShapedOf<[I64]>:$requests,
+  MC2_ShapedOf<[I64]>:$positions
+);
+
+defvar WriteCacheFormat = [{
+  $x `into` $cache `table` `(` $table `:` type($table) `)`
+  `requests` `(` $requests `:` type($requests) `)`
+  `positions` `(` $positions `:` type($positions) `)`
+  attr-dict `:` type($x) `,` type($cache)
+}];
+
+def MC2_WriteCacheOp : MC2_Op<"write_cache", [Pure, AllTypesMatch<["cache", "y"]>,
+    AllElementTypesMatch<["x", "cache"]>]> {
+  let summary = "Puts new keys or values into a paged cache";
+  let description = [{
+    `x` is `batch x groups x tokens x d`. Token i of sequence b becomes that
+    sequence's key `positions[b, i]`, in the slot where `mc2.attention` looks
+    for it. Of two tokens with one slot, the later stays, so requests must not
+    write to a block that they share.
+
+    If `y` is a result that overwrites `cache`, only those slots are touched.
+
+    ```mlir
+    %y = mc2.write_cache %x into %cache table(%table : tensor<?x?xi64>)
+        requests(%requests : tensor<?xi64>) positions(%positions : tensor<?x1xi64>)
+        : tensor<?x2x1x8xf32>, tensor<?x2x64x8xf32>
+    ```
+  }];
+  let arguments = WriteCacheOperands;
+  let results = (outs MC2_Tensor:$y);
+  let assemblyFormat = WriteCacheFormat;
+  let hasVerifier = 1;
+}
+
+def MC2_WriteCacheIntoOp : MC2_IntoOp<"write_cache",
+    ["getAccesses", "getLoopKind", "getLayoutNeed"],
+    [AllElementTypesMatch<["x", "cache", "out"]>]> {
+  let summary = "`write_cache` into a destination";
+  let arguments = !con(WriteCacheOperands, (ins MC2_Shaped:$out));
+  let assemblyFormat = WriteCacheFormat # outFormat;
 }
 
 defvar SampleOperands = (ins

@@ -69,7 +69,8 @@ mlir::LogicalResult verifyStep(mlir::Region &step,
                                mlir::Type sum);
 mlir::LogicalResult verifyCombine(mlir::Region &combine, mlir::Type sum);
 mlir::LogicalResult verifyFinish(mlir::Region &finish, mlir::Type sum,
-                                 mlir::ValueRange extras, mlir::ValueRange outs);
+                                 mlir::ValueRange extras,
+                                 mlir::ValueRange outs);
 
 } // namespace mc2
 

@@ -213,6 +213,11 @@ LogicalResult AttentionOp::verify() {
                  failed(verifyAttention(*this, getOut())));
 }
 
+LogicalResult WriteCacheOp::verify() {
+  return failure(failed(verifyLayouts(*this)) ||
+                 failed(verifyAxes(*this, getWriteCacheAxes(*this, getOut()))));
+}
+
 LogicalResult SampleOp::verify() {
   return failure(failed(verifyLayouts(*this)) ||
                  failed(verifyAxes(*this, getSampleAxes(*this, getOut()))));

@@ -214,6 +214,13 @@ def K_AttentionOp : K_LayerOp<"attention",
   }];
 }
 
+def K_WriteCacheOp : K_LayerOp<"write_cache",
+    !con(WriteCacheOperands, (ins MemRefOf<[MC2_Float]>:$out)), WriteCacheFormat,
+    [AllElementTypesMatch<["x", "cache", "out"]>]> {
+  let summary = "The kernel of `mc2.write_cache`";
+  let description = "`out` may be the memory of `cache`. All rows are contiguous.";
+}
+
 def K_SampleOp : K_LayerOp<"sample",
     !con(SampleOperands, (ins MemRefOf<[I64]>:$out)), SampleFormat> {
   let summary = "The kernel of `mc2.sample`";

@@ -14,6 +14,7 @@ ROUTINES = {
 ROW_OPS = {name: bundled(name) for name in ("softmax", "log_softmax", "sum", "mean")}
 LAYER_NORM = bundled("layer_norm")
 ATTENTION = bundled("attention")
+PAGED_ATTENTION = bundled("paged_attention")
 _RMS_NORM = bundled("rms_norm")
 _ROTARY_EMBEDDING = bundled("rotary_embedding")
 SAMPLE = bundled("sample")
@@ -96,6 +97,30 @@ def attention(
     """
     arguments = (q, k, v, scale, causal, lengths, positions, mask, keep)
     return cast(Array, run("attention", ATTENTION, None, *arguments))
+
+
+def paged_attention(
+    q: Array,
+    k: Any,
+    v: Any,
+    keys: Any,
+    values: Any,
+    table: Any,
+    requests: Any,
+    positions: Any,
+    *,
+    scale: float | None = None,
+    window: int = 0,
+) -> Array:
+    """Writes the new tokens' k and v into the caches `keys` and `values`, and attends to those.
+
+    q, k and v are as for `attention`, and `positions` (batch x tokens) says where in its request
+    each token lies. A cache is blocks x groups x size x d. Sequence b has its key j in the block
+    `table[requests[b], j // size]`. In a ragged batch, each token is a sequence. A token sees
+    itself and all before it, or with a `window`, that many tokens.
+    """
+    arguments = (q, k, v, keys, values, table, requests, positions, scale, window)
+    return cast(Array, run("paged_attention", PAGED_ATTENTION, None, *arguments)[0])
 
 
 def sample(

@@ -6,40 +6,9 @@
 import itertools
 import unittest
 
-import contract
 import numpy as np
-from contract import f32, rounded
+from contract import draw, f32, philox, rounded
 from tensors import TYPES, mixed, not_on_cuda, refusal, run_op, targets
-
-
-def philox(seed, position):
-    word = 1 << 32
-    keys = list(reversed(divmod(seed % word**2, word)))
-    state = [*reversed(divmod(position % word**2, word)), 0, 0]
-    for _ in range(10):
-        first, second = divmod(state[0] * 0xD2511F53, word), divmod(state[2] * 0xCD9E8D57, word)
-        state = [second[0] ^ state[1] ^ keys[0], second[1], first[0] ^ state[3] ^ keys[1], first[1]]
-        keys = [(keys[0] + 0x9E3779B9) % word, (keys[1] + 0xBB67AE85) % word]
-    return state
-
-
-def draw(logits, seed, position, temperature, top_k, top_p):
-    order = sorted(range(len(logits)), key=lambda token: (-logits[token], token))
-    if temperature == 0:
-        return order[0]
-    weights = [int(w * 2.0**38) for w in contract.exp((logits - logits.max()) / temperature)]
-    order = order[: top_k or None]
-    needed = sum(weights[token] for token in order) * int(top_p * 2.0**32)
-    kept, total = [], 0
-    for token in order:
-        if not kept or total << 32 < needed:
-            kept.append(token)
-            total += weights[token]
-    low, high, *_ = philox(int(seed), int(position))
-    point = (high << 32 | low) * total >> 64
-    kept.sort()
-    reached = itertools.accumulate(weights[token] for token in kept)
-    return next(token for token, reach in zip(kept, reached, strict=True) if reach > point)
 
 
 def requests(dtype, count, tokens):

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import mc2.torch
 import pytest
-import tokenizers
 import torch
 import transformers
 from architectures import build
 from mc2._generate.command import main
-from models import digest, run, tiny
+from models import byte_tokenizer, digest, run, tiny
 from programs import succeeds
 
 PROGRAM = Path(sys.executable).with_name("mc2-generate")
@@ -28,14 +27,9 @@ OPTIONS = ["--seed", "7", "--max-new-tokens", "9"]
 def folder(tmp_path_factory):
     """Its tokens are bytes, so that characters arrive in pieces."""
     path = tmp_path_factory.mktemp("model")
-    names = ["<pad>", "<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
-    inner = tokenizers.Tokenizer(tokenizers.models.BPE({n: at for at, n in enumerate(names)}, []))
-    inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    inner.decoder = tokenizers.decoders.ByteLevel()
-    transformers.PreTrainedTokenizerFast(
-        tokenizer_object=inner, bos_token="<s>", eos_token="</s>"
-    ).save_pretrained(path)
-    tiny("llama", vocab_size=len(names), max_position_embeddings=99).save_pretrained(path)
+    tokenizer = byte_tokenizer()
+    tokenizer.save_pretrained(path)
+    tiny("llama", vocab_size=len(tokenizer), max_position_embeddings=99).save_pretrained(path)
     return path
 
 

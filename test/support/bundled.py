@@ -32,6 +32,9 @@ def sizes_for(op, ranks, m):
     if op == "attention":
         keys, masks = (2, 2, 150, 24), (2, 1, 9, 150)
         return {"q": (2, 4, 9, 24), "k": keys, "v": keys, "mask": masks, "keep": masks}
+    if op == "paged_attention":
+        fresh, cache = (m, 2, 1, 24), (8, 2, 40, 24)
+        return {"q": (m, 4, 1, 24), "k": fresh, "v": fresh, "keys": cache, "values": cache}
     if op == "rotary_embedding":
         return {"x": (m, 3, N)}
     if op == "block_matmul":
@@ -44,7 +47,14 @@ def sizes_for(op, ranks, m):
         return sizes | {"a": (K, m), "b": (K, N)}
     if op == "attention_backward":
         keys, masks = (2, 150, 24), (2, m, 150)
-        return {"g": (2, m, 24), "q": (2, m, 24), "k": keys, "v": keys, "mask": masks, "keep": masks}
+        return {
+            "g": (2, m, 24),
+            "q": (2, m, 24),
+            "k": keys,
+            "v": keys,
+            "mask": masks,
+            "keep": masks,
+        }
     if op == "grouped_matmul_backward":
         return {"x": (K, m), "g": (K, N)}
     if op.endswith("backward") or op.startswith(("adam", "sgd")):
@@ -79,6 +89,10 @@ def fixed_for(op, rank, ranks, m):
         ids = np.concatenate([ids, ids])
     if op == "embedding_backward":
         return {"ids": np.arange(m)[:, None] * 3 % 5, "rows": 6}
+    if op == "paged_attention":
+        table, tokens = np.array([[5, 0, 3, 6], [1, 7, 2, 4]]), np.arange(m)
+        places = {"requests": tokens // 5 % 2, "positions": tokens[:, None] * 7 % 160}
+        return places | {"table": table, "window": 70}
     if op == "attention_backward":
         return {"scale": 0.01}
     if op.startswith(("adam", "sgd")):

@@ -3,6 +3,7 @@
 Values of every type are held as float32, and reductions take the last axis.
 """
 
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -134,6 +135,36 @@ def attention(q, k, v, scale, visible, mask=-0.0):
         total = np.where(counts, total + weight, total)
         sums = np.where(counts, fma(weight, v[..., None, key, :], sums), sums)
     return np.where(visible.any(-1, keepdims=True), sums / total, f32(0))
+
+
+def philox(seed, position):
+    word = 1 << 32
+    keys = list(reversed(divmod(seed % word**2, word)))
+    state = [*reversed(divmod(position % word**2, word)), 0, 0]
+    for _ in range(10):
+        first, second = divmod(state[0] * 0xD2511F53, word), divmod(state[2] * 0xCD9E8D57, word)
+        state = [second[0] ^ state[1] ^ keys[0], second[1], first[0] ^ state[3] ^ keys[1], first[1]]
+        keys = [(keys[0] + 0x9E3779B9) % word, (keys[1] + 0xBB67AE85) % word]
+    return state
+
+
+def draw(logits, seed, position, temperature, top_k, top_p):
+    order = sorted(range(len(logits)), key=lambda token: (-logits[token], token))
+    if temperature == 0:
+        return order[0]
+    weights = [int(w * 2.0**38) for w in exp((logits - logits.max()) / temperature)]
+    order = order[: top_k or None]
+    needed = sum(weights[token] for token in order) * int(top_p * 2.0**32)
+    kept, total = [], 0
+    for token in order:
+        if not kept or total << 32 < needed:
+            kept.append(token)
+            total += weights[token]
+    low, high, *_ = philox(int(seed), int(position))
+    point = (high << 32 | low) * total >> 64
+    kept.sort()
+    reached = itertools.accumulate(weights[token] for token in kept)
+    return next(token for token, reach in zip(kept, reached, strict=True) if reach > point)
 
 
 def sample(seed, dtype, *shape):

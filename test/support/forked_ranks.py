@@ -23,7 +23,9 @@ def _run(body, rank, ranks, backend, folder, settings):
             store = f"file://{folder}/store"
             torch.distributed.init_process_group(backend, store, rank=rank, world_size=ranks)
         job = os.path.basename(folder)
-        with mc2.Communicator(job, rank, ranks, settings={"HCCL_EXEC_TIMEOUT": 60} | settings(rank)) as comm:
+        with mc2.Communicator(
+            job, rank, ranks, settings={"HCCL_EXEC_TIMEOUT": 60} | settings(rank)
+        ) as comm:
             outcome = body(comm), None
     except BaseException:
         outcome = None, f"rank {rank}: {traceback.format_exc()}"
@@ -36,7 +38,8 @@ def on_ranks(ranks, body, backend="gloo", settings=lambda rank: {}):
     with tempfile.TemporaryDirectory(prefix="forked-") as folder:
         start = multiprocessing.get_context("fork").Process
         children = [
-            start(target=_run, args=(body, n, ranks, backend, folder, settings)) for n in range(ranks)
+            start(target=_run, args=(body, n, ranks, backend, folder, settings))
+            for n in range(ranks)
         ]
         for child in children:
             child.start()

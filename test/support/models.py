@@ -5,6 +5,7 @@ import inspect
 import os
 from pathlib import Path
 
+import tokenizers
 import torch
 import transformers
 
@@ -45,6 +46,16 @@ def tiny(kind, dtype=torch.float32, **changes):
         is_gain = parameter.ndim == 1 and name.endswith("weight")
         parameter.data = (values + is_gain).to(dtype)
     return model.eval()
+
+
+def byte_tokenizer():
+    names = ["<pad>", "<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE({n: at for at, n in enumerate(names)}, []))
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    inner.decoder = tokenizers.decoders.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner, bos_token="<s>", eos_token="</s>"
+    )
 
 
 def tokens(length, seed=0):

@@ -24,7 +24,7 @@ add_executable(mc2-bench
   GenerateSuite.cpp Grid.cpp GroupSuite.cpp LayersSuite.cpp main.cpp MatmulSuite.cpp Mkl.cpp
   ModelSuite.cpp MoeSuite.cpp OneDnn.cpp OpenBlas.cpp Operands.cpp Ourselves.cpp OverlapSuite.cpp
   PeerProcess.cpp PyTorch.cpp QuantSuite.cpp Report.cpp Restart.cpp Roofline.cpp ScalingSuite.cpp
-  SlowLink.cpp Timing.cpp TrainSuite.cpp)
+  ServeSuite.cpp SlowLink.cpp Timing.cpp TrainSuite.cpp)
 target_precompile_headers(mc2-bench PRIVATE
   ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h <nlohmann/json.hpp>)
 set_source_files_properties(Roofline.cpp PROPERTIES

@@ -28,6 +28,7 @@ void runCompiledSuite(const SuiteOptions &options);
 void runCrowdingSuite(const SuiteOptions &options);
 void runFusedSuite(const SuiteOptions &options);
 void runGenerateSuite(const SuiteOptions &options);
+void runServeSuite(const SuiteOptions &options);
 void runTrainSuite(const SuiteOptions &options);
 void runGroupSuite(const SuiteOptions &options);
 void runLayersSuite(const SuiteOptions &options);

@@ -45,6 +45,9 @@ class LlamaCpp:
         times = json.loads(next(line for line in said.splitlines() if line.startswith("{")))
         return times["t_pp"], times["t_tg"] / tokens
 
+    def server_command(self) -> list[object]:
+        return [self._programs / "llama-server", "-m", self._file]
+
     def perplexity(self, text: Path, context: int, chunks: int) -> float:
         options = "-t", self._threads, "-c", context, "-b", context, "--chunks", chunks
         said = _run(self._programs / "llama-perplexity", "-m", self._file, "-f", text, *options)

@@ -63,6 +63,8 @@ static constexpr std::array suites{
         bench::runQuantSuite},
     Suite{"scaling", "ten times the M, the K or the calls",
           bench::runScalingSuite},
+    Suite{"serve", "SmolLM2-135M in vLLM, against mc2-generate and two servers",
+          bench::runServeSuite},
     Suite{"train", "a training step of SmolLM2-135M, against PyTorch with DDP",
           bench::runTrainSuite}};
 

@@ -42,6 +42,23 @@ static Recipe attentionRecipe(Sizes sizes) {
   return recipe;
 }
 
+/// Two requests, whose blocks lie in any order. Some tokens share a slot.
+static Recipe pagedRecipe(Sizes sizes) {
+  int64_t tokens = std::min<int64_t>(sizes.rows, 200);
+  int64_t depth = sizes.columns % 2 == 0 ? 128 : 24;
+  Shape fresh{tokens, 2, 1, depth}, cache{8, 2, 48, depth};
+  return {{{"q", {tokens, 4, 1, depth}},
+           {"k", fresh},
+           {"v", fresh},
+           {"keys", cache},
+           {"values", cache},
+           {"table", {2, 4}}},
+          {{"table", {5, 0, 3, 6, 1, 7, 2, 4}},
+           {"requests", {0, 0, 0, 1, 1}},
+           {"positions", {0, 47, 48, 191, 100, 7, 150}},
+           {"window", {depth == 128 ? 0.0 : 70.0}}}};
+}
+
 static Recipe transformerRecipe(Sizes sizes) {
   int64_t length = std::min<int64_t>(sizes.rows, 150), units = sizes.depth;
   Shape toHeads{96, std::min<int64_t>(10, 2 + sizes.rows / 4), 16};
@@ -97,6 +114,8 @@ static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   const std::string &op = kernel.op;
   if (op == "attention")
     return attentionRecipe(sizes);
+  if (op == "paged_attention")
+    return pagedRecipe(sizes);
   if (op == "transformer_block")
     return transformerRecipe(sizes);
   if (op == "sample")

@@ -1,6 +1,7 @@
 mc2_compiler_library(backend_common
   SOURCES
     Blocks.cpp
+    Cache.cpp
     ElementCode.cpp
     KernelCodegen.cpp
     Query.cpp

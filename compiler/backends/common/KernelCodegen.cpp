@@ -57,16 +57,17 @@ LogicalResult replaceKernels(ModuleOp module, StringRef backend,
   return success();
 }
 
+void copyElements(KernelEmitter &b, Pointer from, Pointer to, Index count) {
+  Value bytes = arith::IndexCastOp::create(
+      b, b.getI64Type(), (count * from.getElementBytes()).get(b));
+  LLVM::MemcpyOp::create(b, to.get(), from.get(), bytes, /*isVolatile=*/false);
+}
+
 void emitCopy(KernelEmitter &b, kernel::CopyOp op) {
   Strided source = b.inspect(op.getSource());
   Rows destination = b.inspect(op.getOut()).rows();
-  Value bytes = arith::IndexCastOp::create(
-      b, b.getI64Type(),
-      (source.sizes[1] * source.first.getElementBytes()).get(b));
   b.loop(source.sizes[0], [&](Index row) {
-    Pointer from = source.rows()[row];
-    LLVM::MemcpyOp::create(b, destination[row].get(), from.get(), bytes,
-                           /*isVolatile=*/false);
+    copyElements(b, source.rows()[row], destination[row], source.sizes[1]);
   });
 }
 

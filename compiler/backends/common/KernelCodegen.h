@@ -34,7 +34,8 @@ mlir::LogicalResult replaceKernels(mlir::ModuleOp module,
                                    llvm::StringRef backend,
                                    KernelGenerator generate);
 
-/// Copies row by row, for code that runs on the host.
+/// These copy in code that runs on the host.
+void copyElements(KernelEmitter &b, Pointer from, Pointer to, Index count);
 void emitCopy(KernelEmitter &b, kernel::CopyOp op);
 
 } // namespace mc2

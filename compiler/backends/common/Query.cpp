@@ -1,13 +1,16 @@
 #include "compiler/backends/common/Query.h"
 
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/common/Regions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace mc2 {
 
 Index Query::countKeys() {
-  Index keys = b.dim(op.getK(), 2);
+  Index keys = getCapacity(b, op);
   if (op.getLengths()) {
     Index length = b.inspect(op.getLengths()).at(place[0]).loadIndex();
     keys = b.select(length < 0, keys, length);
@@ -16,11 +19,21 @@ Index Query::countKeys() {
     keys = b.select(op.getCausal(), keys - (b.dim(op.getQ(), 2) - 1 - place[2]),
                     keys);
   if (op.getPositions())
-    keys =
-        min(keys - 1,
-            b.inspect(op.getPositions()).at({place[0], place[2]}).loadIndex()) +
-        1;
+    keys = min(keys - 1, getPosition()) + 1;
   return max(keys, 0);
+}
+
+Index Query::getPosition() {
+  return b.inspect(op.getPositions()).at({place[0], place[2]}).loadIndex();
+}
+
+Index Query::getWindowStart() {
+  if (!op.getWindow())
+    return 0;
+  Index window =
+      b.index(arith::IndexCastOp::create(b, b.getIndexType(), op.getWindow()));
+  Index start = max(getPosition(), window - 1) - (window - 1);
+  return b.select(window == 0, 0, min(start, getCapacity(b, op)));
 }
 
 /// A mask's dimension of size 1 serves all positions.
@@ -45,7 +58,7 @@ Value Query::sees(Index key) {
     isVisible =
         isVisible & !(loadWidened(b, term, 1) <= lowest.convertToFloat());
   }
-  return isVisible.first();
+  return b.both(isVisible.first(), getWindowStart() <= key);
 }
 
 Lanes Query::score(Index key, const Lanes &product) {

@@ -14,14 +14,16 @@ public:
   Query(KernelEmitter &b, kernel::AttentionOp op, llvm::ArrayRef<Index> place)
       : b(b), op(op), place(place) {}
 
-  /// Returns how many keys are left by all but the two masks.
+  /// Returns how many keys are left by all but the masks and the window.
   Index countKeys();
-  /// Returns whether the masks leave one of those keys.
+  Index getWindowStart();
+  /// Returns whether the masks and the window leave one of those keys.
   mlir::Value sees(Index key);
   /// Returns the score, given the product of the query and the key.
   Lanes score(Index key, const Lanes &product);
 
 private:
+  Index getPosition();
   Pointer elementOf(mlir::Value mask, Index key);
 
   KernelEmitter &b;

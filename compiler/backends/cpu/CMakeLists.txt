@@ -11,6 +11,7 @@ mc2_compiler_library(cpu_backend
     CpuBackend.cpp
     Shuffles.cpp
     attention/Attention.cpp
+    attention/Tasks.cpp
     attention/VectorMatrix.cpp
     matmul/Bf16Dot.cpp
     matmul/BlockMatmul.cpp

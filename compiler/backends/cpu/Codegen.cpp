@@ -1,3 +1,4 @@
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/common/KernelCodegen.h"
 #include "compiler/backends/cpu/Passes.h"
 #include "compiler/backends/cpu/attention/Attention.h"
@@ -37,6 +38,8 @@ static bool generate(Operation *op, SymbolTable &symbols,
     CpuEmitter tiled(op, symbols, target.vectors,
                      Tile::of(schedule.getMicroKernel(), target));
     emitAttention(tiled, attention, schedule);
+  } else if (auto write = dyn_cast<kernel::WriteCacheOp>(op)) {
+    emitWriteCache(b, write);
   } else if (auto blocks = dyn_cast<kernel::BlockMatmulOp>(op)) {
     emitBlockMatmul(b, blocks,
                     cast<BlockMatmulScheduleAttr>(blocks.getScheduleAttr()));

@@ -2,6 +2,7 @@
 // for each key makes the products, a warp for each query makes the weights, and
 // a thread for each column of the values adds those up. The contract has one
 // chain over the keys, so the last phase cannot be split along them.
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/common/Query.h"
 #include "compiler/backends/cuda/Kernels.h"
 #include "compiler/backends/cuda/Plans.h"
@@ -44,6 +45,7 @@ private:
   int64_t queries, threads;
   Strided q, k, v, out;
   Index sequence, group, firstQuery, sharing, keys = 0;
+  CacheRows keyRows, valueRows;
   Rows scores;
 };
 
@@ -57,6 +59,7 @@ Block::Block(CudaEmitter &b, kernel::AttentionOp op,
       k(b.inspect(op.getK())), v(b.inspect(op.getV())),
       out(b.inspect(op.getOut())), sequence(place[0]), group(place[1]),
       firstQuery(place[2] * queries), sharing(q.sizes[1] / k.sizes[1]),
+      keyRows(b, op, k, sequence, group), valueRows(b, op, v, sequence, group),
       scores{scores, queries} {
   keys = b.foldIndex(queries, 0, [&](Index query, Index most) {
     return max(most, Query(b, op, placeOf(query)).countKeys());
@@ -84,7 +87,7 @@ Values Block::multiplySlab(Index firstKey, Index begin, Index end,
   b.loop(warp, threads, warps * batch, [&](Index first) {
     auto loaded = llvm::map_to_vector(llvm::seq(batch), [&](int64_t turn) {
       Index key = min(firstKey + first + turn * warps, keys - 1);
-      return loadWidened(b, k.at({sequence, group, key}) + term, 1);
+      return loadWidened(b, keyRows[key] + term, 1);
     });
     for (int64_t turn = 0; turn < batch; ++turn)
       (keySlab[first + turn * warps] + lane).store(loaded[turn].get());
@@ -156,14 +159,14 @@ void Block::weighKeys(Index number) {
 
 void Block::addValues(Index firstColumn) {
   Index column = firstColumn + b.thread();
-  Pointer values = v.at({sequence, group}) + min(column, v.sizes[3] - 1);
+  Index loadedColumn = min(column, v.sizes[3] - 1);
   // Each thread adds up the weights of one query. Adding -0 changes nothing.
   Index ownQuery = b.thread() % queries;
   Values start{b.constant(queries, 0).get(), b.constant(1, 0).get()};
   Values sums = b.fold(0, keys, batch, start, [&](Index first, Values own) {
     auto loaded = llvm::map_to_vector(llvm::seq(batch), [&](int64_t turn) {
-      return loadWidened(b, values + min(first + turn, keys - 1) * v.strides[2],
-                         1);
+      return loadWidened(
+          b, valueRows[min(first + turn, keys - 1)] + loadedColumn, 1);
     });
     Lanes sum(b, own[0]), total(b, own[1]);
     for (int64_t turn = 0; turn < batch; ++turn) {
@@ -215,7 +218,7 @@ void emit(CudaEmitter &b, kernel::AttentionOp op,
                            ceilDiv(sharing * q.sizes[2], queries)};
   Index tasks = sizes[0] * sizes[1] * sizes[2];
   Index blocks = min(tasks, b.fullGrid(threads));
-  Index scoreCount = roundUp(k.sizes[2], batch) * queries;
+  Index scoreCount = roundUp(getCapacity(b, op), batch) * queries;
   int64_t sharedBytes =
       (slabTerms * queries + threads * keyPitch) * sizeof(float);
   b.withScratch(blocks * scoreCount * sizeof(float), [&](Pointer scratch) {

@@ -42,7 +42,7 @@ static bool generate(Operation *op, SymbolTable &symbols) {
         emit(b, attention, scheduleOf<AttentionScheduleAttr>(attention));
       })
       .Case<kernel::JoinOp, kernel::DequantizeOp, kernel::BlockMatmulOp,
-            kernel::SampleOp, kernel::CopyOp>(
+            kernel::SampleOp, kernel::CopyOp, kernel::WriteCacheOp>(
           [&](auto known) { emit(b, known); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;

@@ -1,3 +1,4 @@
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/cuda/Kernels.h"
 #include "dialects/mc2rt/Ops.h"
 
@@ -23,6 +24,24 @@ void emit(CudaEmitter &b, kernel::CopyOp op) {
   b.launchForEach("copy", rows, out.sizes[1], [&](Index row, Index column) {
     copyElement(source, out, row, column);
   });
+}
+
+/// A thread has one column of one head, so that tokens never race for a slot.
+void emit(CudaEmitter &b, kernel::WriteCacheOp op) {
+  Strided cache = b.inspect(op.getCache()), out = b.inspect(op.getOut());
+  Index slots = b.select(isInPlace(b, op), 0, out.sizes[0] * out.sizes[2]);
+  auto write = [&](Index group, Index column) {
+    auto copy = [&](Pointer from, Pointer to) {
+      (to + column).store((from + column).load(1));
+    };
+    Index size = out.sizes[2];
+    b.loop(slots, [&](Index slot) {
+      SmallVector<Index> place{slot / size, group, slot % size};
+      copy(cache.at(place), out.at(place));
+    });
+    forEachNewRow(b, op, group, copy);
+  };
+  b.launchForEach("write_cache", out.sizes[1], out.sizes[3], write);
 }
 
 /// Returns the table of rows, if the loop is one that mc2-overlap makes to fill

@@ -18,6 +18,7 @@ void emit(CudaEmitter &b, kernel::DequantizeOp op);
 void emit(CudaEmitter &b, kernel::BlockMatmulOp op);
 void emit(CudaEmitter &b, kernel::SampleOp op);
 void emit(CudaEmitter &b, kernel::CopyOp op);
+void emit(CudaEmitter &b, kernel::WriteCacheOp op);
 
 /// Turns each loop that copies listed rows into a slot into one launch.
 void mergeRowCopies(mlir::ModuleOp module);

@@ -1,3 +1,4 @@
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/common/Query.h"
 #include "compiler/backends/reference/Kernels.h"
 
@@ -14,7 +15,9 @@ public:
   QueryLoops(KernelEmitter &b, kernel::AttentionOp op, ArrayRef<Index> place)
       : b(b), op(op), place(place), query(b, op, place),
         q(b.inspect(op.getQ())), k(b.inspect(op.getK())),
-        v(b.inspect(op.getV())), group(place[1] / (q.sizes[1] / k.sizes[1])) {}
+        v(b.inspect(op.getV())), group(place[1] / (q.sizes[1] / k.sizes[1])),
+        keyRows(b, op, k, place[0], group),
+        valueRows(b, op, v, place[0], group) {}
 
   void emit(Pointer scratch);
 
@@ -33,6 +36,7 @@ private:
   Query query;
   Strided q, k, v;
   Index group;
+  CacheRows keyRows, valueRows;
 };
 
 } // namespace
@@ -51,8 +55,7 @@ Lanes QueryLoops::foldVisible(Index keys, double initial,
 Lanes QueryLoops::score(Index key, Pointer stack) {
   auto step = [&](Index term, Value sum) {
     Lanes factor = loadWidened(b, q.at(place) + term, 1);
-    return fma(factor, loadWidened(b, k.at({place[0], group, key, term}), 1),
-               Lanes(b, sum))
+    return fma(factor, loadWidened(b, keyRows[key] + term, 1), Lanes(b, sum))
         .get();
   };
   auto add = [&](Value left, Value right) {
@@ -65,7 +68,7 @@ Lanes QueryLoops::score(Index key, Pointer stack) {
 
 void QueryLoops::emit(Pointer scratch) {
   Pointer scores = (scratch + planStackBytes).as(b.getF32Type());
-  Pointer sums = scores + k.sizes[2];
+  Pointer sums = scores + getCapacity(b, op);
   Index keys = query.countKeys();
   // The maximum may miss a NaN, which reaches the result through its own
   // weight.
@@ -82,7 +85,7 @@ void QueryLoops::emit(Pointer scratch) {
     Lanes weight =
         applyRoutine(Routine::Exp, loadWidened(b, scores + key, 1) - largest);
     b.loop(v.sizes[3], [&](Index column) {
-      Lanes value = loadWidened(b, v.at({place[0], group, key, column}), 1);
+      Lanes value = loadWidened(b, valueRows[key] + column, 1);
       (sums + column)
           .store(fma(weight, value, loadWidened(b, sums + column, 1)).get());
     });
@@ -102,7 +105,7 @@ void QueryLoops::emit(Pointer scratch) {
 void emit(KernelEmitter &b, kernel::AttentionOp op) {
   Strided out = b.inspect(op.getOut());
   ArrayRef<Index> sizes = ArrayRef(out.sizes).take_front(3);
-  Index keys = b.dim(op.getK(), 2), columns = out.sizes[3];
+  Index keys = getCapacity(b, op), columns = out.sizes[3];
   forEachTask(b, sizes[0] * sizes[1] * sizes[2],
               keys * (b.dim(op.getQ(), 3) + columns),
               (keys + columns) * sizeof(float) + planStackBytes,

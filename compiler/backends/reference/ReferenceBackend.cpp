@@ -1,5 +1,6 @@
 #include "compiler/backends/reference/ReferenceBackend.h"
 
+#include "compiler/backends/common/Cache.h"
 #include "compiler/backends/common/KernelCodegen.h"
 #include "compiler/backends/reference/Kernels.h"
 
@@ -32,6 +33,10 @@ static bool generate(Operation *op, SymbolTable &symbols) {
       })
       .Case([&](kernel::CopyOp copy) {
         emitCopy(b, copy);
+        return true;
+      })
+      .Case([&](kernel::WriteCacheOp write) {
+        emitWriteCache(b, write);
         return true;
       })
       .Default(false);

@@ -42,17 +42,77 @@ static void requireShapesFit(Emitter &b, AttentionIntoOp op) {
   });
 }
 
+/// Checks each entry of the table that a token needs: that of its own block,
+/// and with `readsPast` those before it. The others may hold anything.
+template <typename Op>
+static void requireBlocksExist(Emitter &b, Op op, Value cache, bool readsPast) {
+  auto load = [&](Value buffer, ArrayRef<Index> place) {
+    auto indices =
+        llvm::map_to_vector(place, [&](Index each) { return each.get(b); });
+    return toIndex(b, memref::LoadOp::create(b, buffer, indices));
+  };
+  auto isBelow = [&](Index value, Index end) {
+    Value hasBegun = 0 <= value;
+    return b.both(hasBegun, value < end);
+  };
+  Index blocks = b.dim(cache, 0), size = b.dim(cache, 2);
+  Index requests = b.dim(op.getTable(), 0), pages = b.dim(op.getTable(), 1);
+  Index tokens = b.dim(op.getPositions(), 1);
+  // Neighbours mostly have one request, whose first entries are then known.
+  auto visit = [&](Index number, const Values &known) {
+    Index sequence = number / tokens;
+    Index request = load(op.getRequests(), sequence);
+    Index position = load(op.getPositions(), {sequence, number % tokens});
+    b.require(isBelow(request, requests),
+              "sequence %d has the request %d, but the table has %d rows",
+              {sequence, request, requests});
+    b.require(isBelow(position, pages * size),
+              "sequence %d has the position %d, but the table has room for %d "
+              "blocks of %d keys",
+              {sequence, position, pages, size});
+    Index end = position / size + 1;
+    Index begin =
+        readsPast ? b.select(request == b.index(known[0]), b.index(known[1]), 0)
+                  : end - 1;
+    b.loop(begin, end, 1, [&](Index page) {
+      Index block = load(op.getTable(), {request, page});
+      b.require(isBelow(block, blocks),
+                "table[%d, %d] is %d, but the cache has %d blocks",
+                {request, page, block, blocks});
+    });
+    return Values{request.get(b), max(begin, end).get(b)};
+  };
+  b.fold(0, b.dim(op.getPositions(), 0) * tokens, 1,
+         {Index(0).get(b), Index(0).get(b)}, visit);
+}
+
+static LogicalResult formWriteCache(WriteCacheIntoOp op,
+                                    PatternRewriter &rewriter) {
+  Emitter b(op);
+  requireBlocksExist(b, op, op.getCache(), /*readsPast=*/false);
+  rewriter.replaceOpWithNewOp<kernel::WriteCacheOp>(op, TypeRange(),
+                                                    op->getOperands());
+  return success();
+}
+
 static LogicalResult formAttention(AttentionIntoOp op,
                                    PatternRewriter &rewriter) {
   Emitter b(op);
   requireShapesFit(b, op);
+  if (op.getWindow()) {
+    Index window = toIndex(b, op.getWindow());
+    b.require(0 <= window, "window is %d, but must not be negative", {window});
+  }
+  if (op.getTable())
+    requireBlocksExist(b, op, op.getK(), /*readsPast=*/true);
   Value plan =
       rt::PlanOp::create(b, b.getType<PlanType>(), b.dim(op.getQ(), 3).get(b),
                          b.getAttr<HalvingAttr>(matmulLeaf));
   rewriter.replaceOpWithNewOp<kernel::AttentionOp>(
       op, op.getQ(), op.getK(), op.getV(), op.getScale(), op.getCausal(),
-      op.getLengths(), op.getPositions(), op.getMask(), op.getKeep(), plan,
-      op.getOut(), /*schedule=*/nullptr);
+      op.getLengths(), op.getPositions(), op.getMask(), op.getKeep(),
+      op.getWindow(), op.getTable(), op.getRequests(), plan, op.getOut(),
+      /*schedule=*/nullptr);
   return success();
 }
 
@@ -143,6 +203,7 @@ static LogicalResult formCopy(memref::CopyOp op, PatternRewriter &rewriter) {
 
 void populateLayerKernelPatterns(RewritePatternSet &patterns) {
   patterns.add(formAttention);
+  patterns.add(formWriteCache);
   patterns.add(formSample);
   patterns.add(formDequantize);
   patterns.add(formBlockMatmul);

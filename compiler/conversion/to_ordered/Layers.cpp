@@ -182,10 +182,19 @@ static Value createAttention(TensorBuilder &b, AttentionOp op) {
   Sizes sizes = b.sizesOf(op.getQ());
   sizes.back() = b.sizesOf(op.getV()).back();
   Value out = b.empty(sizes, getElementTypeOrSelf(op.getY()));
-  return AttentionIntoOp::create(b, out.getType(), op.getQ(), op.getK(),
-                                 op.getV(), op.getScale(), op.getCausal(),
-                                 op.getLengths(), op.getPositions(),
-                                 op.getMask(), op.getKeep(), out)
+  return AttentionIntoOp::create(
+             b, out.getType(), op.getQ(), op.getK(), op.getV(), op.getScale(),
+             op.getCausal(), op.getLengths(), op.getPositions(), op.getMask(),
+             op.getKeep(), op.getWindow(), op.getTable(), op.getRequests(), out)
+      .getResult();
+}
+
+static Value createWriteCache(TensorBuilder &b, WriteCacheOp op) {
+  Value out =
+      b.empty(b.sizesOf(op.getCache()), getElementTypeOrSelf(op.getY()));
+  return WriteCacheIntoOp::create(b, out.getType(), op.getX(), op.getCache(),
+                                  op.getTable(), op.getRequests(),
+                                  op.getPositions(), out)
       .getResult();
 }
 
@@ -234,6 +243,7 @@ void populateLayerOpPatterns(RewritePatternSet &patterns) {
   addOrdering(patterns, createLayerNorm);
   addOrdering(patterns, createRotary);
   addOrdering(patterns, createAttention);
+  addOrdering(patterns, createWriteCache);
   addOrdering(patterns, createSample);
   addOrdering(patterns, createDequantize);
   addOrdering(patterns, createBlockMatmul);

@@ -81,7 +81,8 @@ static Values orderAttention(TensorBuilder &b, tm::AttentionOp op) {
   Value out = b.empty(sizes, getElementTypeOrSelf(op.getOut()));
   auto attention = AttentionIntoOp::create(
       b, out.getType(), q, k, v, scale, /*causal=*/nullptr,
-      /*lengths=*/nullptr, /*positions=*/nullptr, mask, keep, out);
+      /*lengths=*/nullptr, /*positions=*/nullptr, mask, keep,
+      /*window=*/nullptr, /*table=*/nullptr, /*requests=*/nullptr, out);
   if (failed(verify(attention)))
     return {};
   return {b.split(attention.getResult(), 1, {})};

@@ -15,7 +15,7 @@ from .. import _core
 from .._errors import CompileError
 from .._library import PACKAGE
 from ..torch._compile import programs
-from .steps import Sizes
+from .steps import Form
 
 #: See `compile_step`.
 Artifact = dict[str, Any]
@@ -76,7 +76,7 @@ def _build_library(kernels: list[str]) -> bytes:
         return library.read_bytes()
 
 
-def compile_step(model: Any, layers: int, sizes: Sizes, comm: str) -> Artifact:
+def compile_step(form: Form, sizes: Any, comm: str) -> Artifact:
     """The result has the Python `code` of the step, which is mostly the call of one program.
 
     `arguments` says where each of its arguments comes from, and in which role the programs take
@@ -89,7 +89,7 @@ def compile_step(model: Any, layers: int, sizes: Sizes, comm: str) -> Artifact:
     from .capture import capture
     from .merging import merge_matmuls
 
-    captured = capture(model, layers, sizes)
+    captured = capture(form, sizes)
     captured.graph.eliminate_dead_code()
     drop_writes_to_temporaries(captured.graph)
     adopt_our_ops(captured.graph)
@@ -109,7 +109,7 @@ def compile_step(model: Any, layers: int, sizes: Sizes, comm: str) -> Artifact:
         "comm": comm,
         "caches": captured.caches,
         "constants": captured.constants,
-        "guard": captured.guard,
+        "guard": f"lambda {', '.join(sizes._fields)}: {captured.guard}",
     }
 
 

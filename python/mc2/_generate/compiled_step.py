@@ -2,23 +2,22 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from transformers import cache_utils
 
 from .._communicator import Communicator
 from .._errors import NotSupportedError
 from .._matmuls import pack
 from ..torch._parallel.deferred import Deferred
+from ..torch._parallel.parallelize import dissenters
 from .artifacts import Artifact, compile_step, link_step
+from .padded_form import PaddedForm
 from .shelf import Shelf
-from .steps import SIZES, Sizes, tensors_of
-
-_PLAIN_LAYERS = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
+from .steps import Form, Sizes, tensors_of
 
 
 @dataclass
@@ -32,7 +31,7 @@ class _Variant:
 
 
 def _compile_guard(artifact: Artifact) -> Callable[..., bool]:
-    return eval(f"lambda {', '.join(SIZES)}: {artifact['guard']}", {"math": math, "torch": torch})  # type: ignore[no-any-return]
+    return eval(artifact["guard"], {"math": math, "torch": torch})  # type: ignore[no-any-return]
 
 
 def _release(model: nn.Module, tensors: Iterable[Tensor]) -> None:
@@ -55,33 +54,30 @@ def _arrange(parts: list[Tensor], role: str) -> Any:
     return pack(whole) if role == "weights" else whole
 
 
-class CompiledStep:
-    """`prepare` must succeed before the first step. The model then loses its weights."""
+class Programs:
+    """The compiled steps of a form. `prepare` must come first, and takes the model's weights."""
 
-    has_cache = True
-
-    def __init__(self, model: Any, comm: Communicator, sizes: Sizes) -> None:
+    def __init__(self, form: Form, comm: Communicator, sizes: Any) -> None:
         """Raises if the model cannot be traced, and leaves it as it was."""
-        layers = cache_utils.DynamicCache(config=model.config).layers
-        if kinds := {type(each).__name__ for each in layers if type(each) not in _PLAIN_LAYERS}:
-            raise NotSupportedError(f"its cache has a {min(kinds)}")
-        self._model, self._comm, self._layers = model, comm, len(layers)
-        self._shelf = Shelf(model, (comm.rank, comm.size))
+        self._form, self._comm = form, comm
+        self._shelf = Shelf(form, (comm.rank, comm.size))
         self._variants: list[_Variant] = []
         self._weights: dict[tuple[Any, str], Any] = {}
-        self._caches: list[Tensor] = []
-        self._capacity = 0
         self._first = self._find_artifact(sizes)
 
-    def _find_artifact(self, sizes: Sizes) -> Artifact:
+    def _find_artifact(self, sizes: Any) -> Artifact:
         for artifact in self._shelf.artifacts:
             if _compile_guard(artifact)(*sizes):
                 return artifact
-        artifact = compile_step(self._model, self._layers, sizes.general(), self._comm.name)
+        artifact = compile_step(self._form, sizes.general(), self._comm.name)
         if not _compile_guard(artifact)(*sizes):
-            artifact = compile_step(self._model, self._layers, sizes, self._comm.name)
+            artifact = compile_step(self._form, sizes, self._comm.name)
         self._shelf.add(artifact)
         return artifact
+
+    def serves(self, sizes: Any) -> bool:
+        """Whether the first trace holds for these too."""
+        return _compile_guard(self._first)(*sizes)
 
     def prepare(self) -> None:
         self._add_variant(self._first)
@@ -92,8 +88,8 @@ class CompiledStep:
         if self._weights and not self._weights.keys() >= set(wanted):
             raise NotSupportedError("the model uses its weights in another way for other sizes")
         if not self._weights:
-            tensors = tensors_of(self._model)
-            _release(self._model, tensors.values())
+            tensors = tensors_of(self._form.model)
+            _release(self._form.model, tensors.values())
             # The largest then finds the memory still free.
             for names, role in sorted(wanted, key=lambda each: -tensors[each[0][0]].numel()):
                 self._weights[names, role] = _arrange(list(map(tensors.pop, names)), role)
@@ -120,21 +116,53 @@ class CompiledStep:
         )
         return self._variants[-1]
 
-    def begin(self, batch: int, capacity: int) -> None:
-        self._capacity = capacity
-        self._caches.clear()
-        self._caches += [
-            torch.empty((batch, heads, self._capacity, size), dtype=dtype)
+    def make_caches(self, count: int, length: int) -> list[Tensor]:
+        return [
+            torch.empty((count, heads, length, size), dtype=dtype)
             for heads, size, dtype in self._first["caches"]
         ]
 
-    def __call__(self, *inputs: Tensor) -> Any:
-        (batch, tokens), length = inputs[0].shape, inputs[1].shape[1]
-        sizes = Sizes(batch, tokens, length - tokens, self._capacity)
+    def run(self, sizes: Any, inputs: Sequence[Tensor], caches: list[Tensor]) -> Any:
         variant = next((each for each in self._variants if each.holds_for(*sizes)), None)
         variant = variant or self._add_variant(self._find_artifact(sizes))
-        given = {"size": sizes, "input": inputs, "cache": self._caches}
+        given = {"size": sizes, "input": inputs, "cache": caches}
         arguments = variant.arguments.copy()
         for place, kind, which in variant.changing:
             arguments[place] = given[kind][which]
         return variant.run(*arguments)
+
+
+class CompiledStep(Programs):
+    """The `Step` of mc2-generate."""
+
+    has_cache = True
+
+    def __init__(self, model: Any, comm: Communicator, sizes: Sizes) -> None:
+        super().__init__(PaddedForm(model), comm, sizes)
+        self._caches: list[Tensor] = []
+        self._capacity = 0
+
+    def begin(self, batch: int, capacity: int) -> None:
+        self._capacity = capacity
+        self._caches.clear()
+        self._caches += self.make_caches(batch, capacity)
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        (batch, tokens), length = inputs[0].shape, inputs[1].shape[1]
+        return self.run(Sizes(batch, tokens, length - tokens, self._capacity), inputs, self._caches)
+
+
+Made = TypeVar("Made", bound=Programs)
+
+
+def compile_on_all_ranks(make: Callable[[], Made], comm: Communicator) -> Made | str:
+    """Returns what is prepared, or the reason for which all ranks must run eagerly."""
+    made, reason = None, "another rank cannot trace it"
+    try:
+        made = make()
+    except Exception as error:  # A model's code can fail in any way on fake tensors.
+        reason = str(error).partition("\n")[0] or type(error).__name__
+    if dissenters(made is None, comm) or made is None:
+        return reason
+    made.prepare()
+    return made

@@ -12,9 +12,8 @@ from .._communicator import Communicator
 from .._errors import InvalidArgumentError
 from ..torch._frozen import freeze
 from ..torch._parallel.loading import from_pretrained, load_deferred, read_weights
-from ..torch._parallel.parallelize import dissenters
 from ..torch._quantization import quantize
-from .compiled_step import CompiledStep
+from .compiled_step import CompiledStep, compile_on_all_ranks
 from .steps import EagerStep, Sizes, Step
 
 
@@ -25,12 +24,14 @@ def load_or_refuse(load: Callable[..., Any], name: str, **options: Any) -> Any:
         raise InvalidArgumentError(f"cannot load {name!r}: {error}") from None
 
 
-def load_model(name: str, comm: Communicator, dtype: str, weights: str | None) -> Any:
+def load_model(
+    name: str, comm: Communicator, dtype: str, weights: str | None, **options: Any
+) -> Any:
     """On one rank, its matrices of floats are not read yet."""
     load: Callable[..., Any] = functools.partial(load_deferred, transformers.AutoModelForCausalLM)
     if comm.size > 1:
         load = functools.partial(from_pretrained, comm=comm, output_loading_info=True)
-    model, report = load_or_refuse(load, name, dtype=getattr(torch, dtype))
+    model, report = load_or_refuse(load, name, dtype=getattr(torch, dtype), **options)
     if missing := sorted(report["missing_keys"]):
         raise InvalidArgumentError(f"{name!r} lacks {len(missing)} weights, such as {missing[0]}")
     return quantize(model, weights) if weights else model
@@ -43,18 +44,13 @@ def eager_step(model: Any) -> Step:
 
 def fastest_step(model: Any, comm: Communicator, sizes: Sizes) -> Step:
     """`sizes` are those of the first call."""
-    step, reason = None, "another rank cannot trace it"
-    try:
-        step = CompiledStep(model, comm, sizes)
-    except Exception as error:  # A model's code can fail in any way on fake tensors.
-        reason = str(error).partition("\n")[0] or type(error).__name__
-    if not dissenters(step is None, comm) and step is not None:
-        step.prepare()
+    step = compile_on_all_ranks(lambda: CompiledStep(model, comm, sizes), comm)
+    if not isinstance(step, str):
         return step
     if comm.rank == 0:
         print(
             f"mc2-generate: this {type(model).__name__} runs eagerly, with the same bits but more "
-            f"slowly: {reason}",
+            f"slowly: {step}",
             file=sys.stderr,
         )
     return eager_step(model)

@@ -8,21 +8,21 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
 
 from .._library import PACKAGE
 from .artifacts import Artifact, target_in_effect
-from .steps import tensors_of
+from .steps import Form, tensors_of
 
 #: The least recently used files beyond so many are deleted.
 _MOST_FILES = 64
 
 
-def _describe(model: Any, ranks: tuple[int, int]) -> str:
+def _describe(form: Form, ranks: tuple[int, int]) -> str:
     """All that a trace can depend on, but for the sizes of a step."""
+    model = form.model
     classes = {base for each in model.modules() for base in type(each).__mro__[:-1]}
     files = {getattr(sys.modules[each.__module__], "__file__", None) for each in classes} - {None}
     files |= {str(each) for each in (*PACKAGE.glob("**/*.py"), *PACKAGE.glob("**/*.so"))}
@@ -30,15 +30,15 @@ def _describe(model: Any, ranks: tuple[int, int]) -> str:
     tensors = [(name, t.shape, t.stride(), t.dtype) for name, t in tensors_of(model).items()]
     versions = torch.__version__, transformers.__version__
     config = model.config.to_json_string(use_diff=False), model.config._attn_implementation
-    return repr((versions, stamps, config, tensors, ranks, target_in_effect()))
+    return repr((type(form).__name__, versions, stamps, config, tensors, ranks, target_in_effect()))
 
 
 class Shelf:
     """The artifacts of one model on one rank. There are several if its code branches on sizes."""
 
-    def __init__(self, model: Any, ranks: tuple[int, int]) -> None:
+    def __init__(self, form: Form, ranks: tuple[int, int]) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        name = hashlib.sha256(_describe(model, ranks).encode()).hexdigest()
+        name = hashlib.sha256(_describe(form, ranks).encode()).hexdigest()
         self._path = Path(home, "mc2", "steps", name)
         self.artifacts = self._read()
 

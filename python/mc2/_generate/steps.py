@@ -1,6 +1,7 @@
 """One step of a language model: from new tokens to the next token's logits, and a draw."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
@@ -23,7 +24,21 @@ class Sizes(NamedTuple):
         return Sizes(batch, tokens, past, max(self.capacity, past + tokens + 1))
 
 
-SIZES = Sizes._fields
+Forward = Callable[..., Any]
+
+
+class Form(Protocol):
+    """What a step that can be compiled takes and does. Its sizes are a tuple such as `Sizes`."""
+
+    model: Any
+
+    def make_inputs(self, sizes: Any) -> list[Tensor]:
+        """Empty ones, for a trace."""
+
+    def run(
+        self, forward: Forward, sizes: Any, inputs: list[Tensor], caches: list[Tensor]
+    ) -> tuple[Tensor, ...]:
+        """Adds the caches that are missing. Their second and last dimensions are fixed."""
 
 
 class Step(Protocol):

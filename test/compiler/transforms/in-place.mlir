@@ -19,7 +19,7 @@ module attributes {mc2.restart} {
 
 !M = tensor<?x?xf32>
 
-// expected-error @+1 {{y cannot overwrite "arg0": that must be read only by the op that gives the result, element by element or as a matmul's residual}}
+// expected-error @+1 {{y cannot overwrite "arg0": that must be read only by the op that gives the result, element by element, as a matmul's residual or as a cache}}
 func.func @read_again(%x: !M, %w: !M) -> (!M {mc2.overwrites = "arg0"}) {
   %y = mc2.matmul %x, %w residual(%x : !M) : !M, !M -> !M
   return %y : !M

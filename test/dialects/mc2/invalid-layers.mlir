@@ -80,3 +80,34 @@ func.func @many_values(%holds: i1, %n: index) {
   mc2.require %holds, "%d"(%n, %n, %n, %n, %n)
   return
 }
+
+// -----
+
+!T = tensor<1x2x5x8xf32>
+!Ids = tensor<1x5xi64>
+
+func.func @table_alone(%x: !T, %scale: f32, %ids: !Ids) {
+  // expected-error @+1 {{takes a table and requests together}}
+  %y = mc2.attention %x, %x, %x scale(%scale) table(%ids : !Ids) : !T, !T, !T -> !T
+  return
+}
+
+func.func @window_alone(%x: !T, %scale: f32, %window: i64) {
+  // expected-error @+1 {{needs positions for a table or a window}}
+  %y = mc2.attention %x, %x, %x scale(%scale) window(%window) : !T, !T, !T -> !T
+  return
+}
+
+func.func @paged_causal(%x: !T, %scale: f32, %ids: !Ids, %rows: tensor<1xi64>, %true: i1) {
+  // expected-error @+1 {{with a table, hides keys only by positions and window}}
+  %y = mc2.attention %x, %x, %x scale(%scale) causal(%true) positions(%ids : !Ids)
+      table(%ids : !Ids) requests(%rows : tensor<1xi64>) : !T, !T, !T -> !T
+  return
+}
+
+func.func @cache_heads(%x: !T, %cache: tensor<9x3x4x8xf32>, %ids: !Ids, %rows: tensor<1xi64>) {
+  // expected-error @+1 {{dimension 1 of cache is 3, but dimension 1 of x is 2}}
+  %y = mc2.write_cache %x into %cache table(%ids : !Ids) requests(%rows : tensor<1xi64>)
+      positions(%ids : !Ids) : !T, tensor<9x3x4x8xf32>
+  return
+}

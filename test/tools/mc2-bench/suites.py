@@ -6,6 +6,7 @@
 # RUN: %if full %{ %python %s fused unpacked scaling crowding layers quant %}
 # RUN: %if full && python-package && pretrained-models %{ \
 # RUN:   %python %s model compiled generate train %}
+# RUN: %if full && vllm && pretrained-models && network-namespaces %{ %python %s serve %}
 # RUN: %if full && python-package %{ %python %s group moe %}
 # RUN: %if full && network-namespaces %{ %python %s overlap %}
 
@@ -16,6 +17,7 @@ import sys
 from programs import refuses, succeeds
 
 ON_A_LINK = ["no restart", "in turn", "compute", "transfer", "clear text"]
+SERVERS = {"vllm-cpu": "STOCK_VLLM", "llama.cpp": "LLAMA_CPP"}
 PEERS = {
     "matmul": 4 * ["oneDNN", "OpenBLAS"],
     "unpacked": 8 * ["oneDNN", "OpenBLAS"],
@@ -31,6 +33,7 @@ PEERS = {
     "layers": 18 * ["PyTorch"],
     "model": ["PyTorch", "PyTorch", "gloo"],
     "moe": ["gloo"],
+    "serve": 3 * ["generate", *(n for n, name in SERVERS.items() if name in os.environ)],
     "train": 2 * ["PyTorch"],
     "quant": 2 * ["bf16"] + ["oneDNN"],
     "overlap": 6 * ["clear text"] + 3 * ON_A_LINK + 6 * ["no restart"],

@@ -1,7 +1,11 @@
 #include "compiler/backends/cpu/attention/Attention.h"
 
+#include "compiler/backends/common/Cache.h"
+#include "compiler/backends/common/KernelCodegen.h"
 #include "compiler/backends/common/PlanReader.h"
+#include "compiler/backends/common/Query.h"
 #include "compiler/backends/common/Regions.h"
+#include "compiler/backends/cpu/attention/Tasks.h"
 #include "compiler/backends/cpu/attention/VectorMatrix.h"
 #include "compiler/backends/cpu/matmul/MicroKernel.h"
 
@@ -38,16 +42,22 @@ public:
 private:
   /// A query of one head.
   struct Row {
-    Index head, query;
+    Index sequence, head, query;
   };
   /// A thread's memory.
   struct Scratch {
     Pointer queries, scores, sums, totals, maxima, limits, isSeeing, stack,
-        panel;
+        panel, joinedKeys;
   };
 
   Scratch carve(Pointer memory, Index &bytes);
   Row rowAt(Index line);
+  Query queryOf(const Row &row) {
+    return {b, op, {row.sequence, row.head, row.query}};
+  }
+  CacheRows rowsOf(const Strided &cache) {
+    return {b, op, cache, rowAt(0).sequence, group};
+  }
   Pointer scoresAt(Index key, Index line) {
     return scratch.scores + (key / chunkKeys * blockRows + line) * chunkKeys +
            key % chunkKeys;
@@ -59,12 +69,13 @@ private:
 
   void emitTask();
   Index dropHiddenEnd(const Row &row, Index limit);
-  Index prepareRows();
+  std::pair<Index, Index> prepareRows();
+  Rows getPanelOfKeys(Index key, Index end);
   void multiplyKeys(Index first, Index end);
   void maskScores(Index first, Index count);
   void exponentiate(Index first, Index count);
   void multiplyValues(Index first, Index count);
-  void multiplyPanels(Index first, Index count);
+  void multiplyPanels(Index first, Index count, const Rows &own);
   /// Emits `call` on a panel that is read in place if that pays and the panel
   /// is whole, and that `pack` otherwise puts into the scratch.
   void multiply(const Arithmetic &arithmetic, MicroKernelCall call,
@@ -80,10 +91,10 @@ private:
   Strided q, k, v, out;
   Multiplication byKeys, byValues;
   PlanReader plan;
-  Index headsPerGroup, sumsPitch, blockRows = 0;
+  Index headsPerGroup, sumsPitch, capacity, blockRows = 0;
 
   // The task that is being emitted.
-  Index sequence = 0, group = 0, firstRow = 0, rows = 0;
+  Index group = 0, firstRow = 0, rows = 0;
   Scratch scratch;
 };
 
@@ -111,8 +122,9 @@ Attention::Attention(CpuEmitter &b, kernel::AttentionOp op,
       byValues(b, v.first.getElementType()), plan(b, op.getPlan()),
       headsPerGroup(q.sizes[1] / max(k.sizes[1], 1)),
       sumsPitch(roundUp(v.sizes[3], panelColumns)),
+      capacity(getCapacity(b, op)),
       scratch{q.first, q.first, q.first, q.first, q.first,
-              q.first, q.first, q.first, q.first} {}
+              q.first, q.first, q.first, q.first, q.first} {}
 
 Attention::Scratch Attention::carve(Pointer memory, Index &bytes) {
   auto take = [&](Type element, Index count) {
@@ -124,7 +136,7 @@ Attention::Scratch Attention::carve(Pointer memory, Index &bytes) {
   Index room = blockRows + b.tile.rows;
   Index panelRows = b.index(Index(MC2_MAX_STEP).get(b));
   return {.queries = take(f32, plan.steps() * blockRows * widenedPitch),
-          .scores = take(f32, roundUp(k.sizes[2], chunkKeys) * blockRows +
+          .scores = take(f32, roundUp(capacity, chunkKeys) * blockRows +
                                   room * chunkKeys),
           .sums = take(f32, blockRows * sumsPitch),
           .totals = take(f32, room),
@@ -133,13 +145,17 @@ Attention::Scratch Attention::carve(Pointer memory, Index &bytes) {
           .isSeeing = take(b.getIndexType(), blockRows),
           .stack = take(f32, (plan.levels() * blockRows + 1) * panelColumns),
           .panel = take(b.getI8Type(),
-                        PanelLayout{f32, panelColumns, 1}.getBytes(panelRows))};
+                        PanelLayout{f32, panelColumns, 1}.getBytes(panelRows)),
+          .joinedKeys = op.getTable() ? take(k.first.getElementType(),
+                                             panelColumns * k.sizes[3])
+                                      : k.first};
 }
 
 /// Heads change fastest, so that the rows of a block see about the same keys.
 Attention::Row Attention::rowAt(Index line) {
-  Index row = firstRow + line;
-  return {group * headsPerGroup + row % headsPerGroup, row / headsPerGroup};
+  Index row = firstRow + line, token = row / headsPerGroup;
+  return {token / q.sizes[2], group * headsPerGroup + row % headsPerGroup,
+          token % q.sizes[2]};
 }
 
 std::function<Attention::Masking(Index, int64_t)>
@@ -148,17 +164,20 @@ Attention::getMasks(const Row &row) {
     if (!mask)
       return std::nullopt;
     Strided tensor = b.inspect(mask);
-    SmallVector<Index> indices{sequence, row.head, row.query};
+    SmallVector<Index> indices{row.sequence, row.head, row.query};
     for (auto [index, size] : llvm::zip(indices, tensor.sizes))
       index = min(index, size - 1);
     return tensor.at(indices);
   };
-  return [this, mask = rowOf(op.getMask()),
-          keep = rowOf(op.getKeep())](Index key, int64_t count) {
+  return [this, mask = rowOf(op.getMask()), keep = rowOf(op.getKeep()),
+          start = queryOf(row).getWindowStart()](Index key, int64_t count) {
     Masking masking{Lanes(b, b.splat(count, b.getBoolAttr(true))),
                     std::nullopt};
     if (keep)
       masking.first = {b, Line::contiguous(*keep).load(b, key, count)};
+    if (op.getWindow())
+      masking.first = masking.first & !(Lanes::countFrom(b, count, key) <
+                                        Lanes::of(b, count, start));
     if (mask) {
       Lanes term = loadWidened(b, *mask + key, count);
       auto type = cast<FloatType>(mask->getElementType());
@@ -188,42 +207,32 @@ Index Attention::dropHiddenEnd(const Row &row, Index limit) {
   });
 }
 
-/// Returns how many keys any row may see.
-Index Attention::prepareRows() {
-  Index length = k.sizes[2];
-  if (op.getLengths()) {
-    Index given = b.inspect(op.getLengths()).at(sequence).loadIndex();
-    length = b.select(given < 0, length, given);
-  }
-  Values end = b.fold(
-      0, rows, 1, Index(0).get(b), [&](Index line, const Values &furthest) {
+/// Returns the range of the keys that any row may see.
+std::pair<Index, Index> Attention::prepareRows() {
+  Values range = b.fold(
+      0, rows, 1, {capacity.get(b), Index(0).get(b)},
+      [&](Index line, const Values &known) {
         Row row = rowAt(line);
         b.loop(plan.steps(), [&](Index number) {
           Step step = plan[number];
           packWidened(
-              b, {{q.at({sequence, row.head, row.query}), 0}, std::nullopt, 1},
+              b,
+              {{q.at({row.sequence, row.head, row.query}), 0}, std::nullopt, 1},
               step.begin, step.end,
               scratch.queries + (number * blockRows + line) * widenedPitch);
         });
-        Index limit = length;
-        if (op.getCausal())
-          limit = b.select(op.getCausal(), length - q.sizes[2] + row.query + 1,
-                           length);
-        if (op.getPositions())
-          limit = min(limit - 1, b.inspect(op.getPositions())
-                                     .at({sequence, row.query})
-                                     .loadIndex()) +
-                  1;
-        limit = dropHiddenEnd(row, max(limit, 0));
+        Query query = queryOf(row);
+        Index limit = dropHiddenEnd(row, query.countKeys());
         (scratch.limits + line).storeIndex(limit);
         (scratch.isSeeing + line).storeIndex(0);
         clearSums(line);
         (scratch.totals + line).store(b.splat(1, b.getF32FloatAttr(0)));
         (scratch.maxima + line * lanes)
             .store(b.splat(lanes, b.getF32FloatAttr(-infinity)));
-        return Values{max(b.index(furthest.front()), limit).get(b)};
+        return Values{min(b.index(known[0]), query.getWindowStart()).get(b),
+                      max(b.index(known[1]), limit).get(b)};
       });
-  return b.index(end.front());
+  return {b.index(range[0]), b.index(range[1])};
 }
 
 void Attention::multiply(const Arithmetic &arithmetic, MicroKernelCall call,
@@ -242,16 +251,32 @@ void Attention::multiply(const Arithmetic &arithmetic, MicroKernelCall call,
       });
 }
 
+/// Keys are read where they lie, unless a block ends inside the panel.
+Rows Attention::getPanelOfKeys(Index key, Index end) {
+  CacheRows keys = rowsOf(k);
+  Rows own = keys.from(key), joined{scratch.joinedKeys, k.sizes[3]};
+  if (!op.getTable())
+    return own;
+  Index count = min(end - key, panelColumns);
+  Value isCut = keys.countFrom(key) < count;
+  b.loop(b.select(isCut, count, 0), [&](Index each) {
+    copyElements(b, keys[key + each], joined[each], k.sizes[3]);
+  });
+  return {b.select(isCut, joined.first, own.first),
+          b.select(isCut, joined.stride, own.stride)};
+}
+
 void Attention::multiplyKeys(Index first, Index end) {
   const PanelLayout &layout = byKeys.get().layout;
-  Weights keys(
-      {k.at({sequence, group}), {k.sizes[2], k.sizes[3]}, {k.strides[2], 1}},
-      /*transposed=*/true);
   Index levelStride = blockRows * panelColumns;
   b.loop(first, end, panelColumns, [&](Index key) {
+    Rows own = getPanelOfKeys(key, end);
+    Index readable =
+        max(rowsOf(k).countFrom(key), min(end - key, panelColumns));
+    Weights keys({own.first, {readable, k.sizes[3]}, {own.stride, 1}},
+                 /*transposed=*/true);
     b.loop(plan.steps(), [&](Index number) {
       Step step = plan[number];
-      Rows own = Rows{keys.first, k.strides[2]}.from(key);
       Pointer level = scratch.stack + step.level * levelStride;
       Value isLast = number + 1 == plan.steps();
       multiply(byKeys.get(),
@@ -269,9 +294,9 @@ void Attention::multiplyKeys(Index first, Index end) {
                 .merges = step.merges,
                 .result = {b.select(isLast, scoresAt(key, 0), level),
                            b.select(isLast, chunkKeys, panelColumns)}},
-               key + panelColumns <= k.sizes[2],
+               panelColumns <= readable,
                InPlace::ofColumns(b, own, step.begin, 2 * panelColumns), [&] {
-                 packPanel(b, layout, keys, step.begin, step.end, key,
+                 packPanel(b, layout, keys, step.begin, step.end, 0,
                            scratch.panel);
                });
     });
@@ -345,43 +370,49 @@ void Attention::exponentiate(Index first, Index count) {
 }
 
 void Attention::multiplyValues(Index first, Index count) {
-  // A panel of one row has too few chains to hide their latency.
-  b.when(
-      rows == 1,
-      [&] {
-        addScaledRows(b, scoresAt(first, 0),
-                      {v.at({sequence, group, first}), v.strides[2]}, count,
-                      v.sizes[3], scratch.sums);
-      },
-      [&] { multiplyPanels(first, count); });
+  CacheRows values = rowsOf(v);
+  auto multiplyRun = [&](Index begin, Index end) {
+    // A panel of one row has too few chains to hide their latency.
+    b.when(
+        rows == 1,
+        [&] {
+          addScaledRows(b, scoresAt(begin, 0), values.from(begin), end - begin,
+                        v.sizes[3], scratch.sums);
+        },
+        [&] { multiplyPanels(begin, end - begin, values.from(begin)); });
+  };
+  Index end = first + count, size = v.sizes[2];
+  if (!op.getTable())
+    return multiplyRun(first, end);
+  // The chains go on from block to block.
+  b.loop(first - first % size, end, size, [&](Index begin) {
+    multiplyRun(max(begin, first), min(begin + size, end));
+  });
 }
 
-void Attention::multiplyPanels(Index first, Index count) {
+void Attention::multiplyPanels(Index first, Index count, const Rows &own) {
   const PanelLayout &layout = byValues.get().layout;
-  Weights values(
-      {v.at({sequence, group}), {v.sizes[2], v.sizes[3]}, {v.strides[2], 1}},
-      /*transposed=*/false);
+  Weights values({own.first, {count, v.sizes[3]}, {own.stride, 1}},
+                 /*transposed=*/false);
+  // A request's next block is most often the next in the cache.
+  Index ahead = op.getTable() ? v.strides[0] : v.strides[2] * chunkKeys;
   b.loop(0, v.sizes[3], panelColumns, [&](Index column) {
-    Rows own = Rows{values.first, v.strides[2]}.from(first);
     Pointer sums = scratch.sums + column;
-    multiply(
-        byValues.get(),
-        {.rows = rows,
-         .lhs = scoresAt(first, 0),
-         .rhs = layout.getRows(scratch.panel),
-         .begin = 0,
-         .end = count,
-         .start = {sums, sumsPitch},
-         .stack = scratch.stack,
-         .levelStride = 0,
-         .merges = 0,
-         .result = {sums, sumsPitch}},
-        column + panelColumns <= v.sizes[3],
-        {own.from(0, column), /*hasColumns=*/false, v.strides[2] * chunkKeys},
-        [&] {
-          packPanel(b, layout, values, first, first + count, column,
-                    scratch.panel);
-        });
+    multiply(byValues.get(),
+             {.rows = rows,
+              .lhs = scoresAt(first, 0),
+              .rhs = layout.getRows(scratch.panel),
+              .begin = 0,
+              .end = count,
+              .start = {sums, sumsPitch},
+              .stack = scratch.stack,
+              .levelStride = 0,
+              .merges = 0,
+              .result = {sums, sumsPitch}},
+             column + panelColumns <= v.sizes[3],
+             {own.from(0, column), /*hasColumns=*/false, ahead}, [&] {
+               packPanel(b, layout, values, 0, count, column, scratch.panel);
+             });
   });
 }
 
@@ -397,8 +428,8 @@ void Attention::redoSkippingHiddenKeys(Index line) {
   auto masks = getMasks(rowAt(line));
   b.loop((scratch.limits + line).loadIndex(), [&](Index key) {
     b.when(masks(key, 1).first.first(), [&] {
-      addScaledRows(b, scoresAt(key, line), {v.at({sequence, group, key}), 0},
-                    1, v.sizes[3], scratch.sums + line * sumsPitch);
+      addScaledRows(b, scoresAt(key, line), rowsOf(v).from(key), 1, v.sizes[3],
+                    scratch.sums + line * sumsPitch);
     });
   });
 }
@@ -420,7 +451,7 @@ void Attention::finishRow(Index line) {
          [&] { redoSkippingHiddenKeys(line); });
 
   Row row = rowAt(line);
-  Pointer results = out.at({sequence, row.head, row.query});
+  Pointer results = out.at({row.sequence, row.head, row.query});
   Lanes total(b, (scratch.totals + line).load(1));
   b.forEachVector(v.sizes[3], [&](Index column, int64_t width) {
     Lanes mean = Lanes(b, (sums + column).load(width)) / total.repeat(width);
@@ -432,8 +463,10 @@ void Attention::finishRow(Index line) {
 }
 
 void Attention::emitTask() {
-  Index end = prepareRows();
-  b.loop(0, end, chunkKeys, [&](Index first) {
+  Index begin = 0, end = 0;
+  std::tie(begin, end) = prepareRows();
+  begin = op.getWindow() ? begin - begin % chunkKeys : 0;
+  b.loop(begin, end, chunkKeys, [&](Index first) {
     Index count = min(end - first, chunkKeys);
     multiplyKeys(first, first + count);
     maskScores(first, count);
@@ -446,7 +479,7 @@ void Attention::emitTask() {
                      })
                      .get());
   });
-  b.loop(0, end, chunkKeys, [&](Index first) {
+  b.loop(begin, end, chunkKeys, [&](Index first) {
     Index count = min(end - first, chunkKeys);
     exponentiate(first, count);
     multiplyValues(first, count);
@@ -455,26 +488,20 @@ void Attention::emitTask() {
 }
 
 void Attention::emit() {
-  Index groups = k.sizes[0] * k.sizes[1],
-        groupRows = headsPerGroup * q.sizes[2];
-  b.when(0 < min(groups, groupRows), [&] {
-    // With few groups, threads share out a group's rows as well.
-    Index wanted = max(ceilDiv(groupRows, schedule.getBlockRows()),
-                       ceilDiv(b.threadCount(), groups));
-    blockRows =
-        min(roundUp(ceilDiv(groupRows, wanted), b.tile.rows), groupRows);
-    Index blocks = ceilDiv(groupRows, blockRows), threadBytes = 0;
+  b.when(0 < q.sizes[0] * q.sizes[1] * q.sizes[2], [&] {
+    AttentionTasks tasks(b, op, schedule.getBlockRows());
+    blockRows = tasks.getMostRows();
+    Index threadBytes = 0, listBytes = roundUp(tasks.getListBytes(), 64);
     carve(b.null(b.getI8Type()), threadBytes);
-    Index cost =
-        (blockRows + 4) * k.sizes[2] * (q.sizes[3] + v.sizes[3]) / lanes;
-    b.withScratch(b.threadCount() * threadBytes, [&](Pointer memory) {
-      b.parallel(groups * blocks, cost, [&](Index task, Index thread) {
-        sequence = task / blocks / k.sizes[1];
-        group = task / blocks % k.sizes[1];
-        // Late queries see the most keys, so they go first.
-        firstRow = (blocks - 1 - task % blocks) * blockRows;
-        rows = min(blockRows, groupRows - firstRow);
-        Index offset = thread * threadBytes;
+    Index cost = (blockRows + 4) * capacity * (q.sizes[3] + v.sizes[3]) / lanes;
+    Index bytes = listBytes + b.threadCount() * threadBytes;
+    b.withScratch(bytes, [&](Pointer memory) {
+      b.parallel(tasks.list(memory), cost, [&](Index number, Index thread) {
+        AttentionTasks::Task task = tasks.get(memory, number);
+        group = task.group;
+        firstRow = task.firstRow;
+        rows = task.rows;
+        Index offset = listBytes + thread * threadBytes;
         scratch = carve(memory, offset);
         emitTask();
       });

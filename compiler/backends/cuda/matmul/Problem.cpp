@@ -120,8 +120,8 @@ Lanes Problem::seed(Index row, Index column, int64_t lanes) const {
   return {b, Run(b, column, columns, lanes, first).load(first).front()};
 }
 
-void finish(CudaEmitter &b, Region &region, ValueRange extras,
-            ValueRange outs, Index row, Index column, const Lanes &sums) {
+void finish(CudaEmitter &b, Region &region, ValueRange extras, ValueRange outs,
+            Index row, Index column, const Lanes &sums) {
   auto rowOf = [&](Value matrix) { return b.inspect(matrix).rows()[row]; };
   SmallVector<Pointer> rows = llvm::map_to_vector(outs, rowOf);
   for (Value extra : extras)

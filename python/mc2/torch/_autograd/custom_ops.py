@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..._errors import InvalidArgumentError, NotSupportedError
-from ..._layers import ATTENTION, SAMPLE
+from ..._layers import ATTENTION, PAGED_ATTENTION, SAMPLE
 from ..._matmuls import ALL_GATHER_MATMUL, MATMUL, MATMUL_ALL_REDUCE, MATMUL_REDUCE_SCATTER
 from ..._splits import as_slices, even_split
 from .._blocks import BLOCK_MATMUL, COLUMNS
@@ -295,6 +295,26 @@ def attention(
         mask, keep = None, mask
     y: Tensor = ATTENTION(None, q, k, v, scale, is_causal, None, positions, mask, keep)
     return y
+
+
+@torch.library.custom_op("mc2::paged_attention", mutates_args=("keys", "values"))
+def paged_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    table: Tensor,
+    requests: Tensor,
+    positions: Tensor,
+    scale: float | None,
+    window: int,
+) -> Tensor:
+    places = keys, values, table, requests, positions
+    return PAGED_ATTENTION(None, q, k, v, *places, scale, window)[0]  # type: ignore[no-any-return]
+
+
+paged_attention.register_fake(lambda q, k, v, *others: q.new_empty((*q.shape[:3], v.shape[3])))
 
 
 @_custom_op(lambda logits, seeds, *others: seeds.new_empty(seeds.shape), lambda *arguments: ())

@@ -159,6 +159,22 @@ def _attention(
     return build
 
 
+@rule(ours.paged_attention.default)
+def _paged_attention(node: Node, *given: Any) -> Build | None:
+    *tensors, scale, window = given
+    if not _have_one_type(*tensors[:5]) or isinstance(scale, Node) or isinstance(window, Node):
+        return None
+
+    def build(b: Builder) -> None:
+        new, places = (list(map(b.rows, each)) for each in (tensors[:3], tensors[5:]))
+        caches = list(map(b.view_to_write, tensors[3:5]))
+        factor = None if scale is None else scalar(float(scale), torch.float32)
+        options = factor, scalar(window, torch.int64)
+        b.call("paged_attention", *new, *caches, *places, *options, b.allocate(node), *caches)
+
+    return build
+
+
 @rule(layer_norm_of_rows)
 def _layer_norm(node: Node, x: Node, gamma: Any, beta: Any, epsilon: Any) -> Build | None:
     if not _have_one_type(x, gamma, beta) or isinstance(epsilon, Node):
