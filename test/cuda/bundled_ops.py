@@ -14,11 +14,14 @@ from tensors import targets
 # The order for tensor cores needs other shards. The known answers and any_schedule.py have it.
 KERNELS = [each for each in bundled.KERNELS if not each["op"].startswith("tensor_core")]
 COMMUNICATING = [kernel for kernel in KERNELS if kernel["communicates"]]
+OF_HEADS = [kernel for kernel in KERNELS if kernel["op"] == "attention_backward"]
 # Ranks, rows, multiprocessors and kernels. Many rows on a small card take the tiled matmul, and
 # few the streamed, whose strips are narrow on a large card.
 SET_UPS = {
     "1 rank, many rows": (1, 126, 1, KERNELS),
     "1 rank, few rows": (1, 2, 132, KERNELS),
+    "heads of an odd size, many rows": (1, 128, 1, OF_HEADS),
+    "heads of an odd size, few rows": (1, 4, 1, OF_HEADS),
     "2 ranks": (2, 38, 132, KERNELS),
     "1 rank, few rows, wide strips": (1, 2, 1, KERNELS),
     "2 ranks, wide strips": (2, 38, 1, KERNELS),

@@ -92,9 +92,11 @@ batches, optimizer = [samples] * 2, torch.optim.SGD(model.parameters())
 def loss_of(sample): return model(**training.padded([sample])).loss
 comm = mc2.Communicator.from_env()"""
     trainer = SNIPPETS["reproducible-training python 0"]
-    loop = SNIPPETS["reproducible-training python 1"]
+    sharded = SNIPPETS["reproducible-training python 1"]
+    loop = SNIPPETS["reproducible-training python 2"]
     ending = 'print("weights " + training.digest_of(model, optimizer))'
-    printed = on_two_ranks("\n".join([prelude, trainer, loop, ending]))
+    saving = 'name = "saved"; model.save_pretrained(name); comm.barrier()'
+    printed = on_two_ranks("\n".join([prelude, trainer, loop, ending, saving, sharded]))
     first, second = re.findall(r"weights (\w{16})", printed)
     assert first == second
 

@@ -46,10 +46,11 @@ def sizes_for(op, ranks, m):
         sizes = dict.fromkeys(["x", "least", "level", "high", "middle", "low"], state)
         return sizes | {"a": (K, m), "b": (K, N)}
     if op == "attention_backward":
-        keys, masks = (2, 150, 24), (2, m, 150)
+        depth = 24 if m % 4 else 23
+        keys, masks = (2, 150, depth), (2, m, 150)
         return {
-            "g": (2, m, 24),
-            "q": (2, m, 24),
+            "g": (2, m, depth),
+            "q": (2, m, depth),
             "k": keys,
             "v": keys,
             "mask": masks,
