@@ -45,4 +45,4 @@ assert (np.sqrt(terms[:, ::-1].cumsum(1)[:, -1]).astype("f4") != y).any()
 
 for rows, columns in (0, 3), (1, 70), (64, 16), (133, 83):
     x = mixed(6, 2, rows, columns).astype("f2")
-    assert_same_bits(run_op("transposed", *OPTIONS, x=x), x.mT.astype("f4", order="C"))
+    assert_same_bits(run_op("transposed", *OPTIONS, x=x), x.swapaxes(1, 2).astype("f4", order="C"))

@@ -101,24 +101,20 @@ func.func @sample(%logits: !M, %n: !Integers, %p: !Reals) -> !Integers {
 #each = affine_map<(m, n) -> (m, n)>
 
 // CHECK-LABEL: @several_results(
-// CHECK:       mc2k.matmul {{.*}} extras(%arg2 : {{.*}} outs(%arg3 : {{.*}} more_outs(%arg4 :
-// CHECK:       mc2.yield %{{.*}}, %{{.*}} : i32, f32
+// CHECK:       mc2k.matmul {{.*}} more_outs(%arg5 :
+// CHECK:       mc2.yield %{{.*}}, %{{.*}} : i32, bf16
 // CHECK-NOT:   mc2k.rows
-func.func @several_results(%x: !M, %w: !M, %counts: !Counts) -> (!Counts, !M) {
+func.func @several_results(%x: !M, %w: !M, %counts: !Counts, %sums: !M)
+    -> (!Counts {mc2.overwrites = "arg2"}, !M {mc2.overwrites = "arg3"}) {
   %product = mc2.matmul %x, %w : !M, !M -> !M
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %rows = tensor.dim %x, %c0 : !M
-  %columns = tensor.dim %w, %c1 : !M
-  %room = tensor.empty(%rows, %columns) : !M
   %y:2 = linalg.generic {indexing_maps = [#each, #each, #each],
                          iterator_types = ["parallel", "parallel"]}
-      ins(%product : !M) outs(%counts, %room : !Counts, !M) {
-  ^bb0(%sum: f32, %count: i32, %unused: f32):
-    %whole = arith.fptosi %sum : f32 to i32
+      ins(%product : !M) outs(%counts, %sums : !Counts, !M) {
+  ^bb0(%term: bf16, %count: i32, %sum: bf16):
+    %whole = arith.fptosi %term : bf16 to i32
     %new = arith.addi %count, %whole : i32
-    %negated = arith.negf %sum : f32
-    linalg.yield %new, %negated : i32, f32
+    %more = arith.addf %sum, %term : bf16
+    linalg.yield %new, %more : i32, bf16
   } -> (!Counts, !M)
   return %y#0, %y#1 : !Counts, !M
 }
