@@ -15,9 +15,11 @@ from models import digest, tiny, tokens
 
 KINDS = ["llama", "gemma3_text", "gpt2", "mixtral"]
 REFUSED = {"gemma2": "caps its scores", "mamba": "its cache has a", "bloom": "attention interface"}
+REFUSED |= {"gpt_oss": "has sinks"}
 if os.environ.get("MC2_TEST_FULL"):
     FAMILIES = ("dense", "MoE", "latent attention", "sliding window")
     KINDS = [kind for kind, each in ARCHITECTURES.items() if each.family in FAMILIES]
+    KINDS = [kind for kind in KINDS if kind not in REFUSED]
 
 
 @pytest.fixture(autouse=True)
