@@ -17,7 +17,7 @@ struct DTypeTraits {
 };
 
 /// In the order of mc2_dtype.
-inline constexpr std::array<DTypeTraits, 12> dtypeTraits{{{"f32", 4},
+inline constexpr std::array<DTypeTraits, 14> dtypeTraits{{{"f32", 4},
                                                           {"bf16", 2},
                                                           {"f16", 2},
                                                           {"f64", 8},
@@ -28,7 +28,9 @@ inline constexpr std::array<DTypeTraits, 12> dtypeTraits{{{"f32", 4},
                                                           {"u8", 1},
                                                           {"u16", 2},
                                                           {"u32", 4},
-                                                          {"u64", 8}}};
+                                                          {"u64", 8},
+                                                          {"f8E4M3FN", 1},
+                                                          {"f8E5M2", 1}}};
 
 constexpr bool isKnown(mc2_dtype type) {
   return static_cast<size_t>(type) < dtypeTraits.size();
@@ -47,7 +49,13 @@ constexpr std::optional<mc2_dtype> parseDType(std::string_view name) {
   return std::nullopt;
 }
 
-constexpr bool isFloat(mc2_dtype type) { return type <= MC2_F64; }
+constexpr bool isFp8(mc2_dtype type) {
+  return type == MC2_F8E4M3FN || type == MC2_F8E5M2;
+}
+
+constexpr bool isFloat(mc2_dtype type) {
+  return type <= MC2_F64 || isFp8(type);
+}
 
 /// The values of DTYPE, for which a source is compiled.
 inline constexpr std::array kernelFloats{MC2_F32, MC2_BF16, MC2_F16};

@@ -33,15 +33,22 @@ function(_mc2_soc_family name out)
     "unknown compute unit '${name}'; the units are ${known}, and their chips")
 endfunction()
 
-function(_mc2_current_soc out)
-  set(name host)
+# The families that are being built for. CANN's variable may list several.
+function(_mc2_current_socs out)
+  set(names host)
   if(MC2_SOC)
-    set(name ${MC2_SOC})
+    set(names ${MC2_SOC})
   elseif(ASCEND_COMPUTE_UNIT)
-    set(name ${ASCEND_COMPUTE_UNIT})
+    set(names ${ASCEND_COMPUTE_UNIT})
   endif()
-  _mc2_soc_family("${name}" family)
-  set(${out} ${family} PARENT_SCOPE)
+  string(REPLACE "," ";" names "${names}")
+  set(families)
+  foreach(name IN LISTS names)
+    string(STRIP "${name}" name)
+    _mc2_soc_family("${name}" family)
+    list(APPEND families ${family})
+  endforeach()
+  set(${out} ${families} PARENT_SCOPE)
 endfunction()
 
 # MatmulAllReduce, MatMulAllReduce and matmul_all_reduce name the same op.
@@ -72,8 +79,8 @@ cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL _mc2_check_outputs)
 
 # add_ops_library(<name> SOURCES <op>.mlir... [<element functions>.cpp...])
 #
-# Makes lib<name>.so, <name>.h and <name>.json. Linking the target <name> gives
-# a program the library, its header and the runtime.
+# Makes lib<name>.so, <name>.h, <name>.json and <name>_aclnn/aclnn_<op>.h. Linking
+# the target <name> gives a program the library, its headers and the runtime.
 function(add_ops_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" SOURCES)
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
@@ -81,7 +88,8 @@ function(add_ops_library name)
       "expected add_ops_library(<name> SOURCES <file>...), but got: ${ARGV}")
   endif()
 
-  _mc2_current_soc(soc)
+  _mc2_current_socs(socs)
+  list(GET socs 0 soc)
   set(work ${CMAKE_CURRENT_BINARY_DIR}/${name}.dir)
   file(MAKE_DIRECTORY ${work})
   set(objects)
@@ -122,9 +130,11 @@ function(add_ops_library name)
     file(MAKE_DIRECTORY ${folder})
   endif()
   set(library ${folder}/lib${name}.so)
+  set(aclnn ${CMAKE_CURRENT_BINARY_DIR}/${name}_aclnn)
+  file(MAKE_DIRECTORY ${aclnn})
   set_property(GLOBAL APPEND PROPERTY MC2_OUTPUT_STEMS ${folder}/${name})
   add_custom_command(OUTPUT ${library} ${folder}/${name}.h ${folder}/${name}.json
-    COMMAND MC2::ops-compile --shared ${objects} -o ${library}
+    COMMAND MC2::ops-compile --shared ${objects} -o ${library} --aclnn ${aclnn}
     DEPENDS ${objects} MC2::ops-compile
     COMMENT "Linking op library ${name}"
     VERBATIM)
@@ -134,7 +144,7 @@ function(add_ops_library name)
   set_target_properties(${name} PROPERTIES
     IMPORTED_LOCATION ${library}
     IMPORTED_SONAME lib${name}.so
-    INTERFACE_INCLUDE_DIRECTORIES ${folder}
+    INTERFACE_INCLUDE_DIRECTORIES "${folder};${aclnn}"
     INTERFACE_LINK_LIBRARIES MC2::runtime)
   add_dependencies(${name} ${name}_build)
 endfunction()
@@ -163,8 +173,10 @@ function(add_ops_compile_options)
     _mc2_soc_family(${unit} family)
     list(APPEND families ${family})
   endforeach()
-  _mc2_current_soc(soc)
-  if(NOT families OR soc IN_LIST families)
+  _mc2_current_socs(socs)
+  set(others ${families})
+  list(REMOVE_ITEM others ${socs})
+  if(NOT families OR NOT "${others}" STREQUAL "${families}")
     set_property(TARGET mc2_ops_options APPEND PROPERTY ${property} "${arg_OPTIONS}")
   endif()
 endfunction()

@@ -43,6 +43,7 @@ endfunction()
 mc2_pkg_config(mc2 "The mc2 runtime" -lmc2_runtime)
 mc2_pkg_config(mc2-jit "The mc2 compiler as a library" "-lmc2_jit -lmc2_runtime")
 mc2_pkg_config(mc2-hccl "HCCL's C API on host memory" "-lhccl -lascendcl")
+mc2_pkg_config(mc2-aclnn "CANN's MC2 operators on host memory" "-lopapi -lhccl -lascendcl")
 
 add_custom_target(mc2_docs ALL)
 function(mc2_reference_page name source flags)

@@ -3,8 +3,8 @@ set(MC2_LLVM_PREFIX /usr/lib/llvm-22 CACHE PATH "Where LLVM 22 is installed")
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${MC2_LLVM_PREFIX}/lib/cmake/mlir)
 # Clang's own package insists on every Clang tool being installed.
 find_library(MC2_CLANG_LIBRARY clang-cpp HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
-find_program(MC2_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
-find_program(MC2_LINKER ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(MC2_CLANG clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
+find_program(MC2_LINKER ld.lld PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 add_library(mc2_mlir INTERFACE)
 target_include_directories(mc2_mlir SYSTEM INTERFACE

@@ -4,6 +4,7 @@ add_ops_library(mc2_ops SOURCES
   all_gather_matmul.mlir
   all_reduce.mlir
   all_to_all_matmul.mlir
+  all_to_all_v.mlir
   all_to_all_v_grouped_matmul.mlir
   attention.mlir
   attention_backward.mlir
@@ -12,7 +13,9 @@ add_ops_library(mc2_ops SOURCES
   binned_matmul_reduce_scatter.mlir
   binned_sum.mlir
   block_matmul.mlir
+  convert.mlir
   distribute_barrier.mlir
+  elementwise.mlir
   embedding_backward.mlir
   grouped_matmul.mlir
   grouped_matmul_all_to_all_v.mlir
@@ -22,6 +25,8 @@ add_ops_library(mc2_ops SOURCES
   int8_matmul.mlir
   int8_matmul_all_reduce.mlir
   int8_matmul_reduce_scatter.mlir
+  int8_scale_blocks.mlir
+  inverse_rms.mlir
   layer_norm.mlir
   log_softmax.mlir
   math.mlir
@@ -31,17 +36,25 @@ add_ops_library(mc2_ops SOURCES
   matmul_all_to_all.mlir
   matmul_reduce_scatter.mlir
   mean.mlir
+  moe_choices.mlir
   moe_distribute_combine.mlir
   moe_distribute_dispatch.mlir
+  moe_update_expert.mlir
   norm_backward.mlir
   optimizers.mlir
   paged_attention.mlir
   quantize_blocks.mlir
+  quantize_columns.mlir
   quantize_tokens.mlir
+  quantize_tokens_e4m3.mlir
+  quantize_tokens_e5m2.mlir
   reduce_scatter.mlir
   rms_norm.mlir
   rotary_embedding.mlir
   sample.mlir
+  scale_blocks.mlir
+  scale_blocks_e4m3.mlir
+  scale_blocks_e5m2.mlir
   sequence_matmul.mlir
   softmax.mlir
   softmax_backward.mlir

@@ -1,40 +1,8 @@
 // Rounds each row to int8, with a scale that takes its largest magnitude to 127.
-#include "types.inc"
-#each = affine_map<(m, k) -> (m, k)>
-#row = affine_map<(m, k) -> (m)>
-
-func.func @quantize_tokens(
-    %x: !Matrix {mc2.batch = 0},
-    %least_scale: !Scales {mc2.default = 0.0})
-    -> (!Codes, !Scales {mc2.name = "scale"}) {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %zero = arith.constant 0.0 : f32
-  %one = arith.constant 1.0 : f32
-  %top = arith.constant 127.0 : f32
-  %rows = tensor.dim %x, %c0 : !Matrix
-  %columns = tensor.dim %x, %c1 : !Matrix
-  %room = tensor.empty(%rows, %columns) : !Wide
-  %wide = linalg.copy ins(%x : !Matrix) outs(%room : !Wide) -> !Wide
-  %sizes = math.absf %wide : !Wide
-  %zeros = linalg.fill ins(%zero : f32) outs(%least_scale : !Scales) -> !Scales
-  %peak = linalg.reduce {arith.maximumf} ins(%sizes : !Wide)
-      outs(%zeros : !Scales) dimensions = [1]
-  %tops = linalg.fill ins(%top : f32) outs(%peak : !Scales) -> !Scales
-  %own = arith.divf %peak, %tops : !Scales
-  %scale = arith.maximumf %own, %least_scale : !Scales
-
-  %codes = tensor.empty(%rows, %columns) : !Codes
-  %y = linalg.generic {indexing_maps = [#each, #row, #each],
-                       iterator_types = ["parallel", "parallel"]}
-      ins(%wide, %scale : !Wide, !Scales) outs(%codes : !Codes) {
-  ^bb0(%value: f32, %step: f32, %unused: i8):
-    %is_zero = arith.cmpf oeq, %step, %zero : f32
-    %divisor = arith.select %is_zero, %one, %step : f32
-    %steps = arith.divf %value, %divisor : f32
-    %nearest = math.roundeven %steps : f32
-    %code = arith.fptosi %nearest : f32 to i8
-    linalg.yield %code : i8
-  } -> !Codes
-  return %y, %scale : !Codes, !Scales
-}
+#define OP @quantize_tokens
+#define CODE i8
+#define LARGEST 127.0
+#define ROUND                                                                  \
+  %nearest = math.roundeven %steps : f32                                       \
+  %code = arith.fptosi %nearest : f32 to i8
+#include "quantize_tokens.inc"

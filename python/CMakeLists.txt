@@ -8,6 +8,7 @@ nanobind_add_module(mc2_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/Array.cpp
   native/BufferCollectives.cpp
   native/Calls.cpp
+  native/CannOperators.cpp
   native/Communicator.cpp
   native/DLPack.cpp
   native/Module.cpp
@@ -20,7 +21,7 @@ nanobind_add_module(mc2_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/SizeTable.cpp)
 # Calls go through the C API, so that the JIT's libraries and C code in the process
 # share one runtime. The core gives only its reading of manifests, and its splits.
-target_link_libraries(mc2_python PRIVATE mc2_runtime mc2_runtime_core ${CMAKE_DL_LIBS})
+target_link_libraries(mc2_python PRIVATE mc2_cann_operators mc2_runtime mc2_runtime_core ${CMAKE_DL_LIBS})
 target_link_options(mc2_python PRIVATE LINKER:--exclude-libs,ALL
   # A RUNPATH would hide the interpreter's own. Under conda we would then load the
   # system's C++ library, which is too old for a PyTorch that is imported later.

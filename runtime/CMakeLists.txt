@@ -131,13 +131,7 @@ mc2_public_library(mc2_runtime runtime mc2_*
   capi/Collectives.cpp capi/Communicators.cpp capi/Ops.cpp capi/Process.cpp)
 target_link_libraries(mc2_runtime PRIVATE mc2_runtime_core)
 
-mc2_public_library(ascendcl ascendcl "acl*; mc2_acl_*"
-  compat/acl/Events.cpp compat/acl/Memory.cpp compat/acl/Process.cpp compat/acl/Streams.cpp)
-target_link_libraries(ascendcl PRIVATE mc2_runtime mc2_device)
-
-mc2_public_library(hccl hccl Hccl*
-  compat/hccl/Collectives.cpp compat/hccl/Comm.cpp compat/hccl/Communicators.cpp)
-target_link_libraries(hccl PUBLIC ascendcl PRIVATE mc2_runtime mc2_support)
+add_subdirectory(compat)
 
 install(TARGETS mc2_headers EXPORT MC2Targets)
 install(DIRECTORY include/ TYPE INCLUDE)

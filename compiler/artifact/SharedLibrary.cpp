@@ -1,6 +1,7 @@
 #include "compiler/artifact/SharedLibrary.h"
 
 #include "abi/kernel_abi.h"
+#include "compiler/artifact/AclnnHeaders.h"
 #include "compiler/artifact/Header.h"
 #include "compiler/artifact/KernelModule.h"
 #include "compiler/support/Subprocess.h"
@@ -120,11 +121,16 @@ static Expected<std::string> runLinker(ArrayRef<StringRef> objects,
   Expected<MemoryFile> input = MemoryFile::create((*archive)->getBuffer());
   if (!input)
     return input.takeError();
-  std::vector<std::string> command{
-      MC2_LINKER,   "-shared",     "--as-needed",
-      "-z",         "noexecstack", ("--soname=" + soname).str(),
-      "-o",         "-",           "--whole-archive",
-      input->path()};
+  std::vector<std::string> command{findLlvmProgram("ld.lld"),
+                                   "-shared",
+                                   "--as-needed",
+                                   "-z",
+                                   "noexecstack",
+                                   ("--soname=" + soname).str(),
+                                   "-o",
+                                   "-",
+                                   "--whole-archive",
+                                   input->path()};
   // For another architecture, the program that loads the library has memcpy.
   if (architecture == hostArchitecture) {
     command.emplace_back("--no-undefined");
@@ -164,8 +170,11 @@ Expected<SharedLibrary> linkSharedLibrary(const HostCompiler &host,
     return make_error<LinkerError>("cannot link '" + fileName +
                                        "': " + toString(bytes.takeError()),
                                    inconvertibleErrorCode());
-  return SharedLibrary{std::move(*bytes), printHeader(name, manifest),
-                       manifest.print(/*indented=*/true)};
+  return SharedLibrary{
+      std::move(*bytes), printHeader(name, manifest),
+      manifest.print(/*indented=*/true),
+      printAclnnHeaders(name, (getLibraryName(fileName) + ".h").str(),
+                        manifest)};
 }
 
 } // namespace mc2

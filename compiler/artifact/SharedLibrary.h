@@ -5,6 +5,8 @@
 #include "compiler/artifact/HostCompiler.h"
 #include "compiler/artifact/Manifest.h"
 
+#include <map>
+
 namespace mc2 {
 
 struct ObjectFile {
@@ -15,6 +17,8 @@ struct ObjectFile {
 
 struct SharedLibrary {
   std::string bytes, header, manifest;
+  /// By file name.
+  std::map<std::string, std::string> aclnnHeaders;
 };
 
 /// The objects were fit to be linked, but the system has failed.

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
@@ -41,8 +42,10 @@ static Architecture chooseArchitecture(const Options &options) {
       expectedToOptional(readFile(options.objects.front())).value_or(""));
 }
 
-static Expected<std::vector<OutputFile>>
-link(const HostCompiler &host, ArrayRef<ObjectFile> objects, StringRef output) {
+static Expected<std::vector<OutputFile>> link(const HostCompiler &host,
+                                              ArrayRef<ObjectFile> objects,
+                                              const Options &options) {
+  StringRef output = options.output;
   StringRef fileName = sys::path::filename(output);
   Expected<SharedLibrary> library = linkSharedLibrary(host, objects, fileName);
   if (!library)
@@ -58,6 +61,10 @@ link(const HostCompiler &host, ArrayRef<ObjectFile> objects, StringRef output) {
                    isGeneratedHeader});
   files.push_back({stem + ".json", std::move(library->manifest), "the manifest",
                    isManifest});
+  if (!options.aclnnFolder.empty())
+    for (auto &[name, text] : library->aclnnHeaders)
+      files.push_back({options.aclnnFolder + "/" + name, std::move(text),
+                       "the header", isGeneratedHeader});
   return files;
 }
 
@@ -74,6 +81,9 @@ static ExitStatus save(const Options &options, std::vector<OutputFile> files,
     filesRead.insert(path);
   if (Error error = checkOutputs(files, filesRead))
     return report(BadInput, std::move(error));
+  // If this fails, so does writing the headers, with the reason.
+  if (!options.aclnnFolder.empty())
+    std::ignore = sys::fs::create_directories(options.aclnnFolder);
   if (Error error = writeOutputs(files))
     return report(Failure, std::move(error));
   return Success;
@@ -114,7 +124,7 @@ static ExitStatus build(const Options &options, const HostCompiler &host) {
   if (options.kind != Output::SharedLibrary)
     files.push_back(
         {options.output, std::move(objects.front().bytes), "the output"});
-  else if (Error error = link(host, objects, options.output).moveInto(files)) {
+  else if (Error error = link(host, objects, options).moveInto(files)) {
     ExitStatus status = error.isA<LinkerError>() ? Failure : BadInput;
     return report(status, std::move(error));
   }

@@ -27,6 +27,7 @@ Functions that it only declares are element functions, from the C or C++ sources
                     buffers, overlapped, kernels, scheduled, target,
                     llvm-dialect, llvm or asm
   -o FILE           the output; what is printed goes to stdout without it
+  --aclnn FOLDER    also write aclnn_OP.h there, with CANN's two-phase calls
   --save-temps      also write each stage, beside the output
   --target T[,T...] )" +
          listTargets() + R"(; or host, the default,
@@ -256,6 +257,8 @@ static Error setValue(Options &options, StringRef flag, StringRef value) {
     return setTargets(options, value);
   if (flag == "-o")
     options.output = value;
+  else if (flag == "--aclnn")
+    options.aclnnFolder = value;
   else if (flag == "-MF")
     options.dependencyFile = value;
   else
@@ -272,7 +275,7 @@ static Error parseOne(Options &options, ArrayRef<const char *> &arguments) {
     return Error::success();
   for (StringRef flag :
        {"--emit", "--target", "--shape", "--batch", "--sequence", "--shard",
-        "--soc", "-o", "-MF", "-D", "-U", "-I"}) {
+        "--soc", "--aclnn", "-o", "-MF", "-D", "-U", "-I"}) {
     StringRef value = argument;
     if (!value.consume_front(flag))
       continue;
@@ -336,6 +339,9 @@ Expected<Options> parseOptions(ArrayRef<const char *> arguments) {
   if (!links && (options.sources.size() != 1 || !options.objects.empty()))
     return createStringError(
         "only --shared takes objects, or more than one source");
+  if (!options.aclnnFolder.empty() && (!links || isStream(options.output)))
+    return createStringError(
+        "--aclnn needs --shared, and a file as the output");
   if (options.output.empty() && (links || options.kind == Output::Object))
     return createStringError("no output given; use -o FILE");
   // Other spellings of a path, and included files, show only later.

@@ -31,7 +31,7 @@ struct Options {
   std::vector<std::string> sources, elementSources, objects;
   /// Those given as @FILE.
   std::vector<std::string> argumentFiles;
-  std::string output;
+  std::string output, aclnnFolder;
   bool listsDependencies = false, namesDependencyFile = false;
   std::string dependencyFile;
   /// Empty means all for this machine's architecture.

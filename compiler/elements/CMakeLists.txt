@@ -6,7 +6,6 @@ mc2_compiler_library(elements
   USES compiler_support to_ordered)
 
 set_source_files_properties(ElementSource.cpp PROPERTIES
-  COMPILE_DEFINITIONS MC2_CLANG="${MC2_CLANG}"
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 file(READ ../include/mc2/element.h element_header)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../include/mc2/element.h)

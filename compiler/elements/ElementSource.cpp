@@ -50,7 +50,7 @@ static Expected<std::string> runClang(StringRef path,
   // LLVM's passes would fold calls with the host's libm. A char is signed on
   // all hosts, so that they agree.
   std::vector<std::string> command{
-      MC2_CLANG,
+      findLlvmProgram("clang"),
       "-c",
       "-emit-llvm",
       "-O2",

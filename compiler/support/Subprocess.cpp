@@ -3,8 +3,12 @@
 #include "compiler/support/Checkpoint.h"
 
 #include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 #include <csignal>
+#include <dlfcn.h>
+#include <link.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <thread>
@@ -13,6 +17,22 @@
 using namespace llvm;
 
 namespace mc2 {
+
+std::string findLlvmProgram(StringRef name) {
+  // The compiler is in the prefix's bin/ or lib/. A program has no name here.
+  Dl_info info;
+  link_map *module = nullptr;
+  dladdr1(reinterpret_cast<void *>(&findLlvmProgram), &info,
+          reinterpret_cast<void **>(&module), RTLD_DL_LINKMAP);
+  SmallString<128> own;
+  bool isFound = !sys::fs::real_path(
+      *module->l_name ? module->l_name : "/proc/self/exe", own);
+  std::string bundled =
+      (sys::path::parent_path(own) + "/../llvm/bin/" + name).str();
+  return isFound && sys::fs::can_execute(bundled)
+             ? bundled
+             : (MC2_LLVM_PROGRAMS "/" + name).str();
+}
 
 static Expected<pid_t> start(ArrayRef<std::string> command,
                              ArrayRef<const MemoryFile *> files,

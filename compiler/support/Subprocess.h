@@ -14,6 +14,10 @@ struct ProgramOutcome {
   std::string output, messages;
 };
 
+/// The path of one of LLVM's programs: that which a portable wheel has in
+/// `llvm/bin`, or else that of the LLVM that mc2 was built with.
+std::string findLlvmProgram(llvm::StringRef name);
+
 /// The program can open `files` by their paths. It is killed if the compilation
 /// stops. It is an error if it cannot start, or dies of a signal. It runs in
 /// `folder`, or else in ours.

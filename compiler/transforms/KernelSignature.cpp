@@ -258,7 +258,10 @@ static Fields describeParameter(StringRef name, Value value,
   auto type = cast<RankedTensorType>(value.getType());
   Fields fields(type.getContext());
   fields.setText(key::name, name);
-  fields.setText(key::type, nameOf(toDType(type.getElementType())));
+  auto fp8 = dyn_cast_or_null<TypeAttr>(attributes.get(attr::element));
+  fields.setText(key::type,
+                 fp8 ? llvm::to_string(fp8.getValue())
+                     : std::string(nameOf(toDType(type.getElementType()))));
   SmallVector<int64_t> dims;
   for (int64_t axis = 0; axis < type.getRank(); ++axis)
     dims.push_back(numbers.at(sizes.dimensionOf(value, axis)));

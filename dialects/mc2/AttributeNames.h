@@ -32,6 +32,8 @@ inline constexpr llvm::StringLiteral scalar = "mc2.scalar";
 inline constexpr llvm::StringLiteral kernel = "mc2.kernel";
 /// On an argument: weights that the caller may pass packed.
 inline constexpr llvm::StringLiteral packable = "mc2.packable";
+/// On an argument or a result of i8: the fp8 type whose bits it holds.
+inline constexpr llvm::StringLiteral element = "mc2.element";
 /// On a module: its source had the macro AICORE_EXCEPTION_RESTART.
 inline constexpr llvm::StringLiteral restart = "mc2.restart";
 /// On a module: the one target that its code was generated for.

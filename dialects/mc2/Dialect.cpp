@@ -133,6 +133,11 @@ static LogicalResult verifyParameterAttribute(Operation *op, Type type,
     return refuse() << "is " << value << ", but must be a dimension of " << type
                     << (takesList ? ", or a list of them" : "");
   }
+  if (auto element = dyn_cast<TypeAttr>(value);
+      element && name == attr::element &&
+      shaped.getElementType().isInteger(8) &&
+      isa<Float8E4M3FNType, Float8E5M2Type>(element.getValue()))
+    return success();
   if ((name == attr::optional && mayBeResult) ||
       (name == attr::packable && isa<MemRefType>(type)))
     return success();

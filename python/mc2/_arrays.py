@@ -13,6 +13,8 @@ _CPU, _CUDA = 1, (2, 13)
 _TYPES: dict[str, np.dtype[Any]] = {
     f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "fiu" for size in (2, 4, 8)
 } | {"i8": np.dtype("i1"), "u8": np.dtype("u1"), "bool": np.dtype(bool)}
+# NumPy has these only from ml_dtypes, which calls them as PyTorch does.
+_ADDED_TYPES = {"bfloat16": "bf16", "float8_e4m3fn": "f8E4M3FN", "float8_e5m2": "f8E5M2"}
 
 
 class Numbers(np.ndarray[Any, Any]):
@@ -69,12 +71,19 @@ def like(original: Any, result: Any) -> Any:
     return original.__array_namespace__().asarray(result)
 
 
+def added_type(array: Any) -> str:
+    return _ADDED_TYPES.get(array.dtype.name, "")
+
+
 def empty(shape: tuple[int, ...], type_name: str) -> Any:
-    if type_name != "bf16":
+    if type_name in _TYPES:
         return np.empty(shape, _TYPES[type_name])
     if "ml_dtypes" not in sys.modules:
-        raise InvalidTypeError("the result is bf16, which NumPy has only with ml_dtypes imported")
-    return np.empty(shape, sys.modules["ml_dtypes"].bfloat16)
+        raise InvalidTypeError(
+            f"the result is {type_name}, which NumPy has only with ml_dtypes imported"
+        )
+    (name,) = (name for name, ours in _ADDED_TYPES.items() if ours == type_name)
+    return np.empty(shape, getattr(sys.modules["ml_dtypes"], name))
 
 
 def on_host(array: Any) -> Any:

@@ -25,7 +25,8 @@ def bundled(
 def type_name(dtype: Any) -> str:
     """As kernels call a type of NumPy's or of PyTorch's."""
     text = getattr(dtype, "__name__", None) or str(dtype)
-    return text.removeprefix("torch.").replace("float", "f").replace("int", "i")
+    short = text.removeprefix("torch.").replace("float", "f").replace("int", "i")
+    return "f8" + short[3:].upper() if short.startswith("f8_") else short
 
 
 def run(name: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -85,7 +85,11 @@ void Array::readView(const nb::dlpack::dltensor &view) {
               : code == Code::Int            ? 'i'
               : code == Code::UInt || isBool ? 'u'
                                              : '?';
-  std::optional<mc2_dtype> found = findType(kind, view.dtype.bits / 8);
+  // DLPack has a code for each kind of fp8.
+  std::optional<mc2_dtype> found = view.dtype.code == 10 ? MC2_F8E4M3FN
+                                   : view.dtype.code == 12
+                                       ? MC2_F8E5M2
+                                       : findType(kind, view.dtype.bits / 8);
   if (!found || view.dtype.lanes != 1)
     refuseType(name, owner);
   type = *found;
@@ -109,29 +113,29 @@ void Array::readLoan() {
 bool Array::readBuffer() {
   buffer.reset(new Py_buffer{});
   // NumPy has no format for types that other packages add.
-  bool isBf16 = false;
+  std::optional<mc2_dtype> added;
   if (PyObject_GetBuffer(owner.ptr(), buffer.get(), PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();
-    isBf16 = owner.attr("dtype").attr("name").equal(nb::str("bfloat16"));
-    if (!isBf16 ||
+    added = mc2::parseDType(textOf(helpers().attr("added_type")(owner)));
+    if (!added ||
         PyObject_GetBuffer(owner.ptr(), buffer.get(), PyBUF_STRIDES) != 0) {
       PyErr_Clear();
       refuseType(name, owner);
     }
   }
-  std::string_view format = isBf16 ? "H" : buffer->format;
+  std::string_view format = added ? "" : buffer->format;
   if (format.starts_with('=') || format.starts_with('<'))
     format.remove_prefix(1);
   auto isAmong = [&](std::string_view letters) {
     return format.size() == 1 && letters.find(format) != letters.npos;
   };
   isBool = format == "?";
-  char kind = isBf16              ? 'b'
-              : isAmong("efd")    ? 'f'
+  char kind = isAmong("efd")      ? 'f'
               : isAmong("bhilq")  ? 'i'
               : isAmong("BHILQ?") ? 'u'
                                   : '?';
-  std::optional<mc2_dtype> found = findType(kind, buffer->itemsize);
+  std::optional<mc2_dtype> found =
+      added ? added : findType(kind, buffer->itemsize);
   if (!found)
     refuseType(name, owner);
   type = *found;

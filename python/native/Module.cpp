@@ -1,4 +1,5 @@
 // mc2._core, whose types are in _core.pyi.
+#include "python/native/CannOperators.h"
 #include "python/native/Communicator.h"
 #include "python/native/Op.h"
 #include "python/native/Program.h"
@@ -17,6 +18,7 @@ NB_MODULE(_core, module) {
   translateErrors();
   bindCommunicator(module);
   bindOps(module);
+  bindCannOperators(module);
   bindPrograms(module);
   bindShortcuts(module);
 

@@ -54,9 +54,10 @@ PyTorch::PyTorch(nb::handle module)
       stridedFunction(module.attr("empty_strided")),
       cpu(module.attr("device")("cpu")), boolType(module.attr("bool")),
       keywords(nb::make_tuple("dtype", "device")) {
-  std::array names{"float32", "bfloat16", "float16", "float64",
-                   "int8",    "int16",    "int32",   "int64",
-                   "uint8",   "uint16",   "uint32",  "uint64"};
+  std::array names{"float32",       "bfloat16",   "float16", "float64",
+                   "int8",          "int16",      "int32",   "int64",
+                   "uint8",         "uint16",     "uint32",  "uint64",
+                   "float8_e4m3fn", "float8_e5m2"};
   for (size_t type = 0; type < types.size(); ++type)
     types[type] = module.attr(names[type]);
 

@@ -50,7 +50,7 @@ private:
 
   nb::object tensorType, parameterType, newEmpty, dtypeName, emptyFunction,
       stridedFunction, cpu, boolType, keywords;
-  std::array<nb::object, MC2_U64 + 1> types;
+  std::array<nb::object, MC2_F8E5M2 + 1> types;
   int (*toDLTensor)(void *, nb::dlpack::dltensor *);
   int (*findStream)(int32_t deviceType, int32_t device, void **stream);
   int32_t (*countThreads)(uint32_t *);

@@ -27,6 +27,14 @@ mc2_status mc2_call(const mc2_library *library, const char *op, mc2_comm *comm,
   });
 }
 
+mc2_status mc2_check_call(const mc2_library *library, const char *op,
+                          const mc2_tensor *const *tensors, int32_t count) {
+  return guard([&] {
+    checkCall(Library::of(*nonNull(library, "library")), nonNull(op, "op"),
+              toSpan(tensors, count, "tensors"));
+  });
+}
+
 mc2_status mc2_pack(const mc2_library *library, const char *op,
                     const char *argument, const mc2_tensor *weights,
                     mc2_packed **out_packed) {

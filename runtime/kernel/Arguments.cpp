@@ -244,8 +244,8 @@ static void requireOwnMemory(const Kernel &kernel,
   }
 }
 
-const mc2_buffer *Arguments::bind(const Kernel &kernel, const Variant &variant,
-                                  Tensors tensors, Executor &executor) {
+void Arguments::bindGiven(const Kernel &kernel, const Variant &variant,
+                          Tensors tensors) {
   if (tensors.size() != kernel.parameters.size())
     reject("{} takes {} tensors, results included, but got {}", kernel.op,
            kernel.parameters.size(), tensors.size());
@@ -268,6 +268,11 @@ const mc2_buffer *Arguments::bind(const Kernel &kernel, const Variant &variant,
     if (tensor->packed && tensor->packed->shard)
       shards.push_back(*tensor->packed->shard);
   }
+}
+
+const mc2_buffer *Arguments::bind(const Kernel &kernel, const Variant &variant,
+                                  Tensors tensors, Executor &executor) {
+  bindGiven(kernel, variant, tensors);
   for (size_t index = 0; index < tensors.size(); ++index)
     if (!tensors[index])
       buffers[index] =

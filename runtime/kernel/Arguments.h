@@ -67,6 +67,8 @@ inline int64_t termsOf(const mc2_tensor &weights, int columnAxis) {
 /// allocation.
 class Arguments {
 public:
+  /// Checks and takes the tensors that are not left out.
+  void bindGiven(const Kernel &kernel, const Variant &variant, Tensors tensors);
   /// A tensor that is left out gets a row from `executor`.
   const mc2_buffer *bind(const Kernel &kernel, const Variant &variant,
                          Tensors tensors, Executor &executor);

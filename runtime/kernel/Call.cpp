@@ -163,6 +163,11 @@ void call(const Library &library, std::string_view op, Communicator *comm,
     trace->endCall(op, "no collective");
 }
 
+void checkCall(const Library &library, std::string_view op, Tensors tensors) {
+  const Kernel &kernel = chooseKernel(library, op, tensors);
+  Arguments().bindGiven(kernel, chooseVariant(kernel, tensors, {}), tensors);
+}
+
 std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                                  std::string_view argument,
                                  const mc2_tensor &weights,

@@ -28,6 +28,9 @@ struct CallOptions {
 void call(const Library &library, std::string_view op, Communicator *comm,
           Tensors tensors, const CallOptions &options = {});
 
+/// See mc2_check_call.
+void checkCall(const Library &library, std::string_view op, Tensors tensors);
+
 /// See mc2_pack.
 std::unique_ptr<mc2_packed> pack(const Library &library, std::string_view op,
                                  std::string_view argument,

@@ -51,8 +51,10 @@ const Profile *findProfile(std::string_view name) {
   std::string lower = toLower(name);
   for (auto [family, chips] : families)
     for (std::string_view chip : split(chips, ' '))
-      if (family == lower || (!chip.empty() && lower.starts_with(chip)))
-        return &*std::ranges::find(allProfiles(), family, &Profile::name);
+      if (family == lower || (!chip.empty() && lower.starts_with(chip))) {
+        auto found = std::ranges::find(allProfiles(), family, &Profile::name);
+        return found == allProfiles().end() ? nullptr : &*found;
+      }
   return nullptr;
 }
 

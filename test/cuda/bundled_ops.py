@@ -51,7 +51,10 @@ def test_same_bits(name, log, monkeypatch):
 def test_the_set_ups_above_launched_every_module(log):
     modules = {}
     for code in (LIBRARIES.parent / "ops/mc2_ops.dir").glob("*.o"):
-        modules |= {} if code.name.startswith("tensor_core") else modules_in(code)
+        own = {} if code.name.startswith("tensor_core") else modules_in(code)
+        # A token's choices are a matmul of one row, which never fills a tile.
+        unused = "matmul_tiled" if code.name.startswith("moe_choices") else None
+        modules |= {checksum: module for checksum, module in own.items() if module.name != unused}
     launched = {launch.checksum for launch in launches_in(log)}
     assert len(modules) > 100
     assert [module.name for checksum, module in modules.items() if checksum not in launched] == []
@@ -62,4 +65,4 @@ def test_other_inputs_give_other_bits():
         run_on(*each, 1, 4, KERNELS)[0] for each in [(targets()[0], 0), ("cuda", 1000)]
     )
     unchanged = {key[0] for key in other if other[key] == expected[key]}
-    assert unchanged == {"distribute_barrier", "moe_count_tokens"}
+    assert unchanged == {"distribute_barrier", "moe_balance_experts", "moe_count_tokens"}

@@ -22,4 +22,4 @@ def test_same_bits(expected, target):
 def test_other_inputs_give_other_bits(expected):
     other = run_on(targets()[0], seed=1000)[0]
     unchanged = {key[0] for key in other if other[key] == expected[0][key]}
-    assert unchanged == {"distribute_barrier", "moe_count_tokens"}
+    assert unchanged == {"distribute_barrier", "moe_balance_experts", "moe_count_tokens"}

@@ -229,7 +229,8 @@ def test_npu_dispatch_and_combine(layer, shared_ranks):
         rows, _, places, ends, counts, _, _ = mc2.npu.npu_moe_distribute_dispatch(
             x, ids.int(), *group, expert_token_nums_type=0, **options
         )
-        assert len(rows) == 200 * len(ends) and not rows[ends[-1] :].any()
+        room = 200 // shared_ranks if comm.rank < shared_ranks else 200 * len(ends)
+        assert len(rows) == room and not rows[ends[-1] :].any()
         if comm.rank >= shared_ranks:
             w = layer.w[len(ends) * (comm.rank - shared_ranks) :][: len(ends)]
             sizes = ends.diff(prepend=torch.zeros(1).long())
@@ -262,8 +263,6 @@ def test_npu_grouped_matmuls(layer):
         )
         assert_same_bits(y.numpy(), layer.products[home])
         assert torch.equal(shared, mc2.matmul(x, w[0]))
-        with pytest.raises(mc2.NotSupportedError, match="quant_mode asks for int8 on the wire"):
-            mc2.npu.npu_moe_distribute_dispatch(x, x.int(), comm, 2, comm.rank, 8, quant_mode=2)
 
     on_ranks(2, body)
 

@@ -110,8 +110,8 @@ def test_on_three_ranks():
     ("call", "message"),
     [
         (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, c, reduce_op="max"), "reduce_op is 'max'"),
-        (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, c, dequant_scale=BIAS), "x is f32"),
-        (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, c, x3=BIAS), r"x3 has the shape \(12,\)"),
+        (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, c, dequant_scale=BIAS), "no scales"),
+        (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, c, x3=BIAS), r"x3 has the shape \(12\)"),
         (lambda c: mc2.npu.npu_mm_all_reduce_base(X, W, "nowhere"), "the name 'nowhere'"),
         (lambda c: mc2.npu.npu_all_gather_base_mm(X, W, c, 2), "world_size is 2, but hcom has 1"),
     ],

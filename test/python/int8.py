@@ -241,13 +241,13 @@ def test_bad_input_is_named(call, message):
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
-        (torch.int8, {"comm_quant_scale_1": torch.ones(4)}, "comm_quant_scale_1 asks for int8 on"),
-        (torch.float8_e4m3fn, {}, "x1 asks for fp8"),
-        (torch.int8, {"y_dtype": 5}, "y_dtype asks for fp8"),
-        (torch.int8, {"dequant_scale": torch.ones(4).long()}, "dequant_scale is torch.int64"),
+        (torch.int8, {"comm_quant_scale_1": torch.ones(4)}, "comm_quant_scale_2 come together"),
+        (torch.int8, {"x1_dtype": 290}, "x1_dtype asks for hifloat8"),
+        (torch.float8_e4m3fn, {"comm_quant_mode": 1}, "comm_quant_mode asks for .* in fp8"),
     ],
 )
 def test_what_is_left_out_is_refused_by_name(x, options, message):
     x1, x2 = torch.ones(2, 8).to(x), torch.ones(8, 4).to(x)
+    options = options | {"dequant_scale": torch.ones(4), "y_dtype": torch.float16}
     with pytest.raises(mc2.Error, match=message):
         mc2.npu.npu_mm_all_reduce_base(x1, x2, mc2.Communicator.from_env(), **options)

@@ -159,5 +159,43 @@ TEST(AclProcess, TheDeterministicLevelIsTheProcesss) {
   EXPECT_EQ(value, 3);
 }
 
+TEST_F(Acl, AContextHasOptionsOfItsOwn) {
+  aclrtContext first = nullptr, second = nullptr;
+  int64_t level = -1;
+  ASSERT_EQ(aclrtCreateContext(&first, 0), ACL_SUCCESS);
+  EXPECT_EQ(aclrtCtxSetSysParamOpt(ACL_OPT_DETERMINISTIC, 1), ACL_SUCCESS);
+  ASSERT_EQ(aclrtCreateContext(&second, 0), ACL_SUCCESS);
+  EXPECT_EQ(aclrtCtxGetSysParamOpt(ACL_OPT_DETERMINISTIC, &level),
+            ACL_ERROR_RT_SYSPARAMOPT_NOT_SET);
+  EXPECT_EQ(aclrtSetCurrentContext(first), ACL_SUCCESS);
+  EXPECT_EQ(aclrtCtxGetSysParamOpt(ACL_OPT_DETERMINISTIC, &level), ACL_SUCCESS);
+  EXPECT_EQ(level, 1);
+  EXPECT_EQ(aclrtDestroyContext(first), ACL_SUCCESS);
+  EXPECT_NE(aclrtSetCurrentContext(first), ACL_SUCCESS);
+  EXPECT_EQ(aclrtDestroyContext(second), ACL_SUCCESS);
+}
+
+TEST_F(Acl, AStreamCanStopAtAFailure) {
+  auto fail = [](void *) {
+    mc2_acl_report("a task", "it has failed");
+    return aclError{ACL_ERROR_FAILURE};
+  };
+  for (uint64_t mode : {ACL_CONTINUE_ON_FAILURE, ACL_STOP_ON_FAILURE}) {
+    int copied = 0, one = 1;
+    EXPECT_EQ(aclrtSetStreamFailureMode(streams[0], mode), ACL_SUCCESS);
+    EXPECT_EQ(mc2_acl_launch(streams[0], fail, nullptr), ACL_SUCCESS);
+    copy(copied, one, streams[0]);
+    EXPECT_EQ(aclrtSynchronizeStream(streams[0]), ACL_ERROR_FAILURE);
+    EXPECT_EQ(copied, mode == ACL_STOP_ON_FAILURE ? 0 : 1);
+  }
+}
+
+TEST(AclHalves, RoundToTheNearestEven) {
+  EXPECT_EQ(aclFloatToFloat16(2049), 0x6800);
+  EXPECT_EQ(aclFloatToFloat16(2051), 0x6802);
+  EXPECT_EQ(aclFloatToFloat16(65520), 0x7c00);
+  EXPECT_EQ(aclFloat16ToFloat(0x8001), -0x1p-24F);
+}
+
 } // namespace
 } // namespace mc2::test

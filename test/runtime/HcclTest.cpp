@@ -41,6 +41,68 @@ void onHcclRanks(const std::function<void(HcclComm, int)> &body,
   });
 }
 
+TEST(Hccl, AGroupLetsOneThreadStartAllRanksAndReceiveBeforeItSends) {
+  HcclRootInfo root;
+  std::array<HcclComm, size> comms{};
+  EXPECT_OK(HcclGetRootInfo(&root));
+  EXPECT_OK(HcclGroupStart());
+  for (int rank = 0; rank < size; ++rank) {
+    EXPECT_OK(aclrtSetDevice(rank));
+    EXPECT_OK(HcclCommInitRootInfo(size, &root, rank, &comms[rank]));
+  }
+  EXPECT_OK(HcclGroupEnd());
+
+  // No buffer holds these, so each send waits for its receive.
+  constexpr uint64_t count = 1 << 20;
+  std::vector<Ints> sent, received(size, Ints(count));
+  for (int rank = 0; rank < size; ++rank)
+    sent.emplace_back(count, 10 + rank);
+  EXPECT_OK(HcclGroupStart());
+  for (int rank = 0; rank < size; ++rank) {
+    EXPECT_OK(aclrtSetDevice(rank));
+    EXPECT_OK(HcclGroupStart());
+    EXPECT_OK(HcclRecv(received[rank].data(), count, int32, (rank + 1) % size,
+                       comms[rank], nullptr));
+    EXPECT_OK(HcclGroupEnd());
+    EXPECT_OK(HcclSend(sent[rank].data(), count, int32,
+                       (rank + size - 1) % size, comms[rank], nullptr));
+  }
+  EXPECT_OK(HcclGroupEnd());
+  EXPECT_EQ(HcclGroupEnd(), HCCL_E_NOT_SUPPORT);
+  for (int rank = 0; rank < size; ++rank) {
+    EXPECT_OK(aclrtSetDevice(rank));
+    EXPECT_OK(aclrtSynchronizeStream(nullptr));
+    EXPECT_TRUE(received[rank] == sent[(rank + 1) % size]);
+  }
+  for (HcclComm comm : comms)
+    EXPECT_OK(HcclCommDestroy(comm));
+}
+
+TEST(Hccl, ANameFindsTheRankOfTheThreadsDevice) {
+  onHcclRanks([](HcclComm comm, int) {
+    std::array<char, COMM_NAME_MAX_LENGTH> name{};
+    HcclComm found = nullptr;
+    EXPECT_OK(HcclGetCommName(comm, name.data()));
+    EXPECT_OK(HcclCommGetHandleWithName(name.data(), &found));
+    EXPECT_EQ(found, comm);
+    EXPECT_NE(HcclCommGetHandleWithName("nowhere", &found), HCCL_SUCCESS);
+  });
+}
+
+TEST(Hccl, WhatNeedsADeviceDoesNotPretend) {
+  onHcclRanks([](HcclComm comm, int) {
+    int64_t memory = 0;
+    HcclCommSymWindow window = nullptr;
+    EXPECT_EQ(HcclCommSuspend(comm), HCCL_E_NOT_SUPPORT);
+    EXPECT_EQ(HcclCommSymWinRegister(comm, &memory, 8, &window, 0),
+              HCCL_E_NOT_SUPPORT);
+    EXPECT_THAT(aclGetRecentErrMsg(), HasSubstr("needs an Ascend device"));
+    EXPECT_EQ(aclrtUnmapMem(&memory), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    EXPECT_OK(HcclBarrier(comm, nullptr));
+    EXPECT_OK(aclrtSynchronizeStream(nullptr));
+  });
+}
+
 TEST(Hccl, EvenCollectives) {
   onHcclRanks([](HcclComm comm, int rank) {
     Ints own{10 * rank, 10 * rank + 1, 10 * rank + 2}, shared = own;

@@ -14,6 +14,7 @@ from tensors import mixed
 LIBRARIES = Path(os.environ["MC2_TEST_LIBRARIES"])
 KERNELS = json.loads((LIBRARIES / "mc2_ops.json").read_text())["kernels"]
 FLOATS = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
+FLOATS |= {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
 TYPES = FLOATS | {"i8": np.int8, "i32": np.int32, "i64": np.int64, "u8": np.bool_}
 K, N = 301, 70
 
@@ -41,6 +42,14 @@ def sizes_for(op, ranks, m):
         return {"x": (m, K), "codes": (5, 10, 256), "scales": (5, 10, 16), "bias": (5, 16)}
     if op == "quantize_blocks":
         return {"w": (m, 32)}
+    if op.endswith("scale_blocks"):
+        return {"x": rows, "scale": (-(-m // 3), -(-N // 32))}
+    if op == "moe_sum_choices":
+        return {"rows": (m, 3, N), "weights": (m, 3), "shared": rows, "residual": rows}
+    if op == "moe_prune_choices":
+        return {"weights": rows, "threshold": row, "active": (m,)}
+    if op in ("add", "moe_constant_experts", "quantize_columns"):
+        return dict.fromkeys(["x", "term", "alpha1", "alpha2", "v"], rows) | {"scale": row}
     if op.startswith("binned"):
         state = (m // ranks if "scatter" in op else m, N)
         sizes = dict.fromkeys(["x", "least", "level", "high", "middle", "low"], state)
@@ -96,6 +105,11 @@ def fixed_for(op, rank, ranks, m):
         return places | {"table": table, "window": 70}
     if op == "attention_backward":
         return {"scale": 0.01}
+    if op.endswith("scale_blocks"):
+        return {"block_rows": 3, "block_columns": 32}
+    if op == "moe_balance_experts":
+        table = np.array([[1 + expert % 3, 9, expert, 5] for expert in range(2 * ranks)])
+        return {"ids": np.ascontiguousarray(ids), "table": table, "rank": 1, "ranks": m % 4}
     if op.startswith(("adam", "sgd")):
         names = "rate root one_minus_beta1 beta2 one_minus_beta2 epsilon momentum penalty"
         return {name: 0.1 * (1 + place) for place, name in enumerate(names.split())}
@@ -144,7 +158,7 @@ def digest_all(comm, kernels, m, seed):
     for kernel in kernels:
         op = library.ops[kernel["op"]]
         types = tuple(parameter["type"] for parameter in kernel["parameters"])
-        if kernel["op"].startswith("int8"):
+        if kernel["op"].startswith(("int8", "from_f32", "quantize_tokens_fp8")):
             (y,) = (each for each in kernel["parameters"] if each["name"] == "y")
             op = op.returning(TYPES[y["type"]])
         weights = [each["name"] for each in kernel["parameters"] if "column_axis" in each]

@@ -160,7 +160,8 @@ StoredTensor parseNpy(const std::string &path,
 
 void writeNpy(const Tensor &tensor, std::ostream &out) {
   const Shape &shape = tensor.shape();
-  mc2_dtype stored = tensor.type() == MC2_BF16 ? MC2_F32 : tensor.type();
+  bool isWidened = tensor.type() == MC2_BF16 || isFp8(tensor.type());
+  mc2_dtype stored = isWidened ? MC2_F32 : tensor.type();
   std::string header = fmt::format(
       "{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
       stored == MC2_U8 ? 'b' : nameOf(stored).front(), bytesOf(stored),
@@ -172,7 +173,7 @@ void writeNpy(const Tensor &tensor, std::ostream &out) {
   out << npyMagic << '\1' << '\0' << static_cast<char>(header.size())
       << static_cast<char>(header.size() >> 8) << header;
 
-  if (tensor.type() != MC2_BF16) {
+  if (!isWidened) {
     out.write(reinterpret_cast<const char *>(tensor.data()), tensor.bytes());
     return;
   }

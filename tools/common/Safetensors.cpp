@@ -28,13 +28,15 @@ static std::string chooseKey(const std::string &path, const json &tensors,
 }
 
 static mc2_dtype parseType(std::string_view subject, std::string_view code) {
+  if (code == "F8_E4M3" || code == "F8_E5M2")
+    return code == "F8_E4M3" ? MC2_F8E4M3FN : MC2_F8E5M2;
   std::string name(code == "BOOL" ? "U8" : code);
   std::ranges::transform(name, name.begin(),
                          [](unsigned char c) { return std::tolower(c); });
   if (std::optional<mc2_dtype> type = parseDType(name))
     return *type;
-  reject("{} has the element type {}, but must hold F16, BF16, F32, F64 or "
-         "integers",
+  reject("{} has the element type {}, but must hold F16, BF16, F32, F64, "
+         "F8_E4M3, F8_E5M2 or integers",
          subject, code);
 }
 

@@ -76,7 +76,13 @@ std::optional<mc2_dtype> parseFloatType(std::string_view text) {
                                 {"bfloat16", MC2_BF16},
                                 {"float16", MC2_F16},
                                 {"fp16", MC2_F16},
-                                {"half", MC2_F16}})
+                                {"half", MC2_F16},
+                                {"e4m3", MC2_F8E4M3FN},
+                                {"f8e4m3fn", MC2_F8E4M3FN},
+                                {"float8_e4m3fn", MC2_F8E4M3FN},
+                                {"e5m2", MC2_F8E5M2},
+                                {"f8e5m2", MC2_F8E5M2},
+                                {"float8_e5m2", MC2_F8E5M2}})
     if (name == spelling)
       return type;
   return parseKernelDType(name);

@@ -39,7 +39,7 @@ mc2_dtype StoredTensor::nearestType() const {
 }
 
 bool StoredTensor::fitsIn(mc2_dtype target) const {
-  return !isFloat(type) ||
+  return !isFloat(type) || (isFp8(type) && !isFp8(target)) ||
          (type != MC2_F64 && (target == MC2_F32 || target == type));
 }
 
@@ -63,6 +63,8 @@ static double readElement(const StoredTensor &stored, int64_t position) {
     return readScalar<double>(at, stored.bigEndian);
   if (stored.type == MC2_F32)
     return readScalar<float>(at, stored.bigEndian);
+  if (isFp8(stored.type))
+    return widenFp8(static_cast<uint8_t>(*at), stored.type);
   auto bits = readScalar<uint16_t>(at, stored.bigEndian);
   return stored.type == MC2_F16 ? widenF16(bits) : widenBf16(bits);
 }
@@ -79,8 +81,12 @@ static double toDouble(uint64_t magnitude) {
 static void setFloat(const StoredTensor &stored, double value, Tensor &tensor,
                      int64_t index) {
   tensor.set(index, value);
+  // e4m3 has no infinity, and gives NaN in its place.
+  float rounded = tensor.get(index);
+  bool isLost = std::isinf(rounded) != std::isinf(value) ||
+                std::isnan(rounded) != std::isnan(value);
   bool masksOut = stored.isMask && value < 0;
-  if (std::isinf(tensor.get(index)) && !std::isinf(value) && !masksOut)
+  if (isLost && !masksOut)
     reject("{} holds {:g}, which is outside the range of {}", stored.name,
            value, nameOf(tensor.type()));
 }

@@ -50,7 +50,31 @@ static uint16_t roundToBf16(double value) {
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
+float widenFp8(uint8_t bits, mc2_dtype type) {
+  if (type == MC2_F8E5M2)
+    return widenF16(bits << 8);
+  if ((bits & 0x7F) == 0x7F)
+    return NAN;
+  return 256 * widenF16((bits & 0x80) << 8 | (bits & 0x7F) << 7);
+}
+
+static uint8_t roundToFp8(double value, mc2_dtype type) {
+  bool isE5M2 = type == MC2_F8E5M2;
+  if (std::isnan(value))
+    return isE5M2 ? 0x7E : 0x7F;
+  // The codes count steps, whose size doubles with each exponent.
+  int kept = isE5M2 ? 2 : 3, least = isE5M2 ? -14 : -6;
+  double magnitude = std::min(std::abs(value), 0x1p20);
+  int exponent = std::max(std::ilogb(magnitude), least);
+  auto steps = std::lrint(std::ldexp(magnitude, kept - exponent));
+  return std::signbit(value) << 7 |
+         std::min<int64_t>(((exponent - least) << kept) + steps,
+                           isE5M2 ? 0x7C : 0x7F);
+}
+
 float Tensor::get(int64_t index) const {
+  if (isFp8(dtype))
+    return widenFp8(static_cast<uint8_t>(data()[index]), dtype);
   if (dtype == MC2_F32)
     return reinterpret_cast<const float *>(data())[index];
   uint16_t bits = reinterpret_cast<const uint16_t *>(data())[index];
@@ -60,6 +84,8 @@ float Tensor::get(int64_t index) const {
 void Tensor::set(int64_t index, double value) {
   if (dtype == MC2_F32)
     reinterpret_cast<float *>(data())[index] = static_cast<float>(value);
+  else if (isFp8(dtype))
+    data()[index] = std::byte{roundToFp8(value, dtype)};
   else if (dtype == MC2_F16)
     reinterpret_cast<_Float16 *>(data())[index] = static_cast<_Float16>(value);
   else

@@ -55,6 +55,7 @@ private:
 
 float widenBf16(uint16_t bits);
 float widenF16(uint16_t bits);
+float widenFp8(uint8_t bits, mc2_dtype type);
 
 /// Reads a little-endian integer of `type`.
 int64_t readInteger(mc2_dtype type, const std::byte *at);

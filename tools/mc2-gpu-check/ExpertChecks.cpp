@@ -42,9 +42,11 @@ static LocalCall operandsOf(const Kernel &kernel, Sizes sizes,
     y = {room, depth};
   } else if (kernel.op == "moe_distribute_combine") {
     y = {tokens, depth};
+  } else if (kernel.op == "all_to_all_v_from_experts") {
+    y = {leaving, depth};
   } else if (kernel.op.starts_with("all_to_all_v")) {
     rowsOfX = leaving;
-    y = {arriving, columns};
+    y = {arriving, kernel.op.ends_with("experts") ? depth : columns};
   }
 
   mc2_dtype type = variantTypeOf(kernel);

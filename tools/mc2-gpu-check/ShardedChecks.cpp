@@ -109,6 +109,21 @@ static Recipe trainingRecipe(const std::string &op, Sizes sizes) {
            {"momentum", {0.9}}}};
 }
 
+static Recipe choicesRecipe(const std::string &op, Sizes sizes) {
+  auto [tokens, depth, columns] = sizes;
+  if (op == "moe_sum_choices")
+    return {{{"rows", {tokens, 3, depth}}}};
+  if (op == "moe_prune_choices")
+    return {{{"weights", {tokens, 8}}}, {{"active", {1, 1, 0}}}};
+  if (op == "moe_balance_experts")
+    return {{{"ids", {tokens, 2}}, {"table", {2, 3}}},
+            {{"ids", {0, 1, 1}},
+             {"table", {2, 0, 2, 1, 1, 0}},
+             {"rank", {2}},
+             {"ranks", {3.0 * (tokens % 2)}}}};
+  return {{{"x", {tokens, depth}}}};
+}
+
 static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   auto [rows, depth, columns] = sizes;
   const std::string &op = kernel.op;
@@ -140,6 +155,12 @@ static Recipe recipeFor(const Kernel &kernel, Sizes sizes, int64_t ranks) {
   }
   if (op == "quantize_blocks")
     return {{{"w", {depth, 32}}}, {{"half", {rows % 2 == 0 ? 128.0 : 8.0}}}};
+  if (op.ends_with("scale_blocks"))
+    return {{{"x", {rows, depth}},
+             {"scale", {ceilDiv(rows, 3), ceilDiv(depth, 32)}}},
+            {{"block_rows", {3}}, {"block_columns", {32}}}};
+  if (op.starts_with("moe_"))
+    return choicesRecipe(op, sizes);
   if (op.starts_with("binned") || op.ends_with("backward") || op == "adam" ||
       op.starts_with("sgd"))
     return trainingRecipe(op, sizes);

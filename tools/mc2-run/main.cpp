@@ -113,7 +113,8 @@ static Options parseOptions(CommandLine line) {
     else if (auto type = line.option("--dtype"); !type)
       addPositional(options, line.positional());
     else if (options.type = parseFloatType(*type); !options.type)
-      reject("--dtype is '{}', but must be f32, bf16 or f16", *type);
+      reject("--dtype is '{}', but must be f32, bf16, f16, e4m3 or e5m2",
+             *type);
   }
   if (request.op.empty() && options.answer.empty())
     reject("no op given; see --help");
@@ -155,14 +156,21 @@ static std::vector<std::string> loadArguments(const Library &library,
   }
   auto first = stored.find(any.parameters.front().name);
   mc2_dtype type = any.parameters.front().type;
+  // --dtype has no say in integers or in fp8 among the arguments.
+  if (!isFloat(type) || isFp8(type) || isFp8(options.type.value_or(type)))
+    options.request.resultType = options.type;
   if (isFloat(type) && first != stored.end() && isFloat(first->second.type))
     type = first->second.nearestType();
-  if (!isFloat(type))
-    options.request.resultType = options.type;
   const Kernel &kernel =
       options.request.resultType
           ? library.findReturning(any.op, type, *options.request.resultType)
           : library.find(any.op, options.type.value_or(type));
+  size_t result = kernel.firstResult();
+  if (options.type && isFp8(*options.type) &&
+      (result == kernel.parameters.size() ||
+       kernel.parameters[result].type != options.type))
+    reject("--dtype is {}, but {} gives no such result", nameOf(*options.type),
+           any.op);
 
   std::vector<std::string> notes;
   for (const auto &[name, source] : options.sources) {

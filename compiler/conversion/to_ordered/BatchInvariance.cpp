@@ -2,6 +2,7 @@
 #include "compiler/analysis/Initialization.h"
 #include "compiler/analysis/Replication.h"
 #include "compiler/conversion/to_ordered/Ordering.h"
+#include "compiler/conversion/to_ordered/Preparation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,7 +17,8 @@ namespace mc2 {
 
 static LogicalResult order(func::FuncOp function) {
   // Some operands show only in named ops, and others only in ordered ones.
-  return failure(failed(markOperandsOfWholeLayers(function)) ||
+  return failure(failed(holdFp8AsBytes(function)) ||
+                 failed(markOperandsOfWholeLayers(function)) ||
                  failed(orderFunction(function)) ||
                  failed(verifyInitialization(function)) ||
                  failed(markOperandsOfWholeLayers(function)));

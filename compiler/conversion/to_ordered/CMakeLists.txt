@@ -6,6 +6,7 @@ mc2_compiler_library(to_ordered
     Contractions.cpp
     Exchanges.cpp
     Flattening.cpp
+    Fp8.cpp
     Inlining.cpp
     Layers.cpp
     Linalg.cpp

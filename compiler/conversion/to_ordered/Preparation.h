@@ -14,6 +14,9 @@ inline constexpr int64_t maxOps = 1 << 18;
 
 int64_t countOps(mlir::Operation *root);
 
+/// Replaces each fp8 by an i8 with its bits, and expands the conversions.
+mlir::LogicalResult holdFp8AsBytes(mlir::func::FuncOp function);
+
 /// Unrolls the loops that communicate. In the body of an op, it unrolls all
 /// loops, and turns branches into selections.
 mlir::LogicalResult flattenControlFlow(mlir::func::FuncOp function);

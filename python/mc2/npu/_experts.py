@@ -1,136 +1,63 @@
-"""torch_npu's ops for mixtures of experts."""
+"""torch_npu's dispatch and combine, for mixtures of experts."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .. import _experts
-from .._errors import InvalidArgumentError
-from ._arguments import ON_THE_WIRE, SECOND_GROUP, Arguments, checking
+from ._call import Call, DType, empty
+
+_BY_GROUP, _GROUP_COLUMNS = 3, 128
 
 
-def _by_source(check: Arguments, name: str, counts: Any) -> Tensor:
-    flat = torch.as_tensor(_experts.as_counts(name, counts)).long()
-    if flat.ndim != 1 or len(flat) % check.comm.size:
-        raise InvalidArgumentError(
-            f"{check.op}: {name} has the shape {tuple(flat.shape)}, but must have as many "
-            f"counts for each of {check.comm.size} ranks"
-        )
-    return flat.view(check.comm.size, len(flat) // check.comm.size)
+def _join_groups(call: Call) -> int:
+    """Returns how many ranks share each expert."""
+    call.group("group_ep")
+    shards = max(call.arguments["tp_world_size"], 1)
+    if shards > 1:
+        call.group("group_tp")
+    else:
+        call.set(group_tp=None)
+    return shards
 
 
-def _refuse_tensors_of_counts(
-    check: Arguments, send: Tensor | None, receive: Tensor | None
-) -> None:
-    check.refuse("counts beside the lists", send_counts_tensor=send, recv_counts_tensor=receive)
+def _count_room(given: dict[str, Any], tokens: int, choices: int) -> tuple[int, int]:
+    """This rank's experts, and the most rows that can come. The operator checks the arguments."""
+    ranks, shared_ranks = max(given["ep_world_size"], 1), given["shared_expert_rank_num"]
+    all_tokens = max(given["global_bs"], 0) or tokens * ranks
+    if given["ep_rank_id"] < shared_ranks:
+        copies = max(shared_ranks // max(given["shared_expert_num"], 1), 1)
+        return 1, all_tokens // ranks * -(-ranks // copies)
+    experts = max(given["moe_expert_num"] // max(ranks - shared_ranks, 1), 0)
+    return experts, all_tokens * min(experts, choices)
 
 
-def _shared_expert(
-    check: Arguments, x: Tensor | None, w: Tensor | None, is_transposed: bool
-) -> tuple[Tensor, Tensor] | None:
-    if x is None and w is None:
-        return None
-    if x is None or w is None:
-        raise InvalidArgumentError(f"{check.op}: mm_x and mm_weight come together, or not at all")
-    return x, w.mT if is_transposed else w
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def npu_alltoallv_gmm(
-    gmm_x: Tensor,
-    gmm_weight: Tensor,
-    hcom: Any,
-    ep_world_size: int,
-    send_counts: Sequence[int],
-    recv_counts: Sequence[int],
-    *,
-    send_counts_tensor: Tensor | None = None,
-    recv_counts_tensor: Tensor | None = None,
-    mm_x: Tensor | None = None,
-    mm_weight: Tensor | None = None,
-    trans_gmm_weight: bool = False,
-    trans_mm_weight: bool = False,
-    permute_out_flag: bool = False,
-    comm_mode: str | None = None,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The results of the experts' matmuls, that of the shared expert, and the rows that arrived."""
-    with checking("npu_alltoallv_gmm", hcom, gmm_x=gmm_x, gmm_weight=gmm_weight) as check:
-        check.require_size("ep_world_size", ep_world_size)
-        _refuse_tensors_of_counts(check, send_counts_tensor, recv_counts_tensor)
-        by_source = _by_source(check, "recv_counts", recv_counts)
-        shared = _shared_expert(check, mm_x, mm_weight, trans_mm_weight)
-        w = gmm_weight.mT if trans_gmm_weight else gmm_weight
-    results = _experts.all_to_all_v_grouped_matmul(
-        gmm_x, w, send_counts, by_source, check.comm, shared=shared, return_exchanged=True
+def _dispatch(call: Call, is_v2: bool) -> tuple[Tensor, ...]:
+    shards, given = _join_groups(call), call.arguments
+    x, ids, mode = call.tensor("x"), call.tensor("expert_ids"), given["quant_mode"]
+    experts, room = _count_room(given, *ids.shape[:2])
+    dtype = call.dtype("y_dtype") or (torch.int8 if mode else x.dtype)
+    in_a_row: tuple[int, ...] = (x.shape[1] // _GROUP_COLUMNS,) if mode == _BY_GROUP else ()
+    if not mode and given["scales"] is not None:
+        in_a_row = call.tensor("scales", 1).shape[1:]
+    index = "assist_info_for_combine" if is_v2 else "expand_idx"
+    return call.run(  # type: ignore[no-any-return]
+        "dispatch",
+        expand_x=empty(dtype, shards * room, x.shape[1]),
+        dynamic_scales=empty(torch.float32, shards * room, *in_a_row).zero_(),
+        **{index: empty(torch.int32, max(ids.numel(), 128 * room * is_v2))},
+        expert_token_nums=empty(torch.int64, experts),
+        ep_recv_counts=empty(torch.int32, shards * experts * max(given["ep_world_size"], 0)),
+        tp_recv_counts=empty(torch.int32, max(given["tp_world_size"], 0)).zero_(),
+        expand_scales=empty(torch.float32, room).zero_(),
     )
-    return results[0], results[1] if shared else None, results[-1] if permute_out_flag else None
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def npu_gmm_alltoallv(
-    gmm_x: Tensor,
-    gmm_weight: Tensor,
-    hcom: Any,
-    ep_world_size: int,
-    send_counts: Sequence[int],
-    recv_counts: Sequence[int],
-    *,
-    send_counts_tensor: Tensor | None = None,
-    recv_counts_tensor: Tensor | None = None,
-    mm_x: Tensor | None = None,
-    mm_weight: Tensor | None = None,
-    trans_gmm_weight: bool = False,
-    trans_mm_weight: bool = False,
-    comm_mode: str | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """The way back, with the two lists of counts swapped."""
-    with checking("npu_gmm_alltoallv", hcom, gmm_x=gmm_x, gmm_weight=gmm_weight) as check:
-        check.require_size("ep_world_size", ep_world_size)
-        _refuse_tensors_of_counts(check, send_counts_tensor, recv_counts_tensor)
-        by_source = _by_source(check, "send_counts", send_counts)
-        shared = _shared_expert(check, mm_x, mm_weight, trans_mm_weight)
-        w = gmm_weight.mT if trans_gmm_weight else gmm_weight
-    results = _experts.grouped_matmul_all_to_all_v(
-        gmm_x, w, recv_counts, by_source, check.comm, shared=shared
-    )
-    return (results[0], results[1]) if shared else (results, None)
-
-
-class _Placement:
-    """The first ranks may hold copies of shared experts, which are then further choices."""
-
-    def __init__(
-        self, check: Arguments, size: int, rank: int, experts: int, shared: int, shared_ranks: int
-    ) -> None:
-        check.require_size("ep_world_size", size)
-        check.require("ep_rank_id", rank, check.comm.rank)
-        if shared_ranks and (not 0 < shared <= shared_ranks < size or shared_ranks % shared):
-            raise InvalidArgumentError(
-                f"{check.op}: shared_expert_rank_num is {shared_ranks}, but must be below {size} "
-                f"and a multiple of shared_expert_num, which is {shared}"
-            )
-        if experts < 0 or experts % (size - shared_ranks):
-            raise InvalidArgumentError(
-                f"{check.op}: moe_expert_num is {experts}, but must be a multiple of the "
-                f"{size - shared_ranks} ranks that hold them"
-            )
-        self.check, self.experts, self.shared_ranks = check, experts, shared_ranks
-        self.own_experts = 1 if rank < shared_ranks else experts // (size - shared_ranks)
-        copies = shared_ranks // shared if shared_ranks else 1
-        self.shared_ids = range(rank % copies, shared_ranks, copies)
-
-    def ids_for(self, expert_ids: Tensor) -> Tensor:
-        ids = expert_ids.long() if expert_ids.dtype is torch.int32 else expert_ids
-        if not self.shared_ranks:
-            return ids
-        if len(wrong := ids[(ids < 0) | (ids >= self.experts)]):
-            raise InvalidArgumentError(
-                f"{self.check.op}: expert_ids has {wrong[0]}, but there are {self.experts} experts"
-            )
-        shared = torch.tensor(self.shared_ids).expand(len(ids), -1)
-        return torch.cat([ids + self.shared_ranks, shared], 1)
+def _combine(call: Call) -> Tensor:
+    _join_groups(call)
+    rows = call.tensor("expand_x")
+    x = empty(rows.dtype, len(call.tensor("expert_ids")), rows.shape[1])
+    return call.run("combine", x_out=x)[0]  # type: ignore[no-any-return]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -145,7 +72,7 @@ def npu_moe_distribute_dispatch(
     scales: Tensor | None = None,
     x_active_mask: Tensor | None = None,
     expert_scales: Tensor | None = None,
-    group_tp: str = "",
+    group_tp: Any = "",
     tp_world_size: int = 0,
     tp_rank_id: int = 0,
     expert_shard_type: int = 0,
@@ -156,29 +83,44 @@ def npu_moe_distribute_dispatch(
     expert_token_nums_type: int = 1,
 ) -> tuple[Tensor, ...]:
     """expand_x, dynamic_scales, expand_idx, expert_token_nums, and three more for combine."""
-    with checking("npu_moe_distribute_dispatch", group_ep, x=x) as check:
-        check.refuse(ON_THE_WIRE, quant_mode=quant_mode, scales=scales)
-        check.refuse(SECOND_GROUP, tp_world_size=tp_world_size > 1, tp_rank_id=tp_rank_id)
-        check.require("expert_shard_type", expert_shard_type, 0)
-        check.require("expert_token_nums_type", expert_token_nums_type, 0, 1)
-        shared = shared_expert_num, shared_expert_rank_num
-        placement = _Placement(check, ep_world_size, ep_rank_id, moe_expert_num, *shared)
-        ids = placement.ids_for(expert_ids)
-        experts = placement.own_experts
-        room = (global_bs or len(x) * ep_world_size) * min(experts, expert_ids.shape[-1])
-    rows, by_source = _experts.moe_distribute_dispatch(
-        x, ids, check.comm, experts=experts, active=x_active_mask, room=room
-    )
-    counts = by_source.sum(0)
-    return (
-        rows,
-        torch.zeros(room, dtype=torch.float32),
-        torch.zeros(expert_ids.numel(), dtype=torch.int32),
-        counts if expert_token_nums_type else counts.cumsum(0),
-        by_source.flatten().int(),
-        torch.zeros(0, dtype=torch.int32),
-        torch.zeros(room, dtype=torch.float32),
-    )
+    with Call("npu_moe_distribute_dispatch", locals()) as call:
+        return _dispatch(call, is_v2=False)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_moe_distribute_dispatch_v2(
+    x: Tensor,
+    expert_ids: Tensor,
+    group_ep: Any,
+    ep_world_size: int,
+    ep_rank_id: int,
+    moe_expert_num: int,
+    *,
+    scales: Tensor | None = None,
+    x_active_mask: Tensor | None = None,
+    expert_scales: Tensor | None = None,
+    elastic_info: Tensor | None = None,
+    performance_info: Tensor | None = None,
+    group_tp: Any = "",
+    tp_world_size: int = 0,
+    tp_rank_id: int = 0,
+    expert_shard_type: int = 0,
+    shared_expert_num: int = 1,
+    shared_expert_rank_num: int = 0,
+    quant_mode: int = 0,
+    global_bs: int = 0,
+    expert_token_nums_type: int = 1,
+    comm_alg: str = "",
+    zero_expert_num: int = 0,
+    copy_expert_num: int = 0,
+    const_expert_num: int = 0,
+    y_dtype: DType = None,
+    x_dtype: DType = None,
+    scales_dtype: DType = None,
+) -> tuple[Tensor, ...]:
+    """The same, also with ids for experts of zeros, of copies and of constants."""
+    with Call("npu_moe_distribute_dispatch_v2", locals()) as call:
+        return _dispatch(call, is_v2=True)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -200,7 +142,7 @@ def npu_moe_distribute_combine(
     group_list: Tensor | None = None,
     expand_scales: Tensor | None = None,
     shared_expert_x: Tensor | None = None,
-    group_tp: str = "",
+    group_tp: Any = "",
     tp_world_size: int = 0,
     tp_rank_id: int = 0,
     expert_shard_type: int = 0,
@@ -212,21 +154,124 @@ def npu_moe_distribute_combine(
     group_list_type: int = 0,
 ) -> Tensor:
     """`ep_send_counts` is the fifth result of the dispatch."""
-    with checking("npu_moe_distribute_combine", group_ep, expand_x=expand_x) as check:
-        check.refuse(ON_THE_WIRE, comm_quant_mode=comm_quant_mode)
-        check.refuse(SECOND_GROUP, tp_world_size=tp_world_size > 1, tp_rank_id=tp_rank_id)
-        scales = {"activation_scale": activation_scale, "weight_scale": weight_scale}
-        check.refuse("quantised rows", **scales, group_list=group_list, out_dtype=out_dtype)
-        check.require("expert_shard_type", expert_shard_type, 0)
-        shared = shared_expert_num, shared_expert_rank_num
-        placement = _Placement(check, ep_world_size, ep_rank_id, moe_expert_num, *shared)
-        ids = placement.ids_for(expert_ids)
-        weights = torch.nn.functional.pad(expert_scales, (0, len(placement.shared_ids)), value=1)
-        by_source = _by_source(check, "ep_send_counts", ep_send_counts)
-        own_shared = None if shared_expert_x is None else shared_expert_x.flatten(0, -2)
-    return _experts.moe_distribute_combine(
-        expand_x, ids, weights, by_source, check.comm, active=x_active_mask, shared=own_shared
-    )
+    with Call("npu_moe_distribute_combine", locals()) as call:
+        return _combine(call)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_moe_distribute_combine_v2(
+    expand_x: Tensor,
+    expert_ids: Tensor,
+    assist_info_for_combine: Tensor,
+    ep_send_counts: Tensor,
+    expert_scales: Tensor,
+    group_ep: Any,
+    ep_world_size: int,
+    ep_rank_id: int,
+    moe_expert_num: int,
+    *,
+    tp_send_counts: Tensor | None = None,
+    x_active_mask: Tensor | None = None,
+    expand_scales: Tensor | None = None,
+    shared_expert_x: Tensor | None = None,
+    elastic_info: Tensor | None = None,
+    ori_x: Tensor | None = None,
+    const_expert_alpha_1: Tensor | None = None,
+    const_expert_alpha_2: Tensor | None = None,
+    const_expert_v: Tensor | None = None,
+    performance_info: Tensor | None = None,
+    group_tp: Any = "",
+    tp_world_size: int = 0,
+    tp_rank_id: int = 0,
+    expert_shard_type: int = 0,
+    shared_expert_num: int = 1,
+    shared_expert_rank_num: int = 0,
+    global_bs: int = 0,
+    comm_quant_mode: int = 0,
+    comm_alg: str = "",
+    zero_expert_num: int = 0,
+    copy_expert_num: int = 0,
+    const_expert_num: int = 0,
+) -> Tensor:
+    """The experts of copies and of constants take their tokens from `ori_x`."""
+    with Call("npu_moe_distribute_combine_v2", locals()) as call:
+        return _combine(call)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_moe_distribute_combine_add_rms_norm(
+    expand_x: Tensor,
+    expert_ids: Tensor,
+    expand_idx: Tensor,
+    ep_send_counts: Tensor,
+    expert_scales: Tensor,
+    residual_x: Tensor,
+    gamma: Tensor,
+    group_ep: Any,
+    ep_world_size: int,
+    ep_rank_id: int,
+    moe_expert_num: int,
+    *,
+    tp_send_counts: Tensor | None = None,
+    x_active_mask: Tensor | None = None,
+    activation_scale: Tensor | None = None,
+    weight_scale: Tensor | None = None,
+    group_list: Tensor | None = None,
+    expand_scales: Tensor | None = None,
+    shared_expert_x: Tensor | None = None,
+    elastic_info: Tensor | None = None,
+    ori_x: Tensor | None = None,
+    const_expert_alpha_1: Tensor | None = None,
+    const_expert_alpha_2: Tensor | None = None,
+    const_expert_v: Tensor | None = None,
+    group_tp: Any = "",
+    tp_world_size: int = 0,
+    tp_rank_id: int = 0,
+    expert_shard_type: int = 0,
+    shared_expert_num: int = 1,
+    shared_expert_rank_num: int = 0,
+    global_bs: int = 0,
+    out_dtype: int = 0,
+    comm_quant_mode: int = 0,
+    group_list_type: int = 0,
+    comm_alg: str = "",
+    norm_eps: float = 1e-6,
+    zero_expert_num: int = 0,
+    copy_expert_num: int = 0,
+    const_expert_num: int = 0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The norm of x, its factor for each token, and x: the combined rows plus the residual."""
+    with Call("npu_moe_distribute_combine_add_rms_norm", locals()) as call:
+        _join_groups(call)
+        dtype, shape = call.tensor("expand_x").dtype, call.tensor("residual_x").shape
+        return call.run(  # type: ignore[no-any-return]
+            "combine_add_rms_norm",
+            y_out=empty(dtype, *shape),
+            rstd_out=empty(torch.float32, *shape[:-1], 1),
+            x_out=empty(dtype, *shape),
+        )
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_moe_update_expert(
+    expert_ids: Tensor,
+    eplb_table: Tensor,
+    *,
+    expert_scales: Tensor | None = None,
+    pruning_threshold: Tensor | None = None,
+    active_mask: Tensor | None = None,
+    local_rank_id: int = -1,
+    world_size: int = -1,
+    balance_mode: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """The id of one copy of each choice's expert, and whether the choice is kept."""
+    with Call("npu_moe_update_expert", locals()) as call:
+        ids = call.tensor("expert_ids")
+        return call.run(  # type: ignore[no-any-return]
+            "update_expert",
+            balanced_expert_ids=empty(ids.dtype, *ids.shape),
+            balanced_active_mask=empty(torch.bool, *ids.shape),
+        )
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -239,9 +284,8 @@ def _npu_distribute_barrier(
     elastic_info: Tensor | None = None,
 ) -> Tensor:
     """Gives `x_ref` back once all ranks have called it."""
-    with checking("_npu_distribute_barrier", group) as check:
-        check.require_size("world_size", world_size)
-        check.refuse("a limit other than HCCL_EXEC_TIMEOUT", time_out=time_out)
-        check.refuse("ranks that come and go", elastic_info=elastic_info)
-    _experts.distribute_barrier(check.comm)
-    return x_ref
+    with Call("_npu_distribute_barrier", locals()) as call:
+        call.group("group")
+        call.set(x_ref=None)
+        call.run("barrier")
+        return x_ref

@@ -6,82 +6,71 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _collectives, _matmuls
+from .. import _collectives
 from .._communicator import Communicator
-from .._errors import InvalidArgumentError, InvalidTypeError
-from .._int8 import QuantizedTokens
-from .._quantized import QuantizedWeights
-from ..torch._autograd import custom_ops
-from ._arguments import ON_THE_WIRE, Arguments, checking
+from .._errors import InvalidTypeError
+from ._call import ACL_TYPES, Call, DType, empty
 
-_FOR_FP8 = {
-    *("group_sizes", "y_dtype", "x1_dtype", "x2_dtype"),
-    *("dequant_scale_dtype", "pertoken_scale_dtype", "comm_quant_mode"),
-}
+_DYNAMIC_BY_TOKEN = 7
 
 
-def _int8_operands(
-    check: Arguments, x: Tensor, w: Tensor, dtype: torch.dtype, **scales: Tensor | None
-) -> tuple[QuantizedTokens, QuantizedWeights]:
-    """`scales` are those of the tokens, and then those of the weights."""
-    (_, of_tokens), (name, of_weights) = scales.items()
-    if of_weights is None or not of_weights.is_floating_point():
-        found = None if of_weights is None else of_weights.dtype
-        raise InvalidTypeError(f"{check.op}: {name} is {found}, but int8 needs scales as floats")
-    if of_tokens is not None:
-        of_tokens = of_tokens.reshape(x.shape[:-1])
-    return QuantizedTokens(x, of_tokens, dtype), QuantizedWeights(w, of_weights)
+def _share(total: int, comm: Communicator) -> int:
+    return total // comm.size + (comm.rank < total % comm.size)
 
 
-def _scaled_operands(
-    check: Arguments,
-    x: Tensor,
-    w: Tensor,
-    x1_scale: Tensor | None,
-    x2_scale: Tensor | None,
-    output_dtype: torch.dtype | None,
-) -> tuple[Any, Any]:
-    check.refuse_fp8(output_dtype=output_dtype)
-    if x1_scale is None and x2_scale is None:
-        check.require("output_dtype", output_dtype, None, x.dtype)
-        return x, w
-    dtype = output_dtype or torch.bfloat16
-    return _int8_operands(check, x, w, dtype, x1_scale=x1_scale, x2_scale=x2_scale)
+def _total(own: int, comm: Communicator) -> int:
+    return int(_collectives.all_reduce(torch.tensor(own, device="cpu"), comm))
 
 
-def _weights_of(x2: Tensor, scale: Tensor | None, offset: Tensor | None, group: int) -> Any:
-    if scale is None:
-        if offset is not None or group:
-            raise InvalidArgumentError(
-                "antiquant_offset and antiquant_group_size need an antiquant_scale"
-            )
-        return x2
-    if x2.dtype is torch.int32:
-        # Each holds eight int4 of a row, the first in its lowest bits.
-        pairs = x2.contiguous().view(torch.int8)
-        x2 = torch.stack([pairs << 4 >> 4, pairs >> 4], -1).flatten(-2)
-    return QuantizedWeights(x2, scale, offset, group)
+def _operands(call: Call) -> tuple[Tensor, Tensor]:
+    x = call.tensor("input" if "input" in call.arguments else "x1", holds_int4=True)
+    return x, call.tensor("x2", holds_int4=True)
 
 
-def _sum_over_ranks(
-    comm: Communicator, dtype: torch.dtype, **terms: tuple[Tensor | None, tuple[int, ...]]
-) -> list[Tensor | None]:
-    """Each term comes with the shape that it must have. Any ranks may leave it out."""
-    for name, (term, shape) in terms.items():
-        if term is not None and term.dtype != dtype:
-            raise InvalidTypeError(f"{name} is {term.dtype}, but must be {dtype}")
-        if term is not None and term.shape != shape:
-            raise InvalidArgumentError(f"{name} has the shape {tuple(term.shape)}, not {shape}")
-    given = torch.tensor([term is not None for term, _ in terms.values()])
-    is_anywhere = _collectives.all_reduce(given, comm, "max").tolist()
-    return [
-        custom_ops.all_reduce(
-            torch.full(shape, -0.0, dtype=dtype) if term is None else term, comm.name
-        )
-        if is_needed
-        else None
-        for (term, shape), is_needed in zip(terms.values(), is_anywhere, strict=True)
-    ]
+def _result_type(call: Call, x: Tensor, scale: Tensor | None) -> torch.dtype:
+    """For the gather and the reduce-scatter."""
+    if given := call.dtype("output_dtype") or call.dtype("y_dtype"):
+        return given
+    if x.is_floating_point() and x.element_size() > 1:
+        return x.dtype
+    return torch.float16 if scale is not None and scale.dtype is torch.int64 else torch.bfloat16
+
+
+def _all_gather(call: Call, scale: Tensor | None, gather_output: bool) -> tuple[Tensor, Tensor]:
+    comm = call.group("hcom")
+    x, w = _operands(call)
+    rows = _total(len(x), comm), *x.shape[1:-1]
+    return call.run(  # type: ignore[no-any-return]
+        "all_gather_matmul",
+        output=empty(_result_type(call, x, scale), *rows, w.shape[-1]),
+        gather_out=empty(x.dtype, *rows, x.shape[-1]) if gather_output else empty(x.dtype, 0),
+    )
+
+
+def _reduce_scatter(call: Call, scale: Tensor | None) -> Tensor:
+    comm = call.group("hcom")
+    x, w = _operands(call)
+    y = empty(_result_type(call, x, scale), _share(len(x), comm), *x.shape[1:-1], w.shape[-1])
+    return call.run("matmul_reduce_scatter", output=y)[0]  # type: ignore[no-any-return]
+
+
+def _matmul_all_to_all(call: Call, dtype: torch.dtype | None) -> Tensor:
+    comm = call.group("hcom")
+    x, w = _operands(call)
+    y = empty(dtype or x.dtype, _total(len(x), comm), _share(w.shape[-1], comm))
+    return call.run("matmul_all_to_all", output=y)[0]  # type: ignore[no-any-return]
+
+
+def _all_to_all_matmul(
+    call: Call, comm: Communicator, dtype: torch.dtype | None, gives_rows: bool
+) -> tuple[Tensor, Tensor | None]:
+    x, w = _operands(call)
+    rows = _share(len(x), comm)
+    return call.run(  # type: ignore[no-any-return]
+        "all_to_all_matmul",
+        output=empty(dtype or x.dtype, rows, w.shape[-1]),
+        allto_all_out=empty(x.dtype, rows, len(w)) if gives_rows else None,
+    )
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -101,41 +90,23 @@ def npu_mm_all_reduce_base(
     comm_quant_scale_2: Tensor | None = None,
     antiquant_group_size: int = 0,
     comm_turn: int = 0,
+    group_sizes: Sequence[int] | None = None,
+    y_dtype: DType = None,
+    x1_dtype: DType = None,
+    x2_dtype: DType = None,
+    dequant_scale_dtype: DType = None,
+    pertoken_scale_dtype: DType = None,
+    comm_quant_mode: int = 0,
     comm_mode: str | None = None,
-    **for_fp8: Any,
 ) -> Tensor:
-    """The sum over all ranks of `x1 @ x2 + bias + x3`. With int8, each has its own scales."""
-    with checking("npu_mm_all_reduce_base", hcom, x1=x1, x2=x2) as check:
-        comm = check.comm
-        check.require("reduce_op", reduce_op, "sum")
-        check.require("comm_turn", comm_turn, 0)
-        check.refuse(
-            ON_THE_WIRE,
-            comm_quant_scale_1=comm_quant_scale_1,
-            comm_quant_scale_2=comm_quant_scale_2,
-        )
-        if unknown := sorted(for_fp8.keys() - _FOR_FP8):
-            raise InvalidTypeError(f"{check.op} got an unknown argument {unknown[0]!r}")
-        check.refuse("fp8", **for_fp8)
-        if dequant_scale is None and pertoken_scale is None:
-            w = _weights_of(x2, antiquant_scale, antiquant_offset, antiquant_group_size)
-            row = tuple(w.shape[-1:])
-            terms = {"bias": (bias, row), "x3": (x3, (*x1.shape[:-1], *row))}
-            bias, x3 = _sum_over_ranks(comm, x1.dtype, **terms)
-            return _matmuls.matmul_all_reduce(x1, w, comm, bias=bias, residual=x3)
-        check.refuse(
-            "both kinds of quantisation at once",
-            antiquant_scale=antiquant_scale,
-            antiquant_offset=antiquant_offset,
-            antiquant_group_size=antiquant_group_size,
-        )
+    """The sum over all ranks of `x1 @ x2 + bias + x3`. Each rank has its own scales."""
+    with Call("npu_mm_all_reduce_base", locals()) as call:
+        call.group("hcom")
+        x, w = _operands(call)
         is_bf16 = dequant_scale is not None and dequant_scale.dtype is torch.bfloat16
-        dtype = torch.bfloat16 if is_bf16 else torch.float16
-        operands = _int8_operands(
-            check, x1, x2, dtype, pertoken_scale=pertoken_scale, dequant_scale=dequant_scale
-        )
-        (x3,) = _sum_over_ranks(comm, dtype, x3=(x3, (*x1.shape[:-1], x2.shape[-1])))
-    return _matmuls.matmul_all_reduce(*operands, comm, bias=bias, residual=x3, per_rank_scales=True)
+        usual = x.dtype if x.element_size() > 1 else torch.bfloat16 if is_bf16 else torch.float16
+        y = empty(call.dtype("y_dtype") or usual, *x.shape[:-1], w.shape[-1])
+        return call.run("matmul_all_reduce", output=y)[0]  # type: ignore[no-any-return]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -151,18 +122,41 @@ def npu_all_gather_base_mm(
     gather_index: int = 0,
     gather_output: bool = True,
     comm_turn: int = 0,
-    output_dtype: torch.dtype | None = None,
+    output_dtype: DType = None,
     comm_mode: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`gathered @ x2 + bias`, and the gathered rows of x1, or else an empty tensor."""
-    with checking("npu_all_gather_base_mm", hcom, x1=x1, x2=x2) as check:
-        check.require_size("world_size", world_size)
-        check.require("gather_index", gather_index, 0)
-        check.require("comm_turn", comm_turn, 0)
-        x, w = _scaled_operands(check, x1, x2, x1_scale, x2_scale, output_dtype)
-    if gather_output:
-        return _matmuls.all_gather_matmul(x, w, check.comm, bias=bias, return_gathered=True)
-    return _matmuls.all_gather_matmul(x, w, check.comm, bias=bias), x1.new_empty(0)
+    with Call("npu_all_gather_base_mm", locals()) as call:
+        return _all_gather(call, x2_scale, gather_output)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_all_gather_quant_mm(
+    x1: Tensor,
+    x2: Tensor,
+    hcom: Any,
+    world_size: int,
+    *,
+    bias: Tensor | None = None,
+    x1_scale: Tensor | None = None,
+    x2_scale: Tensor | None = None,
+    quant_scale: Tensor | None = None,
+    block_size: int = 0,
+    gather_index: int = 0,
+    gather_output: bool = True,
+    comm_turn: int = 0,
+    group_sizes: Sequence[int] | None = None,
+    amax_output: bool = False,
+    y_dtype: DType = None,
+    x1_dtype: DType = None,
+    x2_dtype: DType = None,
+    x1_scale_dtype: DType = None,
+    x2_scale_dtype: DType = None,
+    comm_mode: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The same with fp8 and scales by block. The third result is empty."""
+    with Call("npu_all_gather_quant_mm", locals()) as call:
+        return *_all_gather(call, x2_scale, gather_output), empty(torch.float32, 0)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -177,36 +171,40 @@ def npu_mm_reduce_scatter_base(
     x1_scale: Tensor | None = None,
     x2_scale: Tensor | None = None,
     comm_turn: int = 0,
-    output_dtype: torch.dtype | None = None,
+    output_dtype: DType = None,
     comm_mode: str | None = None,
 ) -> Tensor:
     """This rank's block of rows of the sum over all ranks of `input @ x2 + bias`."""
-    with checking("npu_mm_reduce_scatter_base", hcom, input=input, x2=x2) as check:
-        check.require_size("world_size", world_size)
-        check.require("reduce_op", reduce_op, "sum")
-        check.require("comm_turn", comm_turn, 0)
-        x, w = _scaled_operands(check, input, x2, x1_scale, x2_scale, output_dtype)
-        is_int8 = isinstance(x, QuantizedTokens)
-        if not is_int8:
-            (bias,) = _sum_over_ranks(check.comm, x.dtype, bias=(bias, tuple(x2.shape[-1:])))
-    y: Tensor = _matmuls.matmul_reduce_scatter(x, w, check.comm, bias=bias, per_rank_scales=is_int8)
-    return y
+    with Call("npu_mm_reduce_scatter_base", locals()) as call:
+        return _reduce_scatter(call, x2_scale)
 
 
-def _widened_for_bias(
-    comm: Communicator, x: Tensor, w: Tensor, bias: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """bf16 comes with a bias in f32. Widening the rest changes no bit of the matmul."""
-    if x.dtype is not w.dtype or x.dtype not in (torch.bfloat16, torch.float16):
-        return x, w, bias
-    is_wide = torch.tensor(bias is not None and bias.dtype is torch.float32)
-    if not _collectives.all_reduce(is_wide, comm, "max"):
-        return x, w, bias
-    return (
-        x.float(),
-        w.float(),
-        bias.float() if bias is not None and bias.dtype is x.dtype else bias,
-    )
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_quant_mm_reduce_scatter(
+    x1: Tensor,
+    x2: Tensor,
+    hcom: Any,
+    world_size: int,
+    *,
+    reduce_op: str = "sum",
+    bias: Tensor | None = None,
+    x1_scale: Tensor | None = None,
+    x2_scale: Tensor | None = None,
+    quant_scale: Tensor | None = None,
+    block_size: int = 0,
+    comm_turn: int = 0,
+    group_sizes: Sequence[int] | None = None,
+    amax_output: bool = False,
+    y_dtype: DType = None,
+    x1_dtype: DType = None,
+    x2_dtype: DType = None,
+    x1_scale_dtype: DType = None,
+    x2_scale_dtype: DType = None,
+    comm_mode: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The same with fp8 and scales by block. The second result is empty."""
+    with Call("npu_quant_mm_reduce_scatter", locals()) as call:
+        return _reduce_scatter(call, x2_scale), empty(torch.float32, 0)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -220,12 +218,40 @@ def npu_matmul_all_to_all(
     comm_mode: str | None = None,
 ) -> Tensor:
     """This rank's block of columns of every rank's `x1 @ x2 + bias`, stacked."""
-    with checking("npu_matmul_all_to_all", hcom, x1=x1, x2=x2) as check:
-        check.require_size("world_size", world_size)
-        check.require("all2all_axes", list(all2all_axes or [-1, -2]), [-1, -2])
-        x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
-    y = _matmuls.matmul_all_to_all(x, w, check.comm, bias=bias, per_rank_weights=True)
-    return y.to(x1.dtype)
+    with Call("npu_matmul_all_to_all", locals()) as call:
+        return _matmul_all_to_all(call, None)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_quant_matmul_all_to_all(
+    x1: Tensor,
+    x2: Tensor,
+    hcom: Any,
+    world_size: int,
+    bias: Tensor | None = None,
+    x1_scale: Tensor | None = None,
+    x2_scale: Tensor | None = None,
+    common_scale: Tensor | None = None,
+    x1_offset: Tensor | None = None,
+    x2_offset: Tensor | None = None,
+    x1_quant_mode: int | None = None,
+    x2_quant_mode: int | None = None,
+    common_quant_mode: int | None = None,
+    group_sizes: Sequence[int] | None = None,
+    all2all_axes: Sequence[int] | None = None,
+    comm_quant_dtype: DType = None,
+    x1_dtype: DType = None,
+    x2_dtype: DType = None,
+    x1_scale_dtype: DType = None,
+    x2_scale_dtype: DType = None,
+    output_scale_dtype: DType = None,
+    comm_scale_dtype: DType = None,
+    y_dtype: DType = None,
+    comm_mode: str | None = None,
+) -> Tensor:
+    """The same on int8 or fp8. The scales' shapes say what they are for."""
+    with Call("npu_quant_matmul_all_to_all", locals()) as call:
+        return _matmul_all_to_all(call, call.dtype("y_dtype") or torch.float32)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -240,14 +266,48 @@ def npu_all_to_all_matmul(
     comm_mode: str | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     """`p @ x2 + bias`, and p: this rank's block of rows of every rank's x1, side by side."""
-    with checking("npu_all_to_all_matmul", hcom, x1=x1, x2=x2) as check:
-        check.require_size("world_size", world_size)
-        check.require("all2all_axes", list(all2all_axes or [-2, -1]), [-2, -1])
-        x, w, bias = _widened_for_bias(check.comm, x1, x2, bias)
-    results = _matmuls.all_to_all_matmul(
-        x, w, check.comm, bias=bias, return_exchanged=all2all_out_flag, per_rank_weights=True
-    )
-    if not all2all_out_flag:
-        return results.to(x1.dtype), None
-    y, rows = results
-    return y.to(x1.dtype), rows.to(x1.dtype)
+    with Call("npu_all_to_all_matmul", locals()) as call:
+        return _all_to_all_matmul(call, call.group("hcom"), None, all2all_out_flag)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def npu_all_to_all_quant_matmul(
+    x1: Tensor,
+    x2: Tensor,
+    hcom: Any,
+    world_size: int,
+    *,
+    all2all_out_flag: bool = True,
+    bias: Tensor | None = None,
+    x1_scale: Tensor | None = None,
+    x2_scale: Tensor | None = None,
+    common_scale: Tensor | None = None,
+    x1_offset: Tensor | None = None,
+    x2_offset: Tensor | None = None,
+    x1_quant_mode: int | None = None,
+    x2_quant_mode: int | None = None,
+    common_quant_mode: int | None = None,
+    group_sizes: Sequence[int] | None = None,
+    all2all_axes: Sequence[int] | None = None,
+    comm_quant_dtype: DType = None,
+    x1_quant_dtype: DType = None,
+    x1_dtype: DType = None,
+    x2_dtype: DType = None,
+    x1_scale_dtype: DType = None,
+    x2_scale_dtype: DType = None,
+    output_scale_dtype: DType = None,
+    comm_scale_dtype: DType = None,
+    y_dtype: DType = None,
+    comm_mode: str | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """The same on quantised weights. By default, floats are quantised by token when they arrive."""
+    with Call("npu_all_to_all_quant_matmul", locals()) as call:
+        comm = call.group("hcom")
+        if x1_quant_mode is None and _operands(call)[0].element_size() > 1:
+            call.set(x1_quant_mode=_DYNAMIC_BY_TOKEN)
+        if (codes := call.dtype("x1_quant_dtype") or torch.float8_e5m2) not in ACL_TYPES:
+            raise InvalidTypeError(f"x1_quant_dtype is {codes}, but must be int8 or fp8")
+        call.set(x1_quant_dtype=ACL_TYPES[codes])
+        return _all_to_all_matmul(
+            call, comm, call.dtype("y_dtype") or torch.float32, all2all_out_flag
+        )

@@ -185,7 +185,7 @@ Reducer choose(mc2_reduction reduction, bool portable) {
 Reducer findReducer(mc2_dtype type, mc2_reduction reduction, bool portable) {
   using Chooser = Reducer (*)(mc2_reduction, bool);
   // In the order of mc2_dtype.
-  constexpr std::array<Chooser, dtypeTraits.size()> choosers{
+  constexpr std::array<Chooser, MC2_U64 + 1> choosers{
       choose<Native<float>>,    choose<BFloat16>,
       choose<Float16>,          choose<Native<double>>,
       choose<Native<int8_t>>,   choose<Native<int16_t>>,
@@ -194,6 +194,8 @@ Reducer findReducer(mc2_dtype type, mc2_reduction reduction, bool portable) {
       choose<Native<uint32_t>>, choose<Native<uint64_t>>};
   if (!isKnown(type))
     reject("there is no element type {}", static_cast<int>(type));
+  if (isFp8(type))
+    reject("{} can be moved, but not reduced", nameOf(type));
   return choosers[type](reduction, portable);
 }
 

@@ -75,19 +75,23 @@ static const json &list(const json &object, const char *key) {
   return object[key];
 }
 
+static void addMember(const json &device, Member member, Table &table) {
+  if (!optionalText(device, "host_port").empty())
+    member.hostPort = number(device, "host_port", 1, UINT16_MAX);
+  int rank = number(device, "rank_id", 0, maxRanks - 1);
+  if (!table.members.emplace(rank, std::move(member)).second)
+    reject("rank_id {} occurs twice", rank);
+}
+
 static void readServer(const json &server, Table &table) {
   std::string id = identifier(server, "server_id");
   if (!table.servers.emplace(id, "").second)
     reject("server_id '{}' occurs twice", id);
-  for (const json &device : list(server, "device")) {
-    Member member{id, optionalText(server, "host_ip"),
-                  optionalText(device, "device_ip"), std::nullopt};
-    if (!optionalText(device, "host_port").empty())
-      member.hostPort = number(device, "host_port", 1, UINT16_MAX);
-    int rank = number(device, "rank_id", 0, maxRanks - 1);
-    if (!table.members.emplace(rank, member).second)
-      reject("rank_id {} occurs twice", rank);
-  }
+  for (const json &device : list(server, "device"))
+    addMember(device,
+              {id, optionalText(server, "host_ip"),
+               optionalText(device, "device_ip")},
+              table);
 }
 
 static void readSupernodes(const json &supernodes, Table &table) {
@@ -108,15 +112,41 @@ static void readSupernodes(const json &supernodes, Table &table) {
       reject("server '{}' is in no super pod", id);
 }
 
-static Table readTable(const json &root) {
-  if (std::string status = text(root, "status");
-      !equalIgnoringCase(status, "completed"))
-    reject("status is '{}', but must be completed", status);
-  std::string version = text(root, "version");
-  if (version != "1" && version != "1.0" && version != "1.2")
-    reject("version is '{}', but must be 1.0 or 1.2", version);
+/// The first address that a rank has beyond its server, if one is IP.
+static std::string findOuterAddress(const json &levels) {
+  for (const json &level : levels)
+    if (number(level, "net_layer", 0, 7) != 0 &&
+        level.contains("rank_addr_list"))
+      for (const json &address : level["rank_addr_list"])
+        if (!equalIgnoringCase(text(address, "addr_type"), "EID"))
+          return text(address, "addr");
+  return "";
+}
 
-  Table table;
+/// Version 2.0 lists ranks. The instance of layer 0 is a rank's server.
+static void readRanks(const json &root, Table &table) {
+  for (const json &rank : list(root, "rank_list")) {
+    int id = number(rank, "rank_id", 0, maxRanks - 1);
+    const json &levels = list(rank, "level_list");
+    auto inner = std::ranges::find_if(levels, [](const json &level) {
+      return number(level, "net_layer", 0, 7) == 0;
+    });
+    if (inner == levels.end())
+      reject("rank_id {} has no net_layer 0", id);
+    // An instance's name may be far longer than a server's.
+    std::string server = text(*inner, "net_instance_id");
+    if (server.size() > 64)
+      server = Token::of(server).hex();
+    table.servers.emplace(server, "");
+    addMember(rank, {server, "", findOuterAddress(levels)}, table);
+  }
+  if (int count = number(root, "rank_count", 1, maxRanks);
+      count != std::ssize(table.members))
+    reject("rank_count is {}, but rank_list has {}", count,
+           table.members.size());
+}
+
+static void readServers(const json &root, Table &table) {
   for (const json &server : list(root, "server_list"))
     readServer(server, table);
   if (!optionalText(root, "server_count").empty())
@@ -124,6 +154,21 @@ static Table readTable(const json &root) {
         count != std::ssize(table.servers))
       reject("server_count is {}, but server_list has {}", count,
              table.servers.size());
+}
+
+static Table readTable(const json &root) {
+  std::string version = optionalText(root, "version");
+  bool listsRanks = version == "2" || version == "2.0";
+  if (std::string status =
+          listsRanks ? optionalText(root, "status") : text(root, "status");
+      !status.empty() && !equalIgnoringCase(status, "completed"))
+    reject("status is '{}', but must be completed", status);
+  if (!listsRanks && version != "1" && version != "1.0" && version != "1.2")
+    reject("version is '{}', but must be 1.0, 1.2 or 2.0",
+           text(root, "version"));
+
+  Table table;
+  (listsRanks ? readRanks : readServers)(root, table);
   for (int rank = 0; rank < std::ssize(table.members); ++rank)
     if (!table.members.contains(rank))
       reject("there are {} devices, but none has rank_id {}",

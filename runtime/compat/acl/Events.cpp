@@ -50,14 +50,14 @@ aclError aclrtDestroyEvent(aclrtEvent event) {
 
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
   return guardAcl(__func__, [&] {
-    std::shared_ptr<Stream> found = findStream(stream);
+    std::shared_ptr<Stream> found = findUncaptured(stream);
     recordOf(event, found->queue->record());
   });
 }
 
 aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
   return guardAcl(__func__, [&] {
-    findStream(stream);
+    findUncaptured(stream);
     recordOf(event, Record());
   });
 }
@@ -80,9 +80,9 @@ aclError aclrtSynchronizeEvent(aclrtEvent event) {
 
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
   return guardAcl(__func__, [&] {
-    std::shared_ptr<Stream> found = findStream(stream);
+    std::shared_ptr<Stream> found = findUncaptured(stream);
     if (Record record = recordOf(event))
-      found->queue->waitFor(std::move(record));
+      found->launch([record] { record->wait(); });
   });
 }
 

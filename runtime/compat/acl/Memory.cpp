@@ -3,6 +3,7 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Process.h"
 
+#include <fstream>
 #include <map>
 
 using namespace mc2::runtime;
@@ -85,20 +86,44 @@ aclError aclrtMemset(void *target, size_t room, int32_t value, size_t bytes) {
   });
 }
 
+static void launch(aclrtStream stream, const std::function<void()> &task) {
+  Launcher launcher = [task](aclrtStream target) {
+    findStream(target)->launch([task] {
+      if (!mc2_acl_is_dropped())
+        task();
+    });
+    return ACL_SUCCESS;
+  };
+  if (!mc2_acl_capture(stream, launcher))
+    launcher(stream);
+}
+
 aclError aclrtMemcpyAsync(void *target, size_t room, const void *source,
                           size_t bytes, aclrtMemcpyKind, aclrtStream stream) {
   return guardAcl(__func__, [&] {
-    std::shared_ptr<Stream> found = findStream(stream);
     checkCopy(target, room, source, bytes);
-    found->queue->copy(target, source, bytes);
+    launch(stream, [=] { cpuDevice().copy(target, source, bytes); });
   });
 }
 
 aclError aclrtMemsetAsync(void *target, size_t room, int32_t value,
                           size_t bytes, aclrtStream stream) {
   return guardAcl(__func__, [&] {
-    std::shared_ptr<Stream> found = findStream(stream);
     checkTarget(target, room, bytes);
-    found->queue->fill(target, static_cast<std::byte>(value), bytes);
+    launch(stream, [=] {
+      cpuDevice().fill(target, static_cast<std::byte>(value), bytes);
+    });
+  });
+}
+
+aclError aclrtGetMemInfo(aclrtMemAttr, size_t *available, size_t *total) {
+  return guardAcl(__func__, [&] {
+    // sysinfo would count the page cache as taken.
+    std::map<std::string, size_t> kibibytes;
+    std::ifstream file("/proc/meminfo");
+    for (std::string key, rest; file >> key; std::getline(file, rest))
+      file >> kibibytes[key];
+    *required(available, "free") = kibibytes.at("MemAvailable:") << 10;
+    *required(total, "total") = kibibytes.at("MemTotal:") << 10;
   });
 }

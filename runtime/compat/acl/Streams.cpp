@@ -1,3 +1,5 @@
+#include "mc2/runtime.h"
+#include "runtime/compat/acl/Context.h"
 #include "runtime/compat/acl/Registry.h"
 #include "runtime/compat/acl/Stream.h"
 
@@ -5,9 +7,36 @@
 
 namespace mc2::runtime {
 
-static Registry<Stream> &streams() {
+Registry<Stream> &streams() {
   static auto &all = *new Registry<Stream>;
   return all;
+}
+
+/// The stream whose thread this is.
+static thread_local Stream *running = nullptr;
+
+void Stream::launch(std::function<void()> task) {
+  queue->launch([this, task = std::move(task)] {
+    running = this;
+    mc2_set_interrupt_check([](void *) -> int { return running->isDiscarded; },
+                            nullptr);
+    try {
+      task();
+    } catch (...) {
+      hasFailed = true;
+      throw;
+    }
+  });
+}
+
+std::exception_ptr Stream::takeFailure() {
+  hasFailed = false;
+  return queue->takeFailure();
+}
+
+static aclrtStream createStream() {
+  auto stream = std::make_shared<Stream>(currentDevice().value_or(0));
+  return stream->handle = streams().add(stream);
 }
 
 std::shared_ptr<Stream> findStream(aclrtStream handle) {
@@ -22,9 +51,33 @@ std::shared_ptr<Stream> findStream(aclrtStream handle) {
   auto lock = lockProcessTables();
   static auto &defaults = *new std::map<int, aclrtStream>;
   if (!streams().find(defaults[owner]))
-    defaults[owner] =
-        streams().add(std::make_shared<Stream>(currentDevice().value_or(0)));
+    defaults[owner] = createStream();
   return streams().find(defaults[owner]);
+}
+
+std::shared_ptr<Stream> findUncaptured(aclrtStream handle) {
+  std::shared_ptr<Stream> stream = findStream(handle);
+  auto lock = lockProcessTables();
+  if (stream->capture)
+    throw Failure(ACL_ERROR_RT_STREAM_CAPTURED,
+                  "the stream is being captured, and a graph holds only "
+                  "copies, collectives and operators");
+  return stream;
+}
+
+static void destroy(Stream &stream) {
+  stream.queue->drain(Clock::time_point::max());
+  streams().remove(stream.handle);
+}
+
+void discardStreams(int device) {
+  std::vector<std::shared_ptr<Stream>> own = streams().all();
+  std::erase_if(own, [&](const auto &each) { return each->device != device; });
+  // One may wait for another.
+  for (const std::shared_ptr<Stream> &stream : own)
+    stream->isDiscarded = true;
+  for (const std::shared_ptr<Stream> &stream : own)
+    destroy(*stream);
 }
 
 void synchronizeStreams(std::optional<int> device) {
@@ -33,7 +86,7 @@ void synchronizeStreams(std::optional<int> device) {
     if (device && stream->device != device)
       continue;
     stream->queue->drain(Clock::time_point::max());
-    if (std::exception_ptr failure = stream->queue->takeFailure(); !first)
+    if (std::exception_ptr failure = stream->takeFailure(); !first)
       first = failure;
   }
   if (first)
@@ -47,18 +100,22 @@ using namespace mc2::runtime;
 aclError mc2_acl_launch(aclrtStream stream, aclError (*run)(void *),
                         void *closure) {
   return guardAcl("launching a task", [&] {
-    findStream(stream)->queue->launch([=] {
+    findStream(stream)->launch([=] {
       if (aclError code = run(closure))
         throw Failure::logged(code, aclGetRecentErrMsg());
     });
   });
 }
 
+bool mc2_acl_is_dropped() {
+  return running->isDiscarded ||
+         (running->stopsOnFailure && running->hasFailed);
+}
+
 aclError aclrtCreateStream(aclrtStream *stream) {
   return guardAcl(__func__, [&] {
     required(stream, "stream");
-    *stream =
-        streams().add(std::make_shared<Stream>(currentDevice().value_or(0)));
+    *stream = createStream();
   });
 }
 
@@ -67,10 +124,30 @@ aclError aclrtCreateStreamWithConfig(aclrtStream *stream, uint32_t, uint32_t) {
 }
 
 aclError aclrtDestroyStream(aclrtStream stream) {
+  return guardAcl(__func__,
+                  [&] { destroy(*findStream(required(stream, "stream"))); });
+}
+
+aclError aclrtDestroyStreamForce(aclrtStream stream) {
   return guardAcl(__func__, [&] {
-    findStream(required(stream, "stream"))
-        ->queue->drain(Clock::time_point::max());
-    streams().remove(stream);
+    std::shared_ptr<Stream> found = findStream(required(stream, "stream"));
+    found->isDiscarded = true;
+    destroy(*found);
+  });
+}
+
+aclError aclrtCtxGetCurrentDefaultStream(aclrtStream *stream) {
+  return guardAcl(__func__, [&] {
+    *required(stream, "stream") = findStream(nullptr)->handle;
+  });
+}
+
+aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
+  return guardAcl(__func__, [&] {
+    if (mode > ACL_STOP_ON_FAILURE)
+      throw Failure(ACL_ERROR_RT_PARAM_INVALID,
+                    "the mode is {}, but must be 0 or 1", mode);
+    findStream(stream)->stopsOnFailure = mode == ACL_STOP_ON_FAILURE;
   });
 }
 
@@ -81,14 +158,14 @@ aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream,
       throw Failure(ACL_ERROR_RT_PARAM_INVALID,
                     "the timeout is {} ms, but must be -1 or more",
                     milliseconds);
-    std::shared_ptr<Stream> found = findStream(stream);
+    std::shared_ptr<Stream> found = findUncaptured(stream);
     if (!found->queue->drain(milliseconds == -1
                                  ? Clock::time_point::max()
                                  : Clock::now() +
                                        std::chrono::milliseconds(milliseconds)))
       throw Failure(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
                     "the stream is still busy after {} ms", milliseconds);
-    if (std::exception_ptr failure = found->queue->takeFailure())
+    if (std::exception_ptr failure = found->takeFailure())
       std::rethrow_exception(failure);
   });
 }

@@ -1,5 +1,5 @@
 // hccl/hccl.h. What HCCL refuses at once is checked here; the rest fails later.
-#include "runtime/compat/hccl/Comm.h"
+#include "runtime/compat/hccl/GroupCalls.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
@@ -106,19 +106,26 @@ static void requireEqual(T left, T right, std::string_view names) {
                   static_cast<int64_t>(left), static_cast<int64_t>(right));
 }
 
-/// `prepare` checks the arguments and returns the call.
-template <typename Prepare>
-static HcclResult launch(const char *function, HcclComm handle,
-                         aclrtStream stream, Prepare prepare) {
+template <typename Body>
+static HcclResult together(const char *function, HcclComm handle, Body body) {
   return guardHccl(function, [&] {
     std::shared_ptr<Comm> comm = Comm::find(handle);
     try {
-      comm->launch(function, stream, prepare(*comm));
+      body(comm);
     } catch (const std::exception &error) {
       // The other ranks would wait for this call.
       comm->abortInTurn(fmt::format("{}: {}", function, error.what()));
       throw;
     }
+  });
+}
+
+/// `prepare` checks the arguments and returns the call.
+template <typename Prepare>
+static HcclResult launch(const char *function, HcclComm handle,
+                         aclrtStream stream, Prepare prepare) {
+  return together(function, handle, [&](const std::shared_ptr<Comm> &comm) {
+    comm->launch(function, stream, prepare(*comm));
   });
 }
 
@@ -308,8 +315,8 @@ HcclResult HcclAlltoAllVC(const void *sendBuf, const void *sendCountMatrix,
 static HcclResult launchItems(const char *function,
                               const HcclSendRecvItem *items, uint32_t count,
                               HcclComm comm, aclrtStream stream) {
-  return launch(function, comm, stream, [&](Comm &ranks) {
-    std::vector<mc2_message> sends, receives;
+  return together(function, comm, [&](const std::shared_ptr<Comm> &ranks) {
+    Messages messages;
     for (const HcclSendRecvItem &item :
          std::span(required(items, "sendRecvInfo", HCCL_E_PTR), count)) {
       if (item.sendRecvType != HCCL_SEND && item.sendRecvType != HCCL_RECV)
@@ -317,15 +324,11 @@ static HcclResult launchItems(const char *function,
                       "sendRecvType is {}, but must be HCCL_SEND or HCCL_RECV",
                       static_cast<int>(item.sendRecvType));
       Type type(item.dataType);
-      (item.sendRecvType == HCCL_SEND ? sends : receives)
+      (item.sendRecvType == HCCL_SEND ? messages.sends : messages.receives)
           .push_back({item.buf, type.count(item.buf, item.count, "the buffer"),
-                      type.dtype, rankIn(ranks, item.remoteRank)});
+                      type.dtype, rankIn(*ranks, item.remoteRank)});
     }
-    return [=](mc2_comm *handle) {
-      return mc2_send_receive(
-          handle, sends.data(), static_cast<int32_t>(sends.size()),
-          receives.data(), static_cast<int32_t>(receives.size()));
-    };
+    launchMessages(function, ranks, stream, std::move(messages));
   });
 }
 

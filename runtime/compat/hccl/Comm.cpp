@@ -1,5 +1,6 @@
 #include "runtime/compat/hccl/Comm.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace mc2::runtime {
@@ -35,66 +36,112 @@ void check(mc2_status status) {
 struct Comm::Task {
   static aclError run(void *closure) noexcept {
     std::unique_ptr<Task> task(static_cast<Task *>(closure));
-    mc2_status status =
-        task->comm->runInTurn(task->turn, [&](mc2_comm *handle) {
-          // A change of level applies to later launches, not to those that
-          // wait.
-          mc2_comm_set_deterministic_level(handle, task->level);
-          mc2_status result = task->call(handle);
-          mc2_comm_set_deterministic_level(handle, -1);
-          return result;
-        });
+    auto [status, message] = task->runInTurn();
     if (status == MC2_OK)
       return ACL_SUCCESS;
-    mc2_acl_report(task->function, mc2_last_error());
-    std::scoped_lock lock(task->comm->mutex);
-    if (!task->comm->failure)
-      task->comm->failure = Failure::logged(toResult(status), mc2_last_error());
+    mc2_acl_report(task->function, message.c_str());
+    for (const auto &[comm, turn] : task->turns) {
+      std::scoped_lock lock(comm->mutex);
+      if (!comm->failure)
+        comm->failure = Failure::logged(toResult(status), message.c_str());
+    }
     return status == MC2_TIMEOUT            ? ACL_ERROR_RT_TASK_TIMEOUT
            : status == MC2_INVALID_ARGUMENT ? ACL_ERROR_RT_PARAM_INVALID
            : status == MC2_OUT_OF_MEMORY    ? ACL_ERROR_RT_MEMORY_ALLOCATION
                                             : ACL_ERROR_RT_INTERNAL_ERROR;
   }
 
+  Outcome runInTurn() const {
+    for (const auto &[comm, turn] : turns) {
+      comm->awaitTurn(turn);
+      // A change of level applies to later launches, not to those that wait.
+      mc2_comm_set_deterministic_level(comm->handle, level);
+    }
+    Outcome outcome =
+        mc2_acl_is_dropped()
+            ? Outcome{MC2_ABORTED, "the call was dropped: its stream has "
+                                   "failed, or is being destroyed"}
+            : work();
+    for (const auto &[comm, turn] : turns) {
+      // The work may have failed before the ranks of this one knew of it.
+      if (outcome.status != MC2_OK)
+        mc2_comm_abort(comm->handle, outcome.message.c_str());
+      mc2_comm_set_deterministic_level(comm->handle, -1);
+      comm->endTurn();
+    }
+    return outcome;
+  }
+
   const char *function;
-  std::shared_ptr<Comm> comm;
-  Call call;
+  Work work;
   int32_t level;
-  uint64_t turn;
+  std::vector<std::pair<std::shared_ptr<Comm>, uint64_t>> turns;
 };
 
-mc2_status Comm::runInTurn(uint64_t turn, const Call &call) {
+void Comm::awaitTurn(uint64_t turn) {
   std::unique_lock lock(mutex);
   turnEnded.wait(lock, [&] { return turnsEnded == turn; });
-  lock.unlock();
-  mc2_status status = call(handle);
-  lock.lock();
+}
+
+void Comm::endTurn() {
+  std::scoped_lock lock(mutex);
   ++turnsEnded;
   turnEnded.notify_all();
   if (pendingAbort && pendingAbort->first == turnsEnded)
     mc2_comm_abort(handle, pendingAbort->second.c_str());
-  return status;
+}
+
+void Comm::launch(const char *function, aclrtStream stream,
+                  const std::vector<std::shared_ptr<Comm>> &comms,
+                  const Work &work) {
+  int32_t level = 0;
+  if (mc2_acl_get_level(&level) != ACL_SUCCESS)
+    throw Failure(HCCL_E_PARA, "{}", aclGetRecentErrMsg());
+  level = std::max(level, leastLevel());
+  // Each replay of a graph takes new turns.
+  auto enqueue = [=](aclrtStream target) {
+    auto task = std::make_unique<Task>(Task{function, work, level});
+    // With all locks held, no two tasks can get their turns crosswise.
+    std::vector<std::shared_ptr<Comm>> ordered = comms;
+    std::ranges::sort(ordered);
+    ordered.erase(std::ranges::unique(ordered).begin(), ordered.end());
+    std::vector<std::unique_lock<std::mutex>> locks;
+    for (const std::shared_ptr<Comm> &comm : ordered) {
+      locks.emplace_back(comm->mutex);
+      if (comm->failure)
+        throw Failure(*comm->failure);
+      if (!comm->handle)
+        throw Failure(HCCL_E_PARA, "the communicator has been destroyed");
+      task->turns.emplace_back(comm, comm->turnsGiven);
+    }
+    if (mc2_acl_launch(target, Task::run, task.get()) != ACL_SUCCESS)
+      throw Failure(HCCL_E_PARA, "{}", aclGetRecentErrMsg());
+    std::ignore = task.release();
+    for (const std::shared_ptr<Comm> &comm : ordered)
+      ++comm->turnsGiven;
+  };
+  if (!mc2_acl_capture(stream, [=](aclrtStream target) {
+        return guardHccl(function, [&] { enqueue(target); });
+      }))
+    enqueue(stream);
 }
 
 void Comm::launch(const char *function, aclrtStream stream, Call call) {
-  auto task = std::make_unique<Task>(
-      Task{function, shared_from_this(), std::move(call)});
-  check(mc2_get_deterministic_level(&task->level));
-  std::scoped_lock lock(mutex);
-  if (failure)
-    throw Failure(*failure);
-  task->turn = turnsGiven;
-  if (mc2_acl_launch(stream, Task::run, task.get()) != ACL_SUCCESS)
-    throw Failure(HCCL_E_PARA, "{}", aclGetRecentErrMsg());
-  std::ignore = task.release();
-  ++turnsGiven;
+  launch(function, stream, {shared_from_this()},
+         [this, call = std::move(call)] {
+           mc2_status status = call(handle);
+           return Outcome{status, status == MC2_OK ? "" : mc2_last_error()};
+         });
 }
 
 mc2_status Comm::runNow(const Call &call) {
   std::unique_lock lock(mutex);
   uint64_t turn = turnsGiven++;
   lock.unlock();
-  return runInTurn(turn, call);
+  awaitTurn(turn);
+  mc2_status status = call(handle);
+  endTurn();
+  return status;
 }
 
 void Comm::close() {
@@ -119,3 +166,22 @@ void Comm::abortInTurn(const std::string &reason) {
 }
 
 } // namespace mc2::runtime
+
+using namespace mc2::runtime;
+
+HcclResult mc2_hccl_launch(const char *function, aclrtStream stream,
+                           std::span<const HcclComm> comms, const Work &work) {
+  return guardHccl(function, [&] {
+    std::vector<std::shared_ptr<Comm>> found;
+    try {
+      for (HcclComm each : comms)
+        found.push_back(Comm::find(each));
+      Comm::launch(function, stream, found, work);
+    } catch (const std::exception &error) {
+      // The other ranks would wait for this call.
+      for (const std::shared_ptr<Comm> &comm : found)
+        comm->abortInTurn(fmt::format("{}: {}", function, error.what()));
+      throw;
+    }
+  });
+}

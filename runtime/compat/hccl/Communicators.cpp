@@ -1,6 +1,6 @@
-// hccl/hccl_comm.h, but for the barrier.
+// hccl/hccl_comm.h, but for the barrier, groups and what is not supported.
 #include "runtime/compat/acl/Registry.h"
-#include "runtime/compat/hccl/Comm.h"
+#include "runtime/compat/hccl/GroupCalls.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Token.h"
 
@@ -70,23 +70,27 @@ static std::vector<std::string> settingsOf(const HcclCommConfig &config) {
   return settings;
 }
 
-/// `join` takes the name, the settings and where to put the communicator.
+/// `join` takes the name, the settings and where to put the communicator. In a
+/// group it runs later, so it must hold copies of what it needs.
 template <typename Join>
 static void create(const HcclCommConfig *config, std::string name,
-                   HcclComm *comm, Join join) {
+                   HcclComm *comm, const Join &join) {
   *required(comm, "comm", HCCL_E_PTR) = nullptr;
   std::vector<std::string> settings;
   if (config)
     settings = settingsOf(*config);
   if (config && *config->hcclCommName)
     name = textOf(config->hcclCommName);
-  std::vector<const char *> list(settings.size() + 1);
-  std::ranges::transform(settings, list.begin(), &std::string::c_str);
-  mc2_comm *handle = nullptr;
-  check(join(name.c_str(), list.data(), &handle));
-  *comm = openComms().add(
-      std::make_shared<Comm>(handle, name.substr(0, COMM_NAME_MAX_LENGTH - 1)),
-      handle);
+  joinRanks([=, device = mc2_acl_get_device()] {
+    std::vector<const char *> list(settings.size() + 1);
+    std::ranges::transform(settings, list.begin(), &std::string::c_str);
+    mc2_comm *handle = nullptr;
+    check(join(name.c_str(), list.data(), &handle));
+    *comm = openComms().add(
+        std::make_shared<Comm>(handle, name.substr(0, COMM_NAME_MAX_LENGTH - 1),
+                               device),
+        handle);
+  });
 }
 
 static int32_t toRank(uint32_t number) {
@@ -104,7 +108,7 @@ static void createFromRootInfo(uint32_t ranks, const HcclRootInfo *rootInfo,
   std::string name =
       "comm_" + Token::of({id.bytes, sizeof id}).hex().substr(0, 16);
   create(config, name, comm,
-         [&](const char *, auto settings, mc2_comm **handle) {
+         [=](const char *, auto settings, mc2_comm **handle) {
            return mc2_comm_create_from_id(&id, toRank(rank), toRank(ranks),
                                           settings, handle);
          });
@@ -112,11 +116,11 @@ static void createFromRootInfo(uint32_t ranks, const HcclRootInfo *rootInfo,
 
 static void createFromTable(const char *path, uint32_t rank,
                             const HcclCommConfig *config, HcclComm *comm) {
-  required(path, "clusterInfo", HCCL_E_PTR);
+  std::string file = required(path, "clusterInfo", HCCL_E_PTR);
   create(config, "hccl_world_group", comm,
-         [&](const char *name, auto settings, mc2_comm **handle) {
-           return mc2_comm_create_from_table(path, toRank(rank), name, settings,
-                                             handle);
+         [=](const char *name, auto settings, mc2_comm **handle) {
+           return mc2_comm_create_from_table(file.c_str(), toRank(rank), name,
+                                             settings, handle);
          });
 }
 
@@ -186,8 +190,10 @@ HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices, HcclComm *comms) {
     // Start-up succeeds on all ranks or on none.
     std::vector<std::future<void>> ranks(ndev);
     for (uint32_t rank = 0; rank < ndev; ++rank)
-      ranks[rank] = std::async(std::launch::async, createFromRootInfo, ndev,
-                               &rootInfo, rank, nullptr, &comms[rank]);
+      ranks[rank] = std::async(std::launch::async, [&, rank] {
+        aclrtSetDevice(list[rank]);
+        createFromRootInfo(ndev, &rootInfo, rank, nullptr, &comms[rank]);
+      });
     for (std::future<void> &rank : ranks)
       rank.get();
   });
@@ -221,7 +227,7 @@ HcclResult HcclCreateSubCommConfig(HcclComm *comm, uint32_t rankNum,
     }
     std::vector<int32_t> ranks(rankIds, rankIds + rankNum);
     create(config, fmt::format("{}_sub_{}", parent->name(), subCommId), subComm,
-           [&](const char *, auto settings, mc2_comm **handle) {
+           [=](const char *, auto settings, mc2_comm **handle) {
              return parent->runNow([&](mc2_comm *whole) {
                return mc2_comm_create_subset(whole, ranks.data(),
                                              toRank(rankNum), settings, handle);
@@ -236,7 +242,7 @@ HcclResult HcclCommDestroy(HcclComm comm) {
       return;
     std::shared_ptr<Comm> found = Comm::find(comm);
     openComms().remove(comm);
-    found->close();
+    closeAfterGroup(found);
   });
 }
 
@@ -257,6 +263,67 @@ HcclResult HcclGetCommName(HcclComm comm, char *name) {
     std::string text = Comm::find(comm)->name();
     std::copy_n(text.c_str(), text.size() + 1,
                 required(name, "name", HCCL_E_PTR));
+  });
+}
+
+HcclResult HcclCommGetHandleWithName(const char *name, HcclComm *comm) {
+  return guardHccl(__func__, [&] {
+    required(name, "name", HCCL_E_PTR);
+    *required(comm, "comm", HCCL_E_PTR) = nullptr;
+    std::vector<std::shared_ptr<Comm>> named = openComms().all();
+    std::erase_if(named,
+                  [&](const auto &each) { return each->name() != name; });
+    if (named.empty())
+      throw Failure(HCCL_E_PARA, "no communicator has the name '{}'", name);
+    // Ranks in one process have one name, and only their devices differ.
+    int device = mc2_acl_get_device();
+    bool isOnlyOne = named.size() == 1;
+    std::erase_if(named, [&](const auto &each) {
+      return each->device() != device &&
+             (!isOnlyOne || std::min(each->device(), device) >= 0);
+    });
+    if (named.size() != 1)
+      throw Failure(HCCL_E_PARA,
+                    "{} communicators named '{}' are on this thread's device, "
+                    "which is {}; give each rank its own with aclrtSetDevice",
+                    named.size(), name,
+                    device < 0 ? "not set" : std::to_string(device));
+    *comm = named.front()->address();
+  });
+}
+
+uint32_t HcclGetCommConfigCapability() { return HCCL_COMM_CONFIG_RESERVED; }
+
+static std::atomic<int32_t> determinism = 0;
+
+int32_t mc2::runtime::leastLevel() { return std::array{0, 1, 3}[determinism]; }
+
+static void requireDeterministic(HcclConfig config) {
+  if (config != HCCL_DETERMINISTIC)
+    throw Failure(HCCL_E_PARA, "there is no config {}",
+                  static_cast<int>(config));
+}
+
+HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue value) {
+  return guardHccl(__func__, [&] {
+    requireDeterministic(config);
+    if (value.value < 0 || value.value > 2)
+      throw Failure(HCCL_E_PARA, "the value is {}, but must be from 0 to 2",
+                    value.value);
+    determinism = value.value;
+  });
+}
+
+HcclResult HcclGetConfig(HcclConfig config, HcclConfigValue *value) {
+  return guardHccl(__func__, [&] {
+    requireDeterministic(config);
+    std::array<char, 16> text{};
+    check(mc2_get_setting("HCCL_DETERMINISTIC", text.data(), text.size()));
+    std::string_view word = text.data();
+    required(value, "value", HCCL_E_PTR)->value =
+        std::max(determinism.load(), word == "strict" ? 2
+                                     : word == "true" ? 1
+                                                      : 0);
   });
 }
 

@@ -1,4 +1,4 @@
-// What programs for HCCL need of CANN's ACL. Link with -lascendcl.
+// What programs for HCCL and aclnn need of CANN's ACL. Link with -lascendcl.
 #ifndef MC2_ACL_H
 #define MC2_ACL_H
 

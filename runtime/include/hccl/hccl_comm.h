@@ -71,6 +71,24 @@ MC2_HCCL_API HcclResult HcclGetRankSize(HcclComm comm, uint32_t *rankSize);
 /// `name` has room for COMM_NAME_MAX_LENGTH bytes.
 MC2_HCCL_API HcclResult HcclGetCommName(HcclComm comm, char *name);
 
+/// Among ranks in one process, it finds that of the calling thread's device.
+MC2_HCCL_API HcclResult HcclCommGetHandleWithName(const char *name,
+                                                  HcclComm *comm);
+
+/// How many of HcclCommConfigCapability the config has fields for: all.
+MC2_HCCL_API uint32_t HcclGetCommConfigCapability(void);
+/// HCCL_DETERMINISTIC for the process's later calls: 0 false, 1 true, 2 strict.
+/// The variable and a communicator's config can only ask for more.
+MC2_HCCL_API HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue value);
+MC2_HCCL_API HcclResult HcclGetConfig(HcclConfig config,
+                                      HcclConfigValue *value);
+
+/// Between these, one thread can start up several ranks, and sends and receives
+/// can come in any order. Both take effect at the outermost end.
+MC2_HCCL_API HcclResult HcclGroupStart(void);
+MC2_HCCL_API HcclResult HcclGroupEnd(void);
+MC2_HCCL_API HcclResult HcclGroupStatusGet(bool *isGroupEnabled);
+
 /// Gives HCCL_E_REMOTE if the communicator has failed or a rank has died;
 /// aclGetRecentErrMsg then says more.
 MC2_HCCL_API HcclResult HcclGetCommAsyncError(HcclComm comm,
@@ -78,6 +96,32 @@ MC2_HCCL_API HcclResult HcclGetCommAsyncError(HcclComm comm,
 MC2_HCCL_API const char *HcclGetErrorString(HcclResult code);
 
 MC2_HCCL_API HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
+
+// These concern a device's own hardware, and fail with HCCL_E_NOT_SUPPORT.
+MC2_HCCL_API HcclResult HcclCommSuspend(HcclComm comm);
+MC2_HCCL_API HcclResult HcclCommResume(HcclComm comm);
+MC2_HCCL_API HcclResult HcclCommWorkingDevNicSet(HcclComm comm, uint32_t *ranks,
+                                                 bool *useBackup,
+                                                 uint32_t count);
+MC2_HCCL_API HcclResult HcclCommSetMemoryRange(HcclComm comm, void *address,
+                                               size_t bytes, size_t alignment,
+                                               uint64_t flags);
+MC2_HCCL_API HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void *address);
+MC2_HCCL_API HcclResult HcclCommActivateCommMemory(HcclComm comm, void *address,
+                                                   size_t bytes, size_t offset,
+                                                   aclrtDrvMemHandle memory,
+                                                   uint64_t flags);
+MC2_HCCL_API HcclResult HcclCommDeactivateCommMemory(HcclComm comm,
+                                                     void *address);
+MC2_HCCL_API HcclResult HcclCommSymWinRegister(HcclComm comm, void *address,
+                                               uint64_t bytes,
+                                               HcclCommSymWindow *window,
+                                               uint32_t flags);
+MC2_HCCL_API HcclResult HcclCommSymWinDeregister(HcclCommSymWindow window);
+MC2_HCCL_API HcclResult HcclCommSymWinGet(HcclComm comm, void *address,
+                                          size_t bytes,
+                                          HcclCommSymWindow *window,
+                                          size_t *offset);
 
 #ifdef __cplusplus
 }

@@ -34,9 +34,16 @@ typedef enum {
   HCCL_E_RESERVED = 1042,
 } HcclResult;
 
-/// Also an mc2_comm, for compiled ops and counters. Those calls go on no
-/// stream, so synchronise before them.
+/// Also an mc2_comm, for mc2's own calls. Those go on no stream, so synchronise
+/// before them.
 typedef void *HcclComm;
+typedef void *HcclCommSymWindow;
+
+typedef enum { HCCL_DETERMINISTIC = 0, HCCL_CONFIG_RESERVED = 1 } HcclConfig;
+
+typedef union HcclConfigValue {
+  int32_t value;
+} HcclConfigValue;
 
 typedef enum {
   HCCL_REDUCE_SUM = 0,
@@ -135,5 +142,21 @@ typedef struct HcclCommConfigDef {
   uint64_t hcclSymWinMaxMemSizePerRank;
   uint32_t hcclChannelSqDepth;
 } HcclCommConfig;
+
+typedef enum {
+  HCCL_COMM_CONFIG_BUFFER_SIZE,
+  HCCL_COMM_CONFIG_DETERMINISTIC,
+  HCCL_COMM_CONFIG_COMM_NAME,
+  HCCL_COMM_CONFIG_OP_EXPANSION_MODE,
+  HCCL_COMM_CONFIG_SUPPORT_INIT_BY_ENV,
+  HCCL_COMM_CONFIG_WORLD_RANKID,
+  HCCL_COMM_CONFIG_JOBID,
+  HCCL_COMM_CONFIG_ACLGRAPH_ZEROCOPY_ENABLE,
+  HCCL_COMM_CONFIG_EXEC_TIMEOUT,
+  HCCL_COMM_CONFIG_ALGO,
+  HCCL_COMM_CONFIG_RETRY,
+  HCCL_COMM_CONFIG_BUFFER_NAME,
+  HCCL_COMM_CONFIG_RESERVED,
+} HcclCommConfigCapability;
 
 #endif // MC2_HCCL_TYPES_H

@@ -105,7 +105,7 @@ MC2_API mc2_status mc2_comm_create_from_launcher(const char *name,
                                                  const char *const *settings,
                                                  mc2_comm **out_comm);
 
-/// Joins the ranks of an HCCL rank table, version 1.0 or 1.2.
+/// Joins the ranks of an HCCL rank table, version 1.0, 1.2 or 2.0.
 MC2_API mc2_status mc2_comm_create_from_table(const char *path, int32_t rank,
                                               const char *name,
                                               const char *const *settings,
@@ -300,6 +300,12 @@ MC2_API mc2_status mc2_library_open(const char *path,
 MC2_API mc2_status mc2_call(const mc2_library *library, const char *op,
                             mc2_comm *comm, const mc2_tensor *const *tensors,
                             int32_t count);
+
+/// Fails as mc2_call would for the tensors' types, shapes and strides, but
+/// reads no element and needs no other rank.
+MC2_API mc2_status mc2_check_call(const mc2_library *library, const char *op,
+                                  const mc2_tensor *const *tensors,
+                                  int32_t count);
 
 /// Copies `weights` into the layout in which `op` reads `argument` fastest.
 MC2_API mc2_status mc2_pack(const mc2_library *library, const char *op,

@@ -10,8 +10,8 @@ enum {
   MC2_MAX_DIMS = 6,
 };
 
-/// Kernels take the first three floats, the signed integers, and u8 for truth
-/// values. The runtime's own collectives take all.
+/// Kernels take all floats but f64, the signed integers, and u8 for truth
+/// values. The runtime's own collectives take all, but only move fp8.
 typedef enum mc2_dtype {
   MC2_F32 = 0,
   MC2_BF16 = 1,
@@ -25,6 +25,8 @@ typedef enum mc2_dtype {
   MC2_U16 = 9,
   MC2_U32 = 10,
   MC2_U64 = 11,
+  MC2_F8E4M3FN = 12,
+  MC2_F8E5M2 = 13,
 } mc2_dtype;
 
 /// Compiled ops, from ops-compile or the JIT.

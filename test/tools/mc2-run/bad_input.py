@@ -38,7 +38,7 @@ class BadInput(unittest.TestCase):
         self.check("y is a result", self.x, self.w, "y=x.npy")
         for message, *options in [
             ("unknown option '--fast'", "--fast"),
-            ("--dtype is 'f8', but must be f32, bf16 or f16", "--dtype", "f8"),
+            ("--dtype is 'f8', but must be f32, bf16, f16, e4m3 or e5m2", "--dtype", "f8"),
             ("-n is '0', but must be an integer from 1", "-n", 0),
             ("--threads needs a value", "--threads"),
             ("--split has 2 parts, but there are 3 ranks", "--split", "4,4"),
